@@ -1,0 +1,39 @@
+export CGO_ENABLED := 0
+
+# TIERS names the slow test tiers to run as well: loop, vm, kube, prometheus, dist, or all.
+TIERS ?=
+PKGS ?= ./...
+VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null)
+LDFLAGS = -s -w -X github.com/storagectl/storagectl/internal/buildinfo.version=$(VERSION)
+TOOLS = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/storagectl/tools/bin
+
+.PHONY: build test test-all deps lint bench demo clean test-binaries
+
+build:
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+test-binaries:
+	go build -ldflags '-s -w' -o bin/test/ ./cmd/...
+
+test: test-binaries
+	STORAGECTL_PREBUILT=1 STORAGECTL_TIERS=$(TIERS) go run ./test/cmd/runtests -count=1 -timeout=40m $(PKGS)
+
+test-all: deps
+	$(MAKE) test TIERS=all
+
+deps:
+	test/deps.sh
+
+lint:
+	go build ./...
+	go vet ./...
+	PATH="$(TOOLS):$$PATH" golangci-lint run ./...
+
+bench: test-binaries
+	STORAGECTL_PREBUILT=1 STORAGECTL_TIERS=all go test -p 1 -run '^$$' -bench . -timeout=60m $(PKGS)
+
+demo: build
+	go run ./test/cmd/demo bin
+
+clean:
+	rm -rf bin dist

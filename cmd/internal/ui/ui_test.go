@@ -1,0 +1,72 @@
+package ui_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+
+	"github.com/storagectl/storagectl/cmd/internal/ui"
+	"github.com/storagectl/storagectl/internal/fault"
+)
+
+func console(stdin string) (c *ui.Console, stdout, stderr *strings.Builder) {
+	stdout, stderr = new(strings.Builder), new(strings.Builder)
+	return ui.NewConsole("tool", strings.NewReader(stdin), stdout, stderr), stdout, stderr
+}
+
+func TestTextCannotChangeTheScreen(t *testing.T) {
+	const hostile = "a\x1b[2J\u009b\nb"
+	c, stdout, stderr := console("")
+	c.Printf("%s\n", hostile)
+	table := c.Table("NAME")
+	table.Row(hostile)
+	table.Print()
+	for _, format := range []ui.Format{ui.JSON, ui.YAML} {
+		if err := ui.Emit(c, format, []string{hostile}, nil); err != nil {
+			t.Fatal(err)
+		}
+	}
+	c.Warnf("%v", errors.New(hostile))
+	c.Error(fault.Failf("%s", hostile).Hintf("%s", hostile))
+	progress := c.Progress()
+	progress.Update(hostile, hostile)
+	progress.Done(hostile, hostile)
+	progress.Close()
+	if all := stdout.String() + stderr.String(); strings.ContainsAny(all, "\x1b\u009b") || strings.Contains(all, "\nb") {
+		t.Errorf("raw controls in %q", all)
+	}
+}
+
+func TestJoinedErrorsGetALineEach(t *testing.T) {
+	c, _, stderr := console("")
+	c.Error(fault.Wrap(fmt.Errorf("check: %w", errors.Join(errors.New("one"), errors.New("two")))).Hintf("mend them"))
+	if want := "tool: error: check: one\ntool: error: two\ntool: hint: mend them\n"; stderr.String() != want {
+		t.Errorf("got %q, want %q", stderr, want)
+	}
+}
+
+func TestExitCodes(t *testing.T) {
+	for line, want := range map[string]int{
+		"version": 0, "group": 0, "group fail": 1, "group fial": 2, "group fail extra": 2, "--nope": 2, "version -o xml": 2,
+	} {
+		c, _, stderr := console("")
+		root, group := &cobra.Command{Use: "tool"}, &cobra.Command{Use: "group"}
+		group.AddCommand(&cobra.Command{Use: "fail", RunE: func(*cobra.Command, []string) error { return errors.New("broke") }})
+		root.AddCommand(group)
+		if got := c.Run(root, strings.Fields(line)); got != want {
+			t.Errorf("%s: exit %d, want %d: %s", line, got, want, stderr)
+		}
+	}
+}
+
+func TestOnlyYesConfirms(t *testing.T) {
+	for typed, want := range map[string]fault.Code{"y\n": fault.Done, "YES\r\n": fault.Done, "\n": fault.Refused, "no\n": fault.Refused, "": fault.Refused} {
+		c, _, _ := console(typed)
+		if got := fault.CodeOf(c.Confirm(t.Context(), "Go on?")); got != want {
+			t.Errorf("%q: code %d, want %d", typed, got, want)
+		}
+	}
+}

@@ -1,0 +1,72 @@
+package disks
+
+import (
+	"fmt"
+	"slices"
+)
+
+// SignatureKind is a kind of content, as blkid names it.
+type SignatureKind string
+
+// The kinds that are more to a plan than "something else". File systems go by blkid's names too.
+const (
+	MD        SignatureKind = "linux_raid_member"
+	LVM       SignatureKind = "LVM2_member"
+	LUKS      SignatureKind = "crypto_LUKS"
+	ZFS       SignatureKind = "zfs_member"
+	BlueStore SignatureKind = "ceph_bluestore"
+	Swap      SignatureKind = "swap"
+)
+
+// Signature is a label or superblock that shows what a part of a disk holds.
+type Signature struct {
+	Kind SignatureKind `json:"kind"`
+	// OffsetBytes is where on the disk the label lies.
+	OffsetBytes int64 `json:"offsetBytes"`
+	// StartBytes is where on the disk the labelled volume begins.
+	StartBytes int64 `json:"startBytes"`
+	// SizeBytes is the volume's size by its label, or 0.
+	SizeBytes int64 `json:"sizeBytes,omitempty"`
+	// Name is the name of the pool or array, or a file system's label.
+	Name string `json:"name,omitempty"`
+	// UUID identifies the pool (in decimal), array, OSD or file system.
+	UUID string `json:"uuid,omitempty"`
+	// CephCluster is the fsid of the cluster that an OSD belongs to.
+	CephCluster string `json:"cephCluster,omitempty"`
+	// Member is a ZFS device's own GUID, and Members are those of its mirror.
+	Member  string   `json:"member,omitempty"`
+	Members []string `json:"members,omitempty"`
+}
+
+// String says in plain words what the signature belongs to.
+func (s Signature) String() string {
+	detail := func(format, value string) string {
+		if value == "" {
+			return ""
+		}
+		return fmt.Sprintf(format, value)
+	}
+	switch s.Kind {
+	case MD:
+		return "a member of an md array" + detail(" (%s)", s.Name)
+	case LVM:
+		return "an LVM physical volume"
+	case LUKS:
+		return "a LUKS volume"
+	case ZFS:
+		return "a ZFS pool" + detail(" %q", s.Name) + detail(" (GUID %s)", s.UUID)
+	case BlueStore:
+		return "Ceph BlueStore data" + detail(" of cluster %s", s.CephCluster)
+	case Swap:
+		return "swap space"
+	}
+	return fmt.Sprintf("a file system (%s%s)", s.Kind, detail(", label %q", s.Name))
+}
+
+// FirstOf returns the first signature of a kind.
+func FirstOf(signatures []Signature, kind SignatureKind) (Signature, bool) {
+	if i := slices.IndexFunc(signatures, func(s Signature) bool { return s.Kind == kind }); i >= 0 {
+		return signatures[i], true
+	}
+	return Signature{}, false
+}

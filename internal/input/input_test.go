@@ -1,0 +1,115 @@
+package input_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/input"
+)
+
+type sample struct {
+	WWN     string `json:"wwn"`
+	Version string `json:"version"`
+	Size    int64  `json:"size"`
+	Rota    bool   `json:"rota"`
+}
+
+func TestEveryFormGivesTheSameValue(t *testing.T) {
+	const (
+		asYAML = "wwn: 0x5000c500a0000002\nversion: 1.30\nsize: 512110190592\nrota: true\n"
+		asJSON = "{\n\t\"wwn\": \"0x5000c500a0000002\", \"version\": \"1.30\",\n\t\"size\": 512110190592, \"rota\": true\n}\n"
+	)
+	forms := map[string]string{
+		"quoted numbers":  `{"wwn": "0x5000c500a0000002", "version": 1.30, "size": "512110190592", "rota": "1"}`,
+		"exponent":        `{"wwn": "0x5000c500a0000002", "version": 1.30, "size": 5.12110190592e+11, "rota": 1}`,
+		"flow":            `{wwn: 0x5000c500a0000002, version: 1.30, size: 512110190592, rota: yes,}`,
+		"merge":           "base: &b {size: 1, rota: true}\n<<: *b\nwwn: 0x5000c500a0000002\nversion: 1.30\nsize: 512110190592\n",
+		"json comments":   "// saved\n/* by\nhand */" + asJSON + "# end",
+		"empty documents": "---\n# nothing\n---\n" + asYAML + "---\n",
+	}
+	for kind, plain := range map[string]string{"yaml": asYAML, "json": asJSON} {
+		utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(plain, "\n", "\r\n"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		forms[kind] = plain
+		forms[kind+" crlf"] = strings.ReplaceAll(plain, "\n", "\r\n")
+		forms[kind+" bom"] = "\ufeff" + plain
+		forms[kind+" utf-16"] = utf16
+		forms[kind+" utf-16 without a mark"] = utf16[2:]
+		for _, prompt := range []string{"$ ", "# ", "root@rescue ~ # ", "me@box:~$ ", "[root@n1 ~]# ", `PS C:\Users\me> `, "(venv) me@mac ~ % "} {
+			forms[kind+" after "+prompt] = prompt + "lsblk -J\n" + plain + prompt
+		}
+	}
+	want := sample{WWN: "0x5000c500a0000002", Version: "1.30", Size: 512110190592, Rota: true}
+	for name, form := range forms {
+		docs, err := input.Parse("f", []byte(form))
+		if err != nil || len(docs) != 1 {
+			t.Errorf("%s: %d documents, %v", name, len(docs), err)
+			continue
+		}
+		var got sample
+		if err := input.Decode(docs[0], &got).Err("f"); err != nil || got != want {
+			t.Errorf("%s: got %+v, %v", name, got, err)
+		}
+	}
+}
+
+func TestBadFilesNameTheCause(t *testing.T) {
+	var bomb strings.Builder
+	bomb.WriteString("a0: &a0 [x, x]\n")
+	for i := 1; i < 60; i++ {
+		fmt.Fprintf(&bomb, "a%d: &a%d [*a%d, *a%d]\n", i, i, i-1, i-1)
+	}
+	for data, want := range map[string]string{
+		"":                              "f is empty",
+		"{\n\"a\": [1,\n":               "cut short after line 2",
+		"{\n\"a\": 1}}":                 "line 2",
+		"a: 1\nb: \xe9\n":               "f:2: the text is neither UTF-8 nor UTF-16",
+		"\x7fELF\x02\x01\x00":           "not a text file",
+		"a: &a [*a]":                    "contains itself",
+		bomb.String():                   "aliases expand to more than the limit",
+		strings.Repeat("[", 100_000):    "nested deeper than the limit of 100",
+		strings.Repeat("- ", 200) + "x": "nested deeper than the limit of 100",
+	} {
+		_, err := input.Parse("f", []byte(data))
+		if err == nil || !strings.Contains(err.Error(), want) || fault.CodeOf(err) != fault.BadInput {
+			t.Errorf("%.30q: got %v, want %q", data, err, want)
+		}
+	}
+}
+
+func TestStrictDecodingReportsEveryMistake(t *testing.T) {
+	docs, err := input.Parse("f", []byte("wnn: a\nsize: big\nrota: [1]\nsize: 2\n"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := input.Problems{
+		{Line: 1, Field: "wnn", Message: `unknown key; did you mean "wwn"?`},
+		{Line: 2, Field: "size", Message: `want a number, found "big"`},
+		{Line: 3, Field: "rota", Message: "want a single value, found a list"},
+		{Line: 4, Field: "size", Message: "already given on line 2; keep one"},
+	}
+	if diff := cmp.Diff(want, input.DecodeStrict(docs[0], new(sample))); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add([]byte(`{"wwn": "x", "size": 1e3} // c`))
+	f.Add([]byte("a: &a {size: 1}\n<<: [*a]\n"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		docs, err := input.Parse("f", data)
+		if (err == nil) == (len(docs) == 0) {
+			t.Fatalf("%d documents with error %v", len(docs), err)
+		}
+		for _, doc := range docs {
+			input.Decode(doc, new(sample))
+		}
+	})
+}

@@ -1,0 +1,124 @@
+package input
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+var jsonStart = regexp.MustCompile(`\A(?:\s|(?:#|//)[^\n]*\n|/\*(?s:.*?)\*/)*[{\[]`)
+
+func looksLikeJSON(data []byte) bool { return jsonStart.Match(data) }
+
+// parseJSON exists because YAML parsers reject some JSON: tabs, surrogate pairs, values in a row.
+func parseJSON(data []byte) ([]*yaml.Node, error) {
+	data = blankComments(data)
+	p := jsonParser{decoder: json.NewDecoder(bytes.NewReader(data)), data: data, line: 1}
+	p.decoder.UseNumber()
+	var docs []*yaml.Node
+	for len(bytes.TrimSpace(data[p.decoder.InputOffset():])) > 0 {
+		doc, err := p.value(1)
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return nil, fmt.Errorf("the JSON is cut short after line %d", p.line)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", p.advance(), err)
+		}
+		docs = append(docs, doc)
+	}
+	return docs, nil
+}
+
+type jsonParser struct {
+	decoder *json.Decoder
+	data    []byte
+	offset  int64
+	line    int
+}
+
+func (p *jsonParser) advance() int {
+	offset := p.decoder.InputOffset()
+	p.line += bytes.Count(p.data[p.offset:offset], []byte("\n"))
+	p.offset = offset
+	return p.line
+}
+
+func (p *jsonParser) value(depth int) (*yaml.Node, error) {
+	if depth > MaxDepth {
+		return nil, errTooDeep
+	}
+	token, err := p.decoder.Token()
+	if err != nil {
+		return nil, err
+	}
+	n := &yaml.Node{Kind: yaml.ScalarNode, Line: p.advance()}
+	switch t := token.(type) {
+	case nil:
+		n.Tag, n.Value = "!!null", "null"
+	case bool:
+		n.Tag, n.Value = "!!bool", strconv.FormatBool(t)
+	case string:
+		n.Tag, n.Value, n.Style = "!!str", t, yaml.DoubleQuotedStyle
+	case json.Number:
+		n.Tag, n.Value = "!!int", t.String()
+		if strings.ContainsAny(n.Value, ".eE") {
+			n.Tag = "!!float"
+		}
+	case json.Delim:
+		n.Kind, n.Tag = yaml.SequenceNode, "!!seq"
+		if t == '{' {
+			n.Kind, n.Tag = yaml.MappingNode, "!!map"
+		}
+		for p.decoder.More() || n.Kind == yaml.MappingNode && len(n.Content)%2 == 1 {
+			child, err := p.value(depth + 1)
+			if err != nil {
+				return nil, err
+			}
+			n.Content = append(n.Content, child)
+		}
+		if _, err := p.decoder.Token(); err != nil {
+			return nil, err
+		}
+	}
+	return n, nil
+}
+
+// blankComments returns data with spaces in place of the #, // and /* */ comments outside strings.
+func blankComments(data []byte) []byte {
+	data = bytes.Clone(data)
+	for i := 0; i < len(data); i++ {
+		rest, closer := data[i:], ""
+		switch {
+		case rest[0] == '"':
+			for i++; i < len(data) && data[i] != '"'; i++ {
+				if data[i] == '\\' {
+					i++
+				}
+			}
+			continue
+		case rest[0] == '#', bytes.HasPrefix(rest, []byte("//")):
+			closer = "\n"
+		case bytes.HasPrefix(rest, []byte("/*")):
+			closer = "*/"
+		default:
+			continue
+		}
+		if end := bytes.Index(rest, []byte(closer)); end >= 0 {
+			rest = rest[:end+len(closer)]
+		}
+		for j, c := range rest {
+			if c != '\n' {
+				rest[j] = ' '
+			}
+		}
+		i += len(rest) - 1
+	}
+	return data
+}
