@@ -4,7 +4,7 @@ package buildinfo
 import "runtime/debug"
 
 // version is set by the linker (-X), which cannot set a constant.
-var version string //nolint:gochecknoglobals // see above
+var version string
 
 // Development is the version of a build that was given none.
 const Development = "devel"
