@@ -1,0 +1,9 @@
+package lab
+
+import (
+	"os/exec"
+	"syscall"
+)
+
+// dieWithParent keeps a test that times out from leaving QEMU behind.
+func dieWithParent(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
