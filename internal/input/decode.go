@@ -25,6 +25,11 @@ type Problem struct {
 	Message string
 }
 
+// Where gives the problem's place in the file that messages call name.
+func (p Problem) Where(name string) string {
+	return strings.TrimSuffix(fmt.Sprintf("%s:%d: %s", name, p.Line, p.Field), ": ")
+}
+
 // Problems is every mistake in a document.
 type Problems []Problem
 
@@ -37,11 +42,7 @@ func (ps Problems) Err(name string) error {
 	ps = slices.SortedStableFunc(slices.Values(ps), func(a, b Problem) int { return a.Line - b.Line })
 	var errs []error
 	for _, p := range ps[:min(len(ps), most)] {
-		where := fmt.Sprintf("%s:%d", name, p.Line)
-		if p.Field != "" {
-			where += ": " + p.Field
-		}
-		errs = append(errs, fault.Inputf("%s: %s", where, p.Message))
+		errs = append(errs, fault.Inputf("%s: %s", p.Where(name), p.Message))
 	}
 	if len(ps) > most {
 		errs = append(errs, fault.Inputf("%s: and %d more", name, len(ps)-most))
