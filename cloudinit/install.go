@@ -1,0 +1,33 @@
+// Package cloudinit writes what a node runs at first boot.
+//
+// Start with [UserData] for a cloud server, and with [InstallScript] where Cluster API writes the
+// user data. Nothing here does I/O, and no result holds a secret.
+package cloudinit
+
+import (
+	_ "embed" // for the scripts
+	"fmt"
+	"strings"
+
+	"github.com/storagectl/storagectl/internal/text"
+)
+
+// The container runtime of every node. Cluster API's templates hold the install script, so a change
+// to it or to these re-images their machines.
+const (
+	containerdVersion = "2.2.1"
+	runcVersion       = "1.3.4"
+)
+
+// InstallPath is where a node keeps [InstallScript].
+const InstallPath = "/usr/local/sbin/install-kubernetes"
+
+//go:embed install.sh
+var installScript string
+
+// InstallScript returns a bash script that installs containerd, and kubelet, kubeadm and kubectl of
+// a version such as v1.34.3. It exits non-zero at the first failure.
+func InstallScript(kubernetesVersion string) string {
+	return fmt.Sprintf("#!/bin/bash\nKUBERNETES=%s\nCONTAINERD=%s\nRUNC=%s\n\n%s",
+		text.ShellQuote(strings.TrimPrefix(kubernetesVersion, "v")), containerdVersion, runcVersion, installScript)
+}

@@ -1,0 +1,145 @@
+package cloudinit
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+)
+
+// Role is how a node enters its cluster.
+type Role int
+
+// The roles.
+const (
+	Worker      Role = iota
+	Master           // joins the control plane
+	FirstMaster      // runs kubeadm init
+)
+
+// Cluster is what all nodes of a cluster share.
+type Cluster struct {
+	Name              string
+	KubernetesVersion string // such as v1.34.3
+	Endpoint          string // host and port of the API
+	CertSANs          []string
+	Pods, Services    netip.Prefix
+}
+
+// Node is one machine of a cluster.
+type Node struct {
+	Name    string
+	Role    Role
+	Address netip.Addr // private; carries the cluster's traffic
+	Labels  map[string]string
+	// Taints of a master replace kubeadm's own, unless there are none.
+	Taints []Taint
+}
+
+// Taint is a Kubernetes taint.
+type Taint struct {
+	Key    string `json:"key"`
+	Value  string `json:"value,omitempty"`
+	Effect string `json:"effect"`
+}
+
+// APIPort is where each master's API server listens.
+const APIPort = 6443
+
+type typeMeta struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+}
+
+func kubeadmKind(kind string) typeMeta { return typeMeta{"kubeadm.k8s.io/v1beta4", kind} }
+
+type argument struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+type registration struct {
+	Name             string     `json:"name"`
+	CRISocket        string     `json:"criSocket"`
+	KubeletExtraArgs []argument `json:"kubeletExtraArgs"`
+	Taints           []Taint    `json:"taints,omitempty"`
+}
+
+type localAPI struct {
+	Endpoint struct {
+		AdvertiseAddress netip.Addr `json:"advertiseAddress"`
+		BindPort         int        `json:"bindPort"`
+	} `json:"localAPIEndpoint"`
+}
+
+type initConfiguration struct {
+	typeMeta
+	localAPI
+	NodeRegistration registration `json:"nodeRegistration"`
+}
+
+type clusterConfiguration struct {
+	typeMeta
+	ClusterName          string `json:"clusterName"`
+	KubernetesVersion    string `json:"kubernetesVersion"`
+	ControlPlaneEndpoint string `json:"controlPlaneEndpoint"`
+	APIServer            struct {
+		CertSANs []string `json:"certSANs,omitempty"`
+	} `json:"apiServer"`
+	Networking struct {
+		PodSubnet     netip.Prefix `json:"podSubnet"`
+		ServiceSubnet netip.Prefix `json:"serviceSubnet"`
+	} `json:"networking"`
+}
+
+type joinConfiguration struct {
+	typeMeta
+	Discovery struct {
+		File struct {
+			KubeConfigPath string `json:"kubeConfigPath"`
+		} `json:"file"`
+	} `json:"discovery"`
+	ControlPlane     *localAPI    `json:"controlPlane,omitempty"`
+	NodeRegistration registration `json:"nodeRegistration"`
+}
+
+// kubeadmConfig returns the file for "kubeadm init" or "kubeadm join" on node.
+func kubeadmConfig(cluster Cluster, node Node) ([]byte, error) {
+	var api localAPI
+	api.Endpoint.AdvertiseAddress, api.Endpoint.BindPort = node.Address, APIPort
+	if node.Role != FirstMaster {
+		join := joinConfiguration{typeMeta: kubeadmKind("JoinConfiguration"), NodeRegistration: node.registration()}
+		join.Discovery.File.KubeConfigPath = "/etc/kubernetes/discovery.conf" // join.sh brings it
+		if node.Role == Master {
+			join.ControlPlane = &api
+		}
+		return yaml.Marshal(join)
+	}
+	shared := clusterConfiguration{
+		typeMeta: kubeadmKind("ClusterConfiguration"), ClusterName: cluster.Name,
+		KubernetesVersion: cluster.KubernetesVersion, ControlPlaneEndpoint: cluster.Endpoint,
+	}
+	shared.APIServer.CertSANs = cluster.CertSANs
+	shared.Networking.PodSubnet, shared.Networking.ServiceSubnet = cluster.Pods, cluster.Services
+	first, firstErr := yaml.Marshal(initConfiguration{kubeadmKind("InitConfiguration"), api, node.registration()})
+	second, secondErr := yaml.Marshal(shared)
+	return bytes.Join([][]byte{first, second}, []byte("---\n")), cmp.Or(firstErr, secondErr)
+}
+
+func (n Node) registration() registration {
+	args := []argument{{"node-ip", n.Address.String()}}
+	var labels []string
+	for _, key := range slices.Sorted(maps.Keys(n.Labels)) {
+		labels = append(labels, key+"="+n.Labels[key])
+	}
+	if len(labels) > 0 {
+		args = append(args, argument{"node-labels", strings.Join(labels, ",")})
+	}
+	return registration{
+		Name: n.Name, CRISocket: "unix:///run/containerd/containerd.sock", KubeletExtraArgs: args, Taints: n.Taints,
+	}
+}
