@@ -1,0 +1,165 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"github.com/storagectl/storagectl/internal/fault"
+)
+
+// Errors that callers tell apart with [errors.Is].
+var (
+	ErrNotInstalled = errors.New("its CRD is not installed")
+	ErrNotFound     = errors.New("not found")
+	ErrForbidden    = errors.New("permission denied")
+)
+
+const fieldManager = "controlctl"
+
+// List implements [Source], in the newest version that the server has, with one call for each that it tries.
+func (c *Client) List(ctx context.Context, kind Kind, namespace string) ([]Object, error) {
+	for _, apiVersion := range kind.apiVersions() {
+		objects, err := c.send(ctx, c.request(http.MethodGet, apiVersion, kind, namespace))
+		if !apierrors.IsNotFound(err) {
+			return objects, c.explain(err, "list", kind, kind.Resource())
+		}
+	}
+	return nil, c.notInstalled(kind.Resource())
+}
+
+// Get returns one object, or [ErrNotFound].
+func (c *Client) Get(ctx context.Context, kind Kind, namespace, name string) (Object, error) {
+	what := kind.Name() + "/" + namespace + "/" + name
+	for _, apiVersion := range kind.apiVersions() {
+		objects, err := c.send(ctx, c.request(http.MethodGet, apiVersion, kind, namespace).Name(name))
+		if err == nil && len(objects) == 1 {
+			return objects[0], nil
+		}
+		if err != nil && !apierrors.IsNotFound(err) {
+			return Object{}, c.explain(err, "get", kind, what)
+		}
+	}
+	return Object{}, fault.Failf("%s: %w on %s", what, ErrNotFound, c.Server).Hintf("check the namespace and --context")
+}
+
+// Patch is a JSON merge patch.
+type Patch map[string]any
+
+// Set puts value at a path of keys and returns the patch. A nil value removes the field.
+func (p Patch) Set(value any, path ...string) Patch {
+	if len(path) == 1 {
+		p[path[0]] = value
+		return p
+	}
+	inner, ok := p[path[0]].(Patch)
+	if !ok {
+		inner = Patch{}
+	}
+	p[path[0]] = inner.Set(value, path[1:]...)
+	return p
+}
+
+// Patch changes o in one request. With a patch that sets metadata.resourceVersion, it fails if o has changed since.
+func (c *Client) Patch(ctx context.Context, o Object, patch Patch) error {
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	_, err = c.send(ctx, c.write(o, types.MergePatchType).Body(body))
+	return c.explain(err, "patch", o.Kind(), o.String())
+}
+
+// ApplyOptions says how to apply.
+type ApplyOptions struct {
+	DryRun bool // the server checks the objects and stores nothing
+	Force  bool // take over fields that another manager has set to other values
+}
+
+// Apply applies objects in order, server-side and with strict validation, and stops at the first
+// that fails. Fields that they leave out stay with whoever set them. An object with no namespace
+// is taken to be cluster-scoped.
+func (c *Client) Apply(ctx context.Context, options ApplyOptions, objects ...Object) error {
+	for _, o := range objects {
+		body, err := yaml.Marshal(o.Node)
+		if err != nil {
+			return fmt.Errorf("%s: %w", o, err)
+		}
+		request := c.write(o, types.ApplyYAMLPatchType).Body(body)
+		if options.DryRun {
+			request.Param("dryRun", "All")
+		}
+		if options.Force {
+			request.Param("force", "true")
+		}
+		_, err = c.send(ctx, request)
+		if apierrors.IsNotFound(err) && apierrors.IsUnexpectedServerError(err) { // a bare 404, with no Status
+			return c.notInstalled(o.KindName + " in " + o.APIVersion)
+		}
+		if err != nil {
+			return c.explain(err, "patch", o.Kind(), o.String())
+		}
+	}
+	return nil
+}
+
+func (c *Client) request(verb, apiVersion string, kind Kind, namespace string) *rest.Request {
+	root := "apis"
+	if kind.Group() == "" {
+		root = "api"
+	}
+	return c.rest.Verb(verb).AbsPath(root, apiVersion).NamespaceIfScoped(namespace, namespace != "").Resource(kind.plural())
+}
+
+func (c *Client) write(o Object, patchType types.PatchType) *rest.Request {
+	return c.request(http.MethodPatch, o.APIVersion, o.Kind(), o.Namespace).Name(o.Name).
+		SetHeader("Content-Type", string(patchType)).Param("fieldManager", fieldManager).Param("fieldValidation", "Strict")
+}
+
+func (c *Client) send(ctx context.Context, request *rest.Request) ([]Object, error) {
+	result := request.Do(ctx)
+	if err := result.Error(); err != nil {
+		return nil, err
+	}
+	data, _ := result.Raw() // its error is the one above
+	objects, err := Parse("the reply", data)
+	if err != nil {
+		return nil, fault.Failf("%w", err)
+	}
+	return objects, nil
+}
+
+func (c *Client) notInstalled(what string) error {
+	return fault.Failf("%s does not serve %s: %w", c.Server, what, ErrNotInstalled).
+		Hintf("choose the management cluster, not the workload cluster, with --kubeconfig or --context").
+		Hintf(`a new management cluster needs "clusterctl init --infrastructure hetzner"`)
+}
+
+func (c *Client) explain(err error, verb string, kind Kind, what string) error {
+	urlErr, unreachable := errors.AsType[*url.Error](err)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, context.Canceled):
+		return context.Canceled
+	case unreachable:
+		return fault.Failf("cannot reach the API server %s: %w", c.Server, urlErr.Err).
+			Hintf("check the network, and that --kubeconfig and --context name the management cluster")
+	case apierrors.IsUnauthorized(err):
+		return fault.Failf("the API server %s rejects the kubeconfig's credentials", c.Server).Hintf("log in again, or fetch a new kubeconfig")
+	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot "): // RBAC's wording; webhooks say 403 too
+		return fault.Failf("%w: %w", ErrForbidden, err).Hintf("ask for a role that may %s %s", verb, kind.Resource())
+	case apierrors.IsConflict(err):
+		return fault.Refusef("%s was changed by someone else: %w", what, err).Hintf("look at the object, then run this again")
+	}
+	return fault.Failf("cannot %s %s on %s: %w", verb, what, c.Server, err)
+}
