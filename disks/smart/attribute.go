@@ -1,0 +1,135 @@
+package smart
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Attribute is one row of an ATA disk's SMART table.
+type Attribute struct {
+	ID         uint8      `json:"id"`
+	Value      uint8      `json:"value"`
+	Worst      uint8      `json:"worst"`
+	Threshold  uint8      `json:"threshold"`
+	Raw        int64      `json:"raw"`
+	WhenFailed WhenFailed `json:"whenFailed,omitempty"`
+}
+
+// WhenFailed is smartctl's column of that name. It is empty where smartctl prints a dash.
+type WhenFailed string
+
+// The ways in which an attribute can have crossed its threshold.
+const (
+	FailingNow WhenFailed = "FAILING_NOW"
+	InThePast  WhenFailed = "In_the_past"
+)
+
+const (
+	idReallocated   = 5
+	idPowerOnHours  = 9
+	idMediaErrors   = 187
+	idTimeouts      = 188
+	idAirflow       = 190
+	idTemperature   = 194
+	idPending       = 197
+	idUncorrectable = 198
+	idLinkErrors    = 199
+)
+
+// String names the attribute, in words too where vendors agree on its meaning.
+func (a Attribute) String() string {
+	if name := a.name(); name != "" {
+		return fmt.Sprintf("attribute %d (%s)", a.ID, name)
+	}
+	return fmt.Sprintf("attribute %d", a.ID)
+}
+
+func (a Attribute) name() string {
+	return map[uint8]string{
+		1: "read error rate", 2: "throughput", 3: "spin-up time", 4: "start/stop count", 7: "seek error rate",
+		10: "spin retries", 12: "power cycles", 184: "end-to-end errors", 193: "load cycles", 196: "reallocation events",
+		idReallocated: "reallocated sectors", idPowerOnHours: "power-on time", idMediaErrors: "uncorrectable errors",
+		idTimeouts: "command timeouts", idAirflow: "airflow temperature", idTemperature: "temperature",
+		idPending: "pending sectors", idUncorrectable: "uncorrectable sectors", idLinkErrors: "link errors",
+	}[a.ID]
+}
+
+func whenFailed(value, worst, threshold uint8) WhenFailed {
+	switch {
+	case threshold == 0:
+		return ""
+	case value <= threshold:
+		return FailingNow
+	case worst <= threshold:
+		return InThePast
+	}
+	return ""
+}
+
+// lowWord is the count in a raw value whose upper words Seagate, Fujitsu and others use for further fields.
+func lowWord(raw int64) int64 { return raw & 0xffff }
+
+// sectorCount decodes attributes 197 and 198, where a dying disk's true count can outgrow the low word.
+// A 32-bit value of many millions is neither a count nor a known packing.
+func sectorCount(raw int64) (count int64, ok bool) {
+	if raw < 1<<24 {
+		return raw, true
+	}
+	return lowWord(raw), raw >= 1<<32 || lowWord(raw) < failingSectors
+}
+
+// decodeAttributes fills in the counters that an ATA disk keeps in raw values.
+func (r *Reading) decodeAttributes(model string) {
+	for _, a := range r.Attributes {
+		switch a.ID {
+		case idReallocated:
+			r.ReallocatedSectors = new(lowWord(a.Raw))
+		case idMediaErrors:
+			r.MediaErrors = new(lowWord(a.Raw))
+		case idTimeouts:
+			r.CommandTimeouts = new(lowWord(a.Raw))
+		case idLinkErrors:
+			r.LinkErrors = new(lowWord(a.Raw))
+		case idPowerOnHours:
+			r.PowerOnHours = new(a.Raw & 0xffffff)
+		case idPending:
+			if n, ok := sectorCount(a.Raw); ok {
+				r.PendingSectors = &n
+			}
+		case idUncorrectable:
+			if n, ok := sectorCount(a.Raw); ok {
+				r.UncorrectableSectors = &n
+			}
+		case idTemperature, idAirflow:
+			if c := a.Raw & 0xff; c > 0 && c < 128 && (a.ID == idTemperature || r.Celsius == nil) {
+				r.Celsius = &c
+			}
+		}
+	}
+	wear := wearAttribute(model)
+	i := slices.IndexFunc(r.Attributes, func(a Attribute) bool { return a.ID == wear })
+	if i >= 0 && r.SolidState && r.Attributes[i].Value <= 100 {
+		r.WearPercent = new(100 - int64(r.Attributes[i].Value))
+	}
+}
+
+// wearAttribute returns the attribute whose value counts down from 100 with wear. Each vendor has its
+// own, and uses the others' numbers for other things.
+func wearAttribute(model string) uint8 {
+	model = strings.ToUpper(model)
+	has := func(prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(model, p) })
+	}
+	switch {
+	case has("SAMSUNG", "MZ7"):
+		return 177
+	case has("MICRON", "CRUCIAL", "CT"):
+		return 202
+	case has("INTEL"):
+		return 233
+	case has("SSDSC"): // Intel's drives with Dell's firmware
+		return 245
+	}
+	return 0
+}

@@ -1,0 +1,171 @@
+package smart
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// scsiDevice sends commands that return at most size bytes. CHECK CONDITION is a [senseError].
+type scsiDevice interface {
+	command(cdb []byte, size int) ([]byte, error)
+}
+
+// senseError is SCSI sense data, in either of its formats.
+type senseError []byte
+
+func (s senseError) descriptors() bool { return len(s) >= 8 && s[0]&0x7e == 0x72 }
+
+func (s senseError) codes() (key, asc, ascq byte) {
+	switch {
+	case s.descriptors():
+		return s[1] & 0x0f, s[2], s[3]
+	case len(s) >= 14:
+		return s[2] & 0x0f, s[12], s[13]
+	}
+	return 0, 0, 0
+}
+
+func (s senseError) Error() string {
+	key, asc, ascq := s.codes()
+	return fmt.Sprintf("the disk refused the command (sense %x/%02x/%02x)", key, asc, ascq)
+}
+
+// readSCSI reads a SATA or SAS disk, both of which Linux presents as SCSI.
+func readSCSI(dev scsiDevice, spareSleeper bool) (Reading, error) {
+	const inquirySize = 36
+	inquiry, err := dev.command([]byte{0x12, 0, 0, 0, inquirySize, 0}, inquirySize)
+	if err != nil {
+		return Reading{}, fmt.Errorf("the disk takes no health commands: %w", err)
+	}
+	if err := checkFilled("the disk's identity", inquiry, inquirySize); err != nil {
+		return Reading{}, err
+	}
+	if padded(inquiry[8:16]) == "ATA" {
+		if spareSleeper && (ataDevice{dev}).asleep() {
+			return Reading{}, ErrAsleep
+		}
+		return readATA(ataDevice{dev})
+	}
+	if spareSleeper && (sasDevice{dev}).asleep() {
+		return Reading{}, ErrAsleep
+	}
+	r, err := readSAS(sasDevice{dev})
+	r.Firmware = padded(inquiry[32:36])
+	return r, err
+}
+
+type sasDevice struct{ scsiDevice }
+
+const (
+	logSupported    = 0x00
+	logWriteErrors  = 0x02
+	logReadErrors   = 0x03
+	logVerifyErrors = 0x05
+	logTemperature  = 0x0d
+	logSelfTests    = 0x10
+	logSolidState   = 0x11
+	logScans        = 0x15
+	logExceptions   = 0x2f
+)
+
+func (d sasDevice) asleep() bool {
+	const size = 32
+	data, _ := d.command([]byte{0x03, 0, 0, 0, size, 0}, size) // REQUEST SENSE
+	_, asc, ascq := senseError(data).codes()
+	standby := asc == 0x5e && slices.Contains([]byte{0x02, 0x04, 0x09, 0x0a, 0x43}, ascq)
+	stopped := asc == 0x04 && (ascq == 0x02 || ascq == 0x11)
+	return standby || stopped
+}
+
+// log returns the body of a log page. Only the scan results, of which the start is enough, are longer
+// than what it asks for.
+func (d sasDevice) log(page byte) ([]byte, error) {
+	const size, cumulative = 1024, 0x40
+	data, err := d.command([]byte{0x4d, 0, cumulative | page, 0, 0, 0, 0, size >> 8, size & 0xff, 0}, size)
+	if err != nil {
+		return nil, err
+	}
+	if len(data) < 4 || data[0]&0x3f != page {
+		return nil, fmt.Errorf("log page 0x%02x is blank or corrupt", page)
+	}
+	end := min(4+int(bigEndian(data[2:4])), size)
+	if len(data) < end {
+		return nil, fmt.Errorf("log page 0x%02x is cut short: %d of %d bytes", page, len(data), end)
+	}
+	return data[4:end], nil
+}
+
+// logParameters splits the body of a log page by parameter code.
+func logParameters(body []byte) map[int64][]byte {
+	parameters := map[int64][]byte{}
+	for len(body) >= 4 && len(body) >= 4+int(body[3]) {
+		end := 4 + int(body[3])
+		parameters[bigEndian(body[:2])], body = body[4:end], body[end:]
+	}
+	return parameters
+}
+
+func readSAS(d sasDevice) (Reading, error) {
+	r := Reading{Protocol: SCSI}
+	supported, err := d.log(logSupported)
+	if err != nil {
+		return r, fmt.Errorf("the disk, or the RAID controller before it, offers no health logs: %w", err)
+	}
+	var firstErr error
+	logs := map[byte]map[int64][]byte{}
+	for _, page := range []byte{logExceptions, logWriteErrors, logReadErrors, logVerifyErrors, logTemperature, logSelfTests, logSolidState, logScans} {
+		if slices.Contains(supported, page) {
+			body, err := d.log(page)
+			if logs[page] = logParameters(body); err != nil && firstErr == nil && page != logScans {
+				firstErr = fmt.Errorf("cannot read a health log: %w", err)
+			}
+		}
+	}
+	r.decodeLogs(logs)
+	r.GrownDefects = d.grownDefects()
+	return r, firstErr
+}
+
+func (r *Reading) decodeLogs(logs map[byte]map[int64][]byte) {
+	if p := logs[logExceptions][0]; len(p) >= 2 {
+		r.Passed = new(p[0] == 0)
+	}
+	for _, page := range []byte{logWriteErrors, logReadErrors, logVerifyErrors} {
+		if uncorrected, ok := logs[page][6]; ok {
+			r.MediaErrors = new(saturatingAdd(orZero(r.MediaErrors), bigEndian(uncorrected)))
+		}
+	}
+	if p := logs[logTemperature][0]; len(p) >= 2 && p[1] != 0 && p[1] != 0xff {
+		r.Celsius = new(int64(p[1]))
+	}
+	if p := logs[logSolidState][1]; len(p) >= 4 {
+		r.SolidState, r.WearPercent = true, new(int64(p[3]))
+	}
+	if p := logs[logScans][0]; len(p) >= 4 {
+		r.PowerOnHours = new(bigEndian(p[:4]) / 60)
+	}
+	var results []int64
+	for slot := range int64(selfTestSlots) {
+		if p := logs[logSelfTests][slot+1]; len(p) > 0 {
+			results = append(results, int64(p[0]&0x0f))
+		}
+	}
+	r.SelfTestFailed = lastSelfTestFailed(SCSI, results)
+}
+
+// grownDefects asks for the header of the grown list, whose length gives the count.
+func (d sasDevice) grownDefects() *int64 {
+	const size, grownList, bytesFromIndex = 8, 0x08, 0x04
+	header, err := d.command([]byte{0xb7, grownList | bytesFromIndex, 0, 0, 0, 0, 0, 0, 0, size, 0, 0}, size)
+	// A disk that prefers another format answers in it, with a recovered error.
+	s, _ := errors.AsType[senseError](err)
+	if key, _, _ := s.codes(); err != nil && key != 1 || len(header) < size || header[1]&grownList == 0 {
+		return nil
+	}
+	entry := int64(8)
+	if shortBlocks := header[1]&0x07 == 0; shortBlocks {
+		entry = 4
+	}
+	return new(bigEndian(header[4:8]) / entry)
+}

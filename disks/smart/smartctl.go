@@ -1,0 +1,229 @@
+package smart
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/storagectl/storagectl/disks"
+	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/input"
+)
+
+// Capture is smartctl's account of one disk, in the terms of a [Probe].
+type Capture struct {
+	Disk    disks.Disk
+	Reading Reading
+	// Err says what the capture lacks.
+	Err error
+}
+
+// FromSmartctl reads one document of "smartctl --json" output. name is what messages call its file.
+func FromSmartctl(name string, doc *yaml.Node) (Capture, error) {
+	if !slices.ContainsFunc([]string{"smartctl", "json_format_version", "smart_status"}, func(key string) bool { return input.Field(doc, key) != nil }) {
+		return Capture{}, fault.Inputf("%s is not the JSON output of smartctl", name).
+			Hintf(`save it with "smartctl --json --all /dev/DISK"`)
+	}
+	var s smartctlJSON
+	if err := input.Decode(doc, &s).Err(name); err != nil {
+		return Capture{}, err
+	}
+	c := Capture{Disk: s.disk()}
+	c.Disk.Name = cmp.Or(c.Disk.Name, name)
+	c.Reading, c.Err = s.reading(doc)
+	return c, nil
+}
+
+type smartctlJSON struct {
+	Smartctl struct {
+		Messages []struct {
+			String   string `json:"string"`
+			Severity string `json:"severity"`
+		} `json:"messages"`
+	} `json:"smartctl"`
+	Device struct {
+		Name     string   `json:"name"`
+		Protocol Protocol `json:"protocol"`
+	} `json:"device"`
+	Model        string `json:"model_name"`
+	Serial       string `json:"serial_number"`
+	Firmware     string `json:"firmware_version"`
+	RotationRate *int   `json:"rotation_rate"`
+	WWN          struct {
+		NAA uint64 `json:"naa"`
+		OUI uint64 `json:"oui"`
+		ID  uint64 `json:"id"`
+	} `json:"wwn"`
+	Status struct {
+		Passed *bool `json:"passed"`
+	} `json:"smart_status"`
+	Temperature struct {
+		Current int64 `json:"current"`
+	} `json:"temperature"`
+	PowerOn struct {
+		Hours *int64 `json:"hours"`
+	} `json:"power_on_time"`
+
+	ATAAttributes struct {
+		Table []attributeJSON `json:"table"`
+	} `json:"ata_smart_attributes"`
+	ATAData struct {
+		SelfTest ataSelfTestJSON `json:"self_test"`
+	} `json:"ata_smart_data"`
+	ATASelfTests map[string]struct { // "standard" or "extended"
+		Table []ataSelfTestJSON `json:"table"`
+	} `json:"ata_smart_self_test_log"`
+
+	Namespaces []struct {
+		EUI64 struct {
+			OUI uint64 `json:"oui"`
+			ID  uint64 `json:"ext_id"`
+		} `json:"eui64"`
+	} `json:"nvme_namespaces"`
+	NVMeLog       *nvmeHealth `json:"nvme_smart_health_information_log"`
+	NVMeSelfTests struct {
+		Table []struct {
+			Result valueJSON `json:"self_test_result"`
+		} `json:"table"`
+	} `json:"nvme_self_test_log"`
+
+	SCSIModel    string              `json:"scsi_model_name"`
+	SCSIRevision string              `json:"scsi_revision"`
+	SCSIUnitID   string              `json:"logical_unit_id"`
+	SCSIDefects  *int64              `json:"scsi_grown_defect_list"`
+	SCSIWear     *int64              `json:"scsi_percentage_used_endurance_indicator"`
+	SCSIErrors   map[string]struct { // "read", "write" or "verify"
+		Uncorrected int64 `json:"total_uncorrected_errors"`
+	} `json:"scsi_error_counter_log"`
+}
+
+type valueJSON struct {
+	Value int64 `json:"value"`
+}
+
+type ataSelfTestJSON struct {
+	Status valueJSON `json:"status"`
+}
+
+type attributeJSON struct {
+	ID uint8 `json:"id"`
+	// smartctl leaves out what its drive database marks as invalid.
+	Value      *uint8    `json:"value"`
+	Worst      *uint8    `json:"worst"`
+	Threshold  uint8     `json:"thresh"`
+	WhenFailed string    `json:"when_failed"`
+	Raw        valueJSON `json:"raw"`
+}
+
+func (s smartctlJSON) disk() disks.Disk {
+	d := disks.Disk{Name: strings.TrimPrefix(s.Device.Name, "/dev/"), Serial: s.Serial, Model: cmp.Or(s.Model, s.SCSIModel), WWN: s.SCSIUnitID}
+	if d.Name == "-" { // smartctl replayed a recording
+		d.Name = ""
+	}
+	if s.WWN.NAA != 0 {
+		d.WWN = fmt.Sprintf("0x%x%06x%09x", s.WWN.NAA, s.WWN.OUI, s.WWN.ID)
+	}
+	if len(s.Namespaces) == 1 && s.Namespaces[0].EUI64.ID != 0 {
+		d.WWN = fmt.Sprintf("eui.%06x%010x", s.Namespaces[0].EUI64.OUI, s.Namespaces[0].EUI64.ID)
+	}
+	switch {
+	case s.Device.Protocol == NVMe:
+		d.Type = disks.NVMe
+	case s.solidState():
+		d.Type = disks.SSD
+	case s.RotationRate != nil:
+		d.Type = disks.HDD
+	}
+	return d
+}
+
+func (s smartctlJSON) solidState() bool { return s.RotationRate != nil && *s.RotationRate == 0 }
+
+func (s smartctlJSON) reading(doc *yaml.Node) (Reading, error) {
+	r := Reading{Protocol: s.Device.Protocol, Firmware: cmp.Or(s.Firmware, s.SCSIRevision), SolidState: s.solidState()}
+	var err error
+	switch {
+	case s.NVMeLog != nil:
+		err = s.readNVMe(&r)
+	case r.Protocol == SCSI:
+		s.readSCSI(&r, doc)
+	default:
+		err = s.readATA(&r)
+	}
+	r.Passed = cmp.Or(s.Status.Passed, r.Passed)
+	r.PowerOnHours = cmp.Or(s.PowerOn.Hours, r.PowerOnHours)
+	if s.Temperature.Current != 0 {
+		r.Celsius = &s.Temperature.Current
+	}
+	if err == nil && r.Passed == nil {
+		err = errors.New(`the capture holds no overall status; "smartctl --json --all" asks for one`)
+	}
+	for _, m := range s.Smartctl.Messages {
+		r.FromAttributes = r.FromAttributes || strings.Contains(m.String, "based on an Attribute check")
+		if err != nil && m.Severity == "error" || strings.Contains(m.String, "Structure error: invalid SMART checksum") && strings.Contains(m.String, "Attribute") {
+			return r, fmt.Errorf("smartctl reports: %s", strings.TrimSpace(m.String))
+		}
+	}
+	return r, err
+}
+
+func (s smartctlJSON) readATA(r *Reading) error {
+	for _, row := range s.ATAAttributes.Table {
+		if row.ID == 0 {
+			continue
+		}
+		a := Attribute{ID: row.ID, Value: orZero(row.Value), Worst: orZero(cmp.Or(row.Worst, row.Value)), Threshold: row.Threshold, Raw: row.Raw.Value}
+		if row.Value != nil {
+			a.WhenFailed = whenFailed(a.Value, a.Worst, a.Threshold)
+		}
+		switch row.WhenFailed {
+		case "now":
+			a.WhenFailed = FailingNow
+		case "past":
+			a.WhenFailed = cmp.Or(a.WhenFailed, InThePast)
+		}
+		r.Attributes = append(r.Attributes, a)
+	}
+	if len(r.Attributes) == 0 {
+		return errors.New(`the capture holds no SMART data; "smartctl --json --all" asks for it`)
+	}
+	r.decodeAttributes(s.Model)
+	log := s.ATASelfTests["extended"].Table
+	if len(log) == 0 {
+		log = s.ATASelfTests["standard"].Table
+	}
+	var results []int64
+	for _, test := range log {
+		results = append(results, test.Status.Value>>4)
+	}
+	r.SelfTestFailed = lastSelfTestFailed(ATA, append(results, s.ATAData.SelfTest.Status.Value>>4))
+	return nil
+}
+
+func (s smartctlJSON) readNVMe(r *Reading) error {
+	var results []int64
+	for _, test := range s.NVMeSelfTests.Table {
+		results = append(results, test.Result.Value)
+	}
+	r.SelfTestFailed = lastSelfTestFailed(NVMe, results)
+	return s.NVMeLog.fill(r)
+}
+
+func (s smartctlJSON) readSCSI(r *Reading, doc *yaml.Node) {
+	r.GrownDefects, r.WearPercent = s.SCSIDefects, s.SCSIWear
+	for _, counters := range s.SCSIErrors {
+		r.MediaErrors = new(saturatingAdd(orZero(r.MediaErrors), counters.Uncorrected))
+	}
+	var results []int64
+	for i := range selfTestSlots {
+		var result valueJSON
+		if n := input.Field(doc, fmt.Sprint("scsi_self_test_", i), "result"); n != nil && len(input.Decode(n, &result)) == 0 {
+			results = append(results, result.Value)
+		}
+	}
+	r.SelfTestFailed = lastSelfTestFailed(SCSI, results)
+}
