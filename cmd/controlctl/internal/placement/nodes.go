@@ -1,0 +1,165 @@
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+)
+
+// The providers' limits.
+const (
+	spreadLimit      = 10  // servers in a Hetzner placement group
+	spreadGroupLimit = 50  // placement groups in a Hetzner project
+	setLimit         = 200 // VMs in an Azure availability set
+	// UpdateDomains is how many each Azure availability set has.
+	UpdateDomains = 20
+)
+
+func roleOf(g cluster.Group) Role {
+	if g.IsControlPlane() {
+		return Master
+	}
+	return Worker
+}
+
+// Index returns the number that ends a cloud server's name, or -1.
+func Index(name string) int {
+	index, err := strconv.Atoi(name[strings.LastIndex(name, "-")+1:])
+	if err != nil {
+		return -1
+	}
+	return index
+}
+
+// takeStock lets each group keep its lowest-numbered servers, up to its count.
+func (b *builder) takeStock() {
+	counts := map[string]int{}
+	for _, g := range b.cluster.Groups() {
+		if !g.BareMetal() {
+			counts[g.Name] = g.Count
+		}
+	}
+	for _, e := range slices.SortedFunc(slices.Values(b.facts.Existing), func(x, y Existing) int {
+		return cmp.Or(Index(x.Name)-Index(y.Name), strings.Compare(x.Name, y.Name))
+	}) {
+		b.taken[e.Name] = true
+		b.members[e.Domain]++
+		if len(b.existing[e.Group]) < counts[e.Group] {
+			b.existing[e.Group] = append(b.existing[e.Group], e)
+		} else {
+			b.Surplus = append(b.Surplus, e)
+			b.warn("server %s of group %s is no longer in the file; it stays until you drain and delete it", e.Name, e.Group)
+		}
+	}
+}
+
+func newNode(g cluster.Group) Node {
+	labels, taints := topologyMarks(g)
+	maps.Copy(labels, g.Labels)
+	return Node{
+		Group: g.Name, Role: roleOf(g), ServerType: g.ServerType, AvailabilityGroup: g.AvailabilityGroup,
+		Labels: labels, Taints: append(taints, g.Taints...),
+	}
+}
+
+func (b *builder) placeMetal(g cluster.Group) {
+	for _, server := range g.Servers {
+		n := newNode(g)
+		n.Name, n.Server, n.Domain = fmt.Sprintf("bm-%s-%d", b.cluster.Name, server), server, Unknown
+		if dc := strings.ToUpper(strings.TrimSpace(b.facts.DataCenters[server])); dc != "" {
+			n.Domain = dc
+			n.Location, _, _ = strings.Cut(strings.ToLower(dc), "-")
+		}
+		b.Nodes = append(b.Nodes, n)
+	}
+}
+
+func (b *builder) placeCloud(g cluster.Group) {
+	existing, locations, in := b.existing[g.Name], b.locations(g), map[string]int{}
+	for i := range g.Count {
+		n := newNode(g)
+		if i < len(existing) {
+			e := existing[i]
+			n.Name, n.Domain, n.Location, n.Slot, n.Exists = e.Name, cmp.Or(e.Domain, NoDomain), e.Location, e.Slot, true
+			if want := b.ownDomain(g); want != "" && n.Domain != want {
+				b.warn("server %s is not in %s, which it can join only when it is created; replace it to have it spread", n.Name, want)
+			}
+		} else {
+			n.Name, n.Domain = b.freeName(n.Role), b.freeDomain(g)
+			if len(locations) > 0 {
+				n.Location = slices.MinFunc(locations, func(x, y string) int { return in[x] - in[y] })
+			}
+			if ordinal := b.members[n.Domain]; b.cluster.Azure != nil && n.Domain != NoDomain {
+				n.Slot = &Slot{FaultDomain: ordinal % b.FaultDomains, UpdateDomain: ordinal % UpdateDomains}
+			}
+			b.members[n.Domain]++
+		}
+		if n.Index = Index(n.Name); i < len(g.Addresses) {
+			n.Address = g.Addresses[i].Addr
+		}
+		if in[n.Location]++; n.Location != "" {
+			n.Labels[cluster.ZoneLabel] = n.Location
+		}
+		b.Nodes = append(b.Nodes, n)
+	}
+}
+
+func (b *builder) freeName(role Role) string {
+	for {
+		name := fmt.Sprintf("%s-%s-%d", b.cluster.Name, role, b.next[role])
+		if b.next[role]++; !b.taken[name] {
+			return name
+		}
+	}
+}
+
+// ownDomain returns the one domain that all of g must be in, or "" where any will do.
+func (b *builder) ownDomain(g cluster.Group) string {
+	switch c := b.cluster; {
+	case g.AvailabilityGroup != "":
+		return c.Name + "-" + g.AvailabilityGroup
+	case !g.IsControlPlane():
+		return ""
+	case c.Azure != nil || c.ClusterAPI != nil: // CAPH, too, puts the cluster's name ahead of another
+		return c.Name + "-" + g.Name
+	default:
+		return c.Name
+	}
+}
+
+func (b *builder) freeDomain(g cluster.Group) string {
+	c := b.cluster
+	if own := b.ownDomain(g); own != "" || c.Azure != nil {
+		return cmp.Or(own, NoDomain)
+	}
+	for i := 1; ; i++ {
+		name, room := fmt.Sprintf("%s-%d", c.Name, i), spreadLimit
+		if c.ClusterAPI != nil {
+			// A template names its placement group, so one group's growth must not shift another's.
+			// The last place is for a rollout's surge.
+			name, room = fmt.Sprintf("%s-%s-%d", c.Name, g.Name, i), spreadLimit-1
+		} else if i == 1 {
+			name = c.Name
+		}
+		if b.members[name] < room {
+			return name
+		}
+	}
+}
+
+// faultDomains falls back on a list of the regions that have three, for use without Azure's API.
+func faultDomains(a *cluster.Azure, reported int) int {
+	usual := 2
+	if slices.Contains([]string{
+		"eastus", "eastus2", "westus", "westus2", "centralus", "northcentralus", "southcentralus",
+		"canadacentral", "northeurope", "westeurope",
+	}, a.Region) {
+		usual = 3
+	}
+	return cmp.Or(a.FaultDomains, reported, usual)
+}
