@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 )
@@ -26,6 +27,21 @@ func newApp(console *ui.Console, root *cobra.Command) *app {
 	_ = root.MarkPersistentFlagFilename("file", "yaml", "yml", "json")
 	_ = root.MarkPersistentFlagDirname("state-dir")
 	return a
+}
+
+// cluster reads the cluster file, and prints its warnings.
+func (a *app) cluster() (*cluster.Cluster, error) {
+	c, err := cluster.Load(a.file, a.console.In)
+	if err == nil {
+		a.warn(c.Warnings)
+	}
+	return c, err
+}
+
+func (a *app) warn(warnings []string) {
+	for _, warning := range warnings {
+		a.console.Warnf("%s", warning)
+	}
 }
 
 // state returns the named cluster's state folder, and creates nothing.
