@@ -5,6 +5,7 @@
 package cloudinit
 
 import (
+	"cmp"
 	_ "embed" // for the scripts
 	"fmt"
 	"strings"
@@ -25,9 +26,10 @@ const InstallPath = "/usr/local/sbin/install-kubernetes"
 //go:embed install.sh
 var installScript string
 
-// InstallScript returns a bash script that installs containerd, and kubelet, kubeadm and kubectl of
-// a version such as v1.34.3. It exits non-zero at the first failure.
-func InstallScript(kubernetesVersion string) string {
+// InstallScript returns a bash script that installs kubelet, kubeadm and kubectl of a version such as
+// v1.34.3, and containerd of one such as 2.2.1 or, for "", ours. It exits non-zero at the first failure.
+func InstallScript(kubernetes, containerd string) string {
 	return fmt.Sprintf("#!/bin/bash\nKUBERNETES=%s\nCONTAINERD=%s\nRUNC=%s\n\n%s",
-		text.ShellQuote(strings.TrimPrefix(kubernetesVersion, "v")), containerdVersion, runcVersion, installScript)
+		text.ShellQuote(strings.TrimPrefix(kubernetes, "v")), text.ShellQuote(cmp.Or(containerd, containerdVersion)),
+		runcVersion, installScript)
 }

@@ -41,12 +41,12 @@ install -m 755 "runc.$arch" /usr/local/sbin/runc
 
 mkdir -p /etc/containerd /etc/apt/keyrings
 cat >/etc/containerd/config.toml <<'END'
-version = 3
+version = 2
 
-[plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.runc]
+[plugins.'io.containerd.grpc.v1.cri'.containerd.runtimes.runc]
 runtime_type = 'io.containerd.runc.v2'
 
-[plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.runc.options]
+[plugins.'io.containerd.grpc.v1.cri'.containerd.runtimes.runc.options]
 SystemdCgroup = true
 END
 cat >/etc/systemd/system/containerd.service <<'END'

@@ -25,6 +25,7 @@ const (
 type Cluster struct {
 	Name              string
 	KubernetesVersion string // such as v1.34.3
+	ContainerdVersion string // may be empty
 	Endpoint          string // host and port of the API
 	CertSANs          []string
 	Pods, Services    netip.Prefix

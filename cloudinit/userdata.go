@@ -35,7 +35,7 @@ func UserData(cluster Cluster, node Node) (string, error) {
 	}{
 		Files: []writeFile{
 			{KubeadmPath, "0600", string(kubeadm)},
-			{InstallPath, "0755", InstallScript(cluster.KubernetesVersion)},
+			{InstallPath, "0755", InstallScript(cluster.KubernetesVersion, cluster.ContainerdVersion)},
 			{JoinPath, "0755", joinScript},
 		},
 		Commands: [][]string{{InstallPath}},
