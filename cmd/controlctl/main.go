@@ -20,6 +20,8 @@ func rootCommand(console *ui.Console) *cobra.Command {
 	a := newApp(console, root)
 	for _, command := range []func(*app) *cobra.Command{
 		// One line for each command.
+		initCommand,
+		placementCommand,
 	} {
 		root.AddCommand(command(a))
 	}

@@ -89,7 +89,7 @@ func unique[T comparable](values []T) []T {
 }
 
 var (
-	// Two such names and a suffix fit in a host name or a label.
+	// The limit leaves room for the suffixes of host names and labels.
 	clusterName = regexp.MustCompile(`^[a-z0-9](?:[a-z0-9-]{0,38}[a-z0-9])?$`)
 	word        = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,127}$`)
 	version     = regexp.MustCompile(`^v?(\d{1,3}\.\d{1,3})(\.\d{1,3}(?:-[0-9a-z.-]+)?)?$`)
@@ -98,11 +98,13 @@ var (
 	sha256      = regexp.MustCompile(`^[0-9a-f]{64}$`)
 )
 
+const clusterRule = "at most 40 letters, digits and inner dashes"
+
 func (k *checker) cluster() {
 	oneOf(k, "apiVersion", &k.APIVersion, APIVersion)
 	oneOf(k, "kind", &k.Kind, "Cluster")
 	k.Name = fold(k.Name)
-	k.match("name", k.Name, clusterName, "at most 40 letters, digits and inner dashes")
+	k.match("name", k.Name, clusterName, clusterRule)
 	k.Provisioner = cmp.Or(k.Provisioner, "clouster")
 	k.match("provisioner", k.Provisioner, labelName, labelRule)
 	k.provider()

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/storagectl/storagectl/disks"
+	"github.com/storagectl/storagectl/disks/smart"
 	"github.com/storagectl/storagectl/internal/input"
 )
 
@@ -38,11 +38,10 @@ type StorageSection struct {
 
 // Host is what the file says about one Robot server's disks.
 type Host struct {
-	Server  int64    `json:"server"`
-	OSDisks []string `json:"osDisks"`
-	Exclude []string `json:"exclude"`
-	// Waive holds values of --waive: ID:CODE[=VALUE].
-	Waive []string `json:"waive"`
+	Server  int64          `json:"server"`
+	OSDisks []string       `json:"osDisks"`
+	Exclude []string       `json:"exclude"`
+	Waive   []smart.Waiver `json:"waive"`
 }
 
 // Host returns the exceptions for a server, which may be none.
@@ -111,10 +110,7 @@ func defaultStorage(azure bool) Storage {
 	return s
 }
 
-var (
-	imagePath = regexp.MustCompile(`^(?:/|https?://|oci://)[\w./:@%+=?&~-]+$`)
-	waiver    = regexp.MustCompile(`^[^=]+:[A-Za-z][\w-]*(?:=\d+)?$`)
-)
+var imagePath = regexp.MustCompile(`^(?:/|https?://|oci://)[\w./:@%+=?&~-]+$`)
 
 // storage checks s, which stands at field. A group is blamed only for what it sets itself.
 func (k *checker) storage(field string, s *Storage) {
@@ -177,9 +173,5 @@ func (k *checker) host(field string, h Host) {
 			k.problem(item(field+".osDisks", i), "disk %q is also excluded; keep one of the two", id)
 		}
 	}
-	for i, w := range h.Waive {
-		if h.Waive[i] = strings.TrimSpace(w); !waiver.MatchString(h.Waive[i]) {
-			k.problem(item(field+".waive", i), "%q is not of the form ID:CODE or ID:CODE=VALUE", w)
-		}
-	}
+	k.noBlanks(field + ".waive")
 }

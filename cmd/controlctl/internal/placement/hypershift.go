@@ -98,7 +98,7 @@ func (l *Layout) tenants() []*tenant {
 		for _, h := range hosted {
 			name := h.String()
 			if h.Name == "" {
-				name = "any on " + g.Name
+				name = "any cluster on " + g.Name
 			}
 			t := byName[name]
 			if t == nil {
@@ -124,9 +124,7 @@ func (l *Layout) home(h cluster.HostedCluster) ([]Node, map[string]string) {
 	if own := where(l.Nodes, func(n Node) bool { return n.Labels[clusterKey] == h.Key() }); len(own) > 0 {
 		return own, map[string]string{clusterKey: h.Key()}
 	}
-	if shared := where(l.Nodes, func(n Node) bool {
-		return n.Labels[controlPlaneKey] == "true" && n.Labels[clusterKey]+n.Labels[requestServingKey] == ""
-	}); len(shared) > 0 {
+	if shared := where(l.Nodes, func(n Node) bool { return n.Topology == cluster.SharedEverything }); len(shared) > 0 {
 		return shared, map[string]string{controlPlaneKey: "true"}
 	}
 	return where(l.Nodes, func(n Node) bool { return n.Role == Worker && len(n.Taints) == 0 }), nil
@@ -140,11 +138,11 @@ func (b *builder) hyperShift() {
 	}
 	for _, t := range b.tenants() {
 		if t.selector == nil {
-			b.warn("hosted cluster %s has no shared nodes for what does not serve requests, which can run only on ordinary workers (%d); add a %s group",
+			b.warn("%s has no shared nodes for what does not serve requests, which can run only on ordinary workers (%d); add a %s group",
 				t.name, len(t.rest), cluster.SharedEverything)
 		}
 		if zones := b.zones(t.rest); t.highlyAvailable && len(zones) < 3 {
-			b.refuse(t.field+".hypershift.highlyAvailable", "needs nodes in three zones for etcd, but those of hosted cluster %s are in %s", t.name, countZones(zones)).
+			b.refuse(t.field+".hypershift.highlyAvailable", "needs nodes in three zones for etcd, but those for %s are in %s", t.name, countZones(zones)).
 				Hintf("%s", b.zoneHint("fsn1, nbg1, hel1"))
 		}
 		if t.Name != "" {

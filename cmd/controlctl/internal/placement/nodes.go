@@ -63,7 +63,7 @@ func newNode(g cluster.Group) Node {
 	maps.Copy(labels, g.Labels)
 	return Node{
 		Group: g.Name, Role: roleOf(g), ServerType: g.ServerType, AvailabilityGroup: g.AvailabilityGroup,
-		Labels: labels, Taints: append(taints, g.Taints...),
+		Topology: topologyOf(g), Labels: labels, Taints: append(taints, g.Taints...),
 	}
 }
 

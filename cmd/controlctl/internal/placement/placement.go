@@ -77,8 +77,9 @@ type Node struct {
 	// Server is Robot's number, and 0 for a cloud server.
 	Server int64 `json:"server,omitempty"`
 	// Location is Hetzner's, such as fsn1.
-	Location          string `json:"location,omitempty"`
-	AvailabilityGroup string `json:"availabilityGroup,omitempty"`
+	Location          string           `json:"location,omitempty"`
+	AvailabilityGroup string           `json:"availabilityGroup,omitempty"`
+	Topology          cluster.Topology `json:"topology,omitempty"`
 	// Slot is the one that Azure reported, else the one that it is expected to give.
 	*Slot
 	// Address is valid where the file gives one.

@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
@@ -26,7 +25,7 @@ func (b *builder) checkSpread() {
 	if len(masters)%2 == 0 {
 		b.warn("%d masters survive no more failures than %d; use an odd number", len(masters), len(masters)-1)
 	}
-	b.warnShared(masters, "masters", func(together int) bool { return together > 1 && !hasQuorum(len(masters), together) },
+	b.warnShared(masters, "masters", func(together int) bool { return together >= max(2, quorumBreaker(len(masters))) },
 		"so its loss takes etcd's quorum")
 	names, groups := b.availabilityGroups()
 	for _, name := range names {
@@ -68,7 +67,7 @@ func (b *builder) warnShared(nodes []Node, who string, matters func(together int
 	places, in := split(nodes, func(n Node) string {
 		switch {
 		case n.Slot != nil:
-			return fmt.Sprintf("fault domain %d of %s", n.FaultDomain, n.Domain)
+			return "fault domain " + n.slotName(FaultDomain)
 		case n.Server != 0 && n.Domain != Unknown:
 			return "data centre " + n.Domain
 		}
@@ -81,7 +80,8 @@ func (b *builder) warnShared(nodes []Node, who string, matters func(together int
 	}
 }
 
-func hasQuorum(members, lost int) bool { return members-lost > members/2 }
+// quorumBreaker is the fewest members whose loss leaves no majority.
+func quorumBreaker(members int) int { return members - members/2 }
 
 func (l *Layout) masters() []Node { return l.Group(cluster.ControlPlaneName) }
 

@@ -1,0 +1,35 @@
+# A cluster of Hetzner Cloud servers. With HCLOUD_TOKEN set, "controlctl bootstrap --dry-run" shows
+# what it would create. Commented settings show the default or an example.
+apiVersion: storagectl/v1
+kind: Cluster
+name: acme
+
+kubernetes:
+  version: v1.34.3
+  # A name or address that leads to all masters. Without it the first master is a single point of failure.
+  # endpoint: api.example.com
+
+hcloud:
+  location: fsn1
+  # image: ubuntu-24.04
+
+# Who may reach SSH and the API; by default everyone.
+# firewall: {ssh: [203.0.113.0/24], api: [203.0.113.0/24]}
+
+# network: {range: 10.0.0.0/16, subnet: 10.0.0.0/24}
+
+controlPlane:
+  count: 3
+  serverType: cx33
+
+workers:
+  - name: web
+    count: 2
+    serverType: cx43
+    labels: {tier: web}
+    # taints: [{key: dedicated, value: web, effect: NoSchedule}]
+    # Spreads the group over locations, which become its nodes' zones.
+    # locations: [fsn1, nbg1, hel1]
+
+  # The members of an availability group never share a host, as the copies of one shard must not.
+  # - {name: shard0, count: 2, serverType: cx43, availabilityGroup: shard0}
