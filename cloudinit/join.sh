@@ -4,7 +4,10 @@
 #   kubeadm-join accept            on the new node: reads one, and joins
 set -euo pipefail
 umask 077
-cd "${KUBERNETES_DIR:-/etc/kubernetes}"
+# A new server answers SSH while it is still installing. A warning of cloud-init's own is no reason to stop.
+cloud-init status --wait </dev/null >/dev/null || true
+command -v kubeadm >/dev/null || { echo "kubeadm-join: kubeadm is not installed; see /var/log/cloud-init-output.log" >&2; exit 1; }
+cd /etc/kubernetes
 
 case "$*" in
 invite | "invite master")
@@ -29,7 +32,7 @@ accept)
   [ ! -e kubelet.conf ] || { echo "kubeadm-join: this node has joined already" >&2; exit 3; }
   trap 'rm -f discovery.conf' EXIT
   tar -x
-  kubeadm join --config /etc/kubeadm.yaml
+  kubeadm join --config /etc/kubeadm/join.yaml
   ;;
 *)
   echo "usage: kubeadm-join invite [master] | kubeadm-join accept" >&2

@@ -18,7 +18,7 @@ type Role int
 const (
 	Worker      Role = iota
 	Master           // joins the control plane
-	FirstMaster      // runs kubeadm init
+	FirstMaster      // runs kubeadm init; it can also join, for when it replaces a lost one
 )
 
 // Cluster is what all nodes of a cluster share.
@@ -37,8 +37,7 @@ type Node struct {
 	Role    Role
 	Address netip.Addr // private; carries the cluster's traffic
 	Labels  map[string]string
-	// Taints of a master replace kubeadm's own, unless there are none.
-	Taints []Taint
+	Taints  []Taint // a master also gets kubeadm's own
 }
 
 // Taint is a Kubernetes taint.
@@ -108,25 +107,28 @@ type joinConfiguration struct {
 	NodeRegistration registration `json:"nodeRegistration"`
 }
 
-// kubeadmConfig returns the file for "kubeadm init" or "kubeadm join" on node.
-func kubeadmConfig(cluster Cluster, node Node) ([]byte, error) {
-	var api localAPI
-	api.Endpoint.AdvertiseAddress, api.Endpoint.BindPort = node.Address, APIPort
-	if node.Role != FirstMaster {
-		join := joinConfiguration{typeMeta: kubeadmKind("JoinConfiguration"), NodeRegistration: node.registration()}
-		join.Discovery.File.KubeConfigPath = "/etc/kubernetes/discovery.conf" // join.sh brings it
-		if node.Role == Master {
-			join.ControlPlane = &api
-		}
-		return yaml.Marshal(join)
+func (n Node) localAPI() (api localAPI) {
+	api.Endpoint.AdvertiseAddress, api.Endpoint.BindPort = n.Address, APIPort
+	return api
+}
+
+func joinConfig(node Node) ([]byte, error) {
+	join := joinConfiguration{typeMeta: kubeadmKind("JoinConfiguration"), NodeRegistration: node.registration()}
+	join.Discovery.File.KubeConfigPath = "/etc/kubernetes/discovery.conf" // join.sh brings it
+	if node.Role != Worker {
+		join.ControlPlane = new(node.localAPI())
 	}
+	return yaml.Marshal(join)
+}
+
+func initConfig(cluster Cluster, node Node) ([]byte, error) {
 	shared := clusterConfiguration{
 		typeMeta: kubeadmKind("ClusterConfiguration"), ClusterName: cluster.Name,
 		KubernetesVersion: cluster.KubernetesVersion, ControlPlaneEndpoint: cluster.Endpoint,
 	}
 	shared.APIServer.CertSANs = cluster.CertSANs
 	shared.Networking.PodSubnet, shared.Networking.ServiceSubnet = cluster.Pods, cluster.Services
-	first, firstErr := yaml.Marshal(initConfiguration{kubeadmKind("InitConfiguration"), api, node.registration()})
+	first, firstErr := yaml.Marshal(initConfiguration{kubeadmKind("InitConfiguration"), node.localAPI(), node.registration()})
 	second, secondErr := yaml.Marshal(shared)
 	return bytes.Join([][]byte{first, second}, []byte("---\n")), cmp.Or(firstErr, secondErr)
 }
@@ -140,7 +142,12 @@ func (n Node) registration() registration {
 	if len(labels) > 0 {
 		args = append(args, argument{"node-labels", strings.Join(labels, ",")})
 	}
+	// kubeadm taints a master only when it is given no taints.
+	taints, own := n.Taints, Taint{Key: "node-role.kubernetes.io/control-plane", Effect: "NoSchedule"}
+	if n.Role != Worker && !slices.ContainsFunc(taints, func(t Taint) bool { return t.Key == own.Key }) {
+		taints = append([]Taint{own}, taints...)
+	}
 	return registration{
-		Name: n.Name, CRISocket: "unix:///run/containerd/containerd.sock", KubeletExtraArgs: args, Taints: n.Taints,
+		Name: n.Name, CRISocket: "unix:///run/containerd/containerd.sock", KubeletExtraArgs: args, Taints: taints,
 	}
 }

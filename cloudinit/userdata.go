@@ -1,17 +1,22 @@
 package cloudinit
 
 import (
+	"cmp"
 	_ "embed" // for the scripts
 	"fmt"
 
 	"sigs.k8s.io/yaml"
 )
 
-// Where [UserData] puts the node's kubeadm configuration, and the script that joins it without a
-// token in user data: "JoinPath invite [master]" on a master, piped to "JoinPath accept" on the node.
+// Files that [UserData] puts on a node.
 const (
-	KubeadmPath = "/etc/kubeadm.yaml"
-	JoinPath    = "/usr/local/sbin/kubeadm-join"
+	// InitConfigPath is for "kubeadm init --config", on the first master.
+	InitConfigPath = "/etc/kubeadm/init.yaml"
+	// JoinPath joins a node without a token in user data: pipe "JoinPath invite [master]" on a
+	// master to "JoinPath accept" on the node.
+	JoinPath = "/usr/local/sbin/kubeadm-join"
+
+	joinConfigPath = "/etc/kubeadm/join.yaml"
 )
 
 //go:embed join.sh
@@ -19,28 +24,28 @@ var joinScript string
 
 // UserData returns the cloud-config that installs Kubernetes on node and leaves it ready for kubeadm.
 func UserData(cluster Cluster, node Node) (string, error) {
-	kubeadm, err := kubeadmConfig(cluster, node)
-	if err != nil {
-		return "", fmt.Errorf("kubeadm configuration of %s: %w", node.Name, err)
-	}
 	type writeFile struct {
 		Path        string `json:"path"`
 		Permissions string `json:"permissions"`
 		Content     string `json:"content"`
 	}
-	config, err := yaml.Marshal(struct {
+	join, err := joinConfig(node)
+	files := []writeFile{
+		{InstallPath, "0755", InstallScript(cluster.KubernetesVersion, cluster.ContainerdVersion)},
+		{JoinPath, "0755", joinScript},
+		{joinConfigPath, "0600", string(join)},
+	}
+	if err == nil && node.Role == FirstMaster {
+		var first []byte
+		first, err = initConfig(cluster, node)
+		files = append(files, writeFile{InitConfigPath, "0600", string(first)})
+	}
+	config, configErr := yaml.Marshal(struct {
 		PasswordLogin bool        `json:"ssh_pwauth"`
 		Files         []writeFile `json:"write_files"`
 		Commands      [][]string  `json:"runcmd"`
-	}{
-		Files: []writeFile{
-			{KubeadmPath, "0600", string(kubeadm)},
-			{InstallPath, "0755", InstallScript(cluster.KubernetesVersion, cluster.ContainerdVersion)},
-			{JoinPath, "0755", joinScript},
-		},
-		Commands: [][]string{{InstallPath}},
-	})
-	if err != nil {
+	}{Files: files, Commands: [][]string{{InstallPath}}})
+	if err = cmp.Or(err, configErr); err != nil {
 		return "", fmt.Errorf("user data of %s: %w", node.Name, err)
 	}
 	return "#cloud-config\n" + string(config), nil

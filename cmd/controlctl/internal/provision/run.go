@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/storagectl/storagectl/internal/fault"
@@ -71,7 +72,7 @@ func rollBack(ctx context.Context, started Plan, progress Progress, cause error)
 	for _, stage := range slices.Backward(started) {
 		var steps Stage
 		for _, step := range stage {
-			steps = append(steps, Step{Resource: step.Resource, Do: step.Undo})
+			steps = append(steps, Step{Resource: step.Resource, Do: step.Undo, Holds: step.Holds})
 		}
 		undo = append(undo, steps)
 	}
@@ -88,19 +89,21 @@ func Remove(ctx context.Context, plan Plan, progress Progress) error {
 	return removeAll(ctx, plan, wordsFor(Delete), progress)
 }
 
-// removeAll ends with the first stage that fails: a server that stays must keep its firewall and network.
 func removeAll(ctx context.Context, plan Plan, w words, progress Progress) error {
 	var left []error
+	var held atomic.Bool
 	for _, stage := range plan {
-		blocked := len(left) > 0
+		blocked := held.Load()
 		left = append(left, each(stage, func(step Step) error {
 			if blocked && step.Do != nil {
-				return fmt.Errorf("not removed: %s: the resources above may need it", step.Resource)
+				return fmt.Errorf("not removed: %s: a server that is left may need it", step.Resource)
 			}
-			if err := perform(ctx, step.Resource, step.Do, w, progress); err != nil {
-				return fmt.Errorf("not removed: %w", err)
+			err := perform(ctx, step.Resource, step.Do, w, progress)
+			if err == nil {
+				return nil
 			}
-			return nil
+			held.CompareAndSwap(false, step.Holds)
+			return fmt.Errorf("not removed: %w", err)
 		})...)
 	}
 	return errors.Join(left...)
@@ -143,6 +146,9 @@ func perform(ctx context.Context, resource Resource, work Work, w words, progres
 	switch {
 	case err == nil:
 		progress.Done(name, w.done)
+		return nil
+	case errors.Is(err, ErrAbsent):
+		progress.Done(name, err.Error())
 		return nil
 	case errors.Is(err, context.Canceled):
 		progress.Fail(name, "stopped")

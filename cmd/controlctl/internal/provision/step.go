@@ -8,6 +8,7 @@ package provision
 
 import (
 	"context"
+	"errors"
 	"slices"
 )
 
@@ -45,7 +46,13 @@ type Step struct {
 	// Undo takes back whatever Do did, even where Do failed halfway or its reply was lost, and
 	// touches nothing that this run did not make. It is nil where nothing is to be taken back.
 	Undo Work
+	// Holds marks a machine. While one cannot be removed, the stages after it are not removed either,
+	// so that it keeps its firewall and its network.
+	Holds bool
 }
+
+// ErrAbsent is how an Undo or a deletion says that it found nothing to remove.
+var ErrAbsent = errors.New("nothing to remove")
 
 // Stage is steps that run side by side.
 type Stage []Step

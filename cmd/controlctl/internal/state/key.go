@@ -3,6 +3,7 @@ package state
 import (
 	"crypto/ed25519"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -21,6 +22,8 @@ const (
 type Key struct {
 	Signer ssh.Signer
 	Path   string // of the private half
+
+	private []byte
 }
 
 // Public returns the public half as a line of authorized_keys, without comment or line end.
@@ -34,19 +37,21 @@ func (d *Dir) Key() (key Key, found bool, err error) {
 	if !found {
 		return Key{}, false, err
 	}
-	signer, err := ssh.ParsePrivateKey(data)
-	if err != nil {
-		return Key{}, false, fault.Failf("%s: is not a usable private key: %w", d.Path(KeyFile), err).
-			Hintf("restore that file from a backup, without a passphrase")
-	}
-	return Key{Signer: signer, Path: d.Path(KeyFile)}, true, nil
+	key, err = d.parseKey(data)
+	return key, err == nil, err
 }
 
-// EnsureKey returns the key pair, and makes an Ed25519 pair where there is none. It needs the lock.
-func (d *Dir) EnsureKey() (Key, error) {
-	if key, found, err := d.Key(); found || err != nil {
-		return key, err
+func (d *Dir) parseKey(data []byte) (Key, error) {
+	signer, err := ssh.ParsePrivateKey(data)
+	if err != nil {
+		return Key{}, fault.Failf("%s: is not a usable private key: %w", d.Path(KeyFile), err).
+			Hintf("restore that file from a backup, without a passphrase")
 	}
+	return Key{Signer: signer, Path: d.Path(KeyFile), private: data}, nil
+}
+
+// NewKey makes an Ed25519 pair, which is not in the folder until [Dir.SaveKey].
+func (d *Dir) NewKey() (Key, error) {
 	_, private, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return Key{}, fmt.Errorf("making an SSH key: %w", err)
@@ -55,12 +60,38 @@ func (d *Dir) EnsureKey() (Key, error) {
 	if err != nil {
 		return Key{}, fmt.Errorf("making an SSH key: %w", err)
 	}
-	if err := d.Write(KeyFile, pem.EncodeToMemory(block)); err != nil {
-		return Key{}, err
+	return d.parseKey(pem.EncodeToMemory(block))
+}
+
+// SaveKey writes both halves of the pair. It needs the lock.
+func (d *Dir) SaveKey(key Key) error {
+	if err := d.Write(KeyFile+".pub", []byte(key.Public()+"\n")); err != nil {
+		return err
 	}
-	key, _, err := d.Key()
+	return d.Write(KeyFile, key.private)
+}
+
+// EnsureKey returns the key pair, and makes and saves one where there is none. It needs the lock.
+func (d *Dir) EnsureKey() (Key, error) {
+	if key, found, err := d.Key(); found || err != nil {
+		return key, err
+	}
+	key, err := d.NewKey()
 	if err != nil {
 		return Key{}, err
 	}
-	return key, d.Write(KeyFile+".pub", []byte(key.Public()+"\n"))
+	return key, d.SaveKey(key)
+}
+
+// RetireKey makes room for a new pair. The old one stays under a name that ends in suffix, since it
+// may open machines that we do not know of.
+func (d *Dir) RetireKey(suffix string) error {
+	data, found, err := d.Read(KeyFile)
+	if !found {
+		return err
+	}
+	if err := d.Write(KeyFile+"."+suffix, data); err != nil {
+		return err
+	}
+	return errors.Join(d.Remove(KeyFile), d.Remove(KeyFile+".pub"))
 }
