@@ -83,7 +83,7 @@ func (r *Robot) AddFailover(ip string, switchTime time.Duration) {
 }
 
 // Routed returns the number of the server that a failover IP leads to, or 0.
-func (r *Robot) Routed(ip string) int {
+func (r *Robot) Routed(ip string) int64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, s := range r.servers {
@@ -95,7 +95,7 @@ func (r *Robot) Routed(ip string) int {
 }
 
 // Armed returns the servers whose next boot would start the rescue system.
-func (r *Robot) Armed() (numbers []int) {
+func (r *Robot) Armed() (numbers []int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, s := range r.servers {
@@ -109,7 +109,7 @@ func (r *Robot) Armed() (numbers []int) {
 func (r *Robot) onServer(handle func(*serverState, *http.Request) (int, any)) handler {
 	return func(req *http.Request) (int, any) {
 		for _, s := range r.servers {
-			if strconv.Itoa(s.Number) == req.PathValue("n") {
+			if strconv.FormatInt(s.Number, 10) == req.PathValue("n") {
 				return handle(s, req)
 			}
 		}

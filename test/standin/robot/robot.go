@@ -31,7 +31,7 @@ type Machine interface {
 
 // Server is a dedicated server. All but Number may be left out.
 type Server struct {
-	Number     int
+	Number     int64
 	IP         string // an address in 127.77.0.0/16 if empty
 	NoIPv4     bool
 	DataCenter string

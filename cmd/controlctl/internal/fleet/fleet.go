@@ -23,9 +23,9 @@ type Fleet struct {
 	State    *state.Dir
 	Identity Identity
 	// Addresses gives the HOST:PORT of servers that are not reached on port 22 of their main address.
-	Addresses map[int]string
+	Addresses map[int64]string
 	// AcceptHostKey lists the servers whose host key may differ from the one seen before.
-	AcceptHostKey []int
+	AcceptHostKey []int64
 	// RescueTimeout is how long a server may take from its reset to a login.
 	RescueTimeout time.Duration
 }
@@ -46,9 +46,9 @@ type memory struct {
 	BootBefore string `json:"bootBefore,omitempty"`
 }
 
-func memoryFile(server int) string { return fmt.Sprintf("hosts/%d.json", server) }
+func memoryFile(server int64) string { return fmt.Sprintf("hosts/%d.json", server) }
 
-func (f *Fleet) recall(server int) (memory, error) {
+func (f *Fleet) recall(server int64) (memory, error) {
 	m, _, err := state.Load[memory](f.State, memoryFile(server))
 	return m, err
 }

@@ -29,7 +29,7 @@ const (
 
 // Host is a server that we are logged in to.
 type Host struct {
-	Number   int
+	Number   int64
 	InRescue bool
 	// Machine is the architecture, as uname spells it.
 	Machine string

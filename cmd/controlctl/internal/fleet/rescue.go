@@ -18,13 +18,13 @@ const (
 )
 
 // Booting reports whether an earlier run reset the server so lately that it may still be on its way.
-func (f *Fleet) Booting(server int) bool {
+func (f *Fleet) Booting(server int64) bool {
 	m, err := f.recall(server)
 	return err == nil && time.Since(m.ResetAt) < f.RescueTimeout
 }
 
 // Rescue restarts a server into the rescue system, which will let key in. [Fleet.Await] waits for it.
-func (f *Fleet) Rescue(ctx context.Context, server int, key robot.Key, kind robot.ResetType) error {
+func (f *Fleet) Rescue(ctx context.Context, server int64, key robot.Key, kind robot.ResetType) error {
 	before, err := f.recall(server)
 	if err != nil {
 		return err
@@ -55,7 +55,7 @@ func (f *Fleet) Rescue(ctx context.Context, server int, key robot.Key, kind robo
 }
 
 // disarm keeps a server's next ordinary reboot from ending in the rescue system.
-func (f *Fleet) disarm(ctx context.Context, server int) error {
+func (f *Fleet) disarm(ctx context.Context, server int64) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), disarmTimeout)
 	defer cancel()
 	if err := f.Robot.DisarmRescue(ctx, server); err != nil {

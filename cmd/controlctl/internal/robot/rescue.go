@@ -49,11 +49,11 @@ func (c *Client) EnsureKey(ctx context.Context, name string, public ssh.PublicKe
 	return reply.Key, err
 }
 
-func rescuePath(server int) string { return fmt.Sprintf("/boot/%d/rescue", server) }
+func rescuePath(server int64) string { return fmt.Sprintf("/boot/%d/rescue", server) }
 
 // ArmRescue makes a server's next boot start the rescue system, which lets key in. It replaces a
 // rescue system that was armed before, perhaps with other keys.
-func (c *Client) ArmRescue(ctx context.Context, server int, key Key) error {
+func (c *Client) ArmRescue(ctx context.Context, server int64, key Key) error {
 	arm := func() error {
 		form := url.Values{"os": {"linux"}, "authorized_key[]": {key.Fingerprint}}
 		_, err := call[struct{}](ctx, c, http.MethodPost, rescuePath(server), form)
@@ -72,7 +72,7 @@ func (c *Client) ArmRescue(ctx context.Context, server int, key Key) error {
 }
 
 // DisarmRescue lets a server boot from its disks again.
-func (c *Client) DisarmRescue(ctx context.Context, server int) error {
+func (c *Client) DisarmRescue(ctx context.Context, server int64) error {
 	_, err := call[struct{}](ctx, c, http.MethodDelete, rescuePath(server), nil)
 	return err
 }
@@ -86,7 +86,7 @@ type Boot struct {
 }
 
 // LastRescue returns a server's latest rescue boot, which is zero where it never had one.
-func (c *Client) LastRescue(ctx context.Context, server int) (Boot, error) {
+func (c *Client) LastRescue(ctx context.Context, server int64) (Boot, error) {
 	reply, err := call[struct {
 		Rescue struct {
 			Time     string       `json:"boot_time"`

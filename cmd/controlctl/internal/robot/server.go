@@ -17,7 +17,7 @@ const ResetsPerHour = 50
 
 // Server is a dedicated server.
 type Server struct {
-	Number int `json:"server_number"`
+	Number int64 `json:"server_number"`
 	// IP is the main IPv4 address, and empty for a server without one.
 	IP         string `json:"server_ip"`
 	Name       string `json:"server_name"`
@@ -29,18 +29,18 @@ type Server struct {
 
 // Servers returns the servers with these numbers, in one call. Its error names each one that the
 // account lacks or that cannot be used.
-func (c *Client) Servers(ctx context.Context, numbers ...int) (map[int]Server, error) {
+func (c *Client) Servers(ctx context.Context, numbers ...int64) (map[int64]Server, error) {
 	list, err := call[[]struct {
 		Server Server `json:"server"`
 	}](ctx, c, http.MethodGet, "/server", nil)
 	if err != nil && !isEmpty(err) {
 		return nil, err
 	}
-	all := map[int]Server{}
+	all := map[int64]Server{}
 	for _, item := range list {
 		all[item.Server.Number] = item.Server
 	}
-	servers := map[int]Server{}
+	servers := map[int64]Server{}
 	var problems []error
 	for _, number := range numbers {
 		server, found := all[number]
@@ -66,7 +66,7 @@ type ResetType string
 
 // ResetType returns the surest way to restart a server, among those that need no technician and
 // leave it running.
-func (c *Client) ResetType(ctx context.Context, server int) (ResetType, error) {
+func (c *Client) ResetType(ctx context.Context, server int64) (ResetType, error) {
 	reply, err := call[struct {
 		Reset struct {
 			Types  []ResetType `json:"type"`
@@ -90,7 +90,7 @@ func (c *Client) ResetType(ctx context.Context, server int) (ResetType, error) {
 }
 
 // Reset restarts a server.
-func (c *Client) Reset(ctx context.Context, server int, kind ResetType) error {
+func (c *Client) Reset(ctx context.Context, server int64, kind ResetType) error {
 	_, err := call[struct{}](ctx, c, http.MethodPost, fmt.Sprintf("/reset/%d", server), url.Values{"type": {string(kind)}})
 	return err
 }
