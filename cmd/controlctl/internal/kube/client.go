@@ -29,7 +29,11 @@ const fieldManager = "controlctl"
 // List implements [Source], in the newest version that the server has, with one call for each that it tries.
 func (c *Client) List(ctx context.Context, kind Kind, namespace string) ([]Object, error) {
 	for _, apiVersion := range kind.apiVersions() {
-		objects, err := c.send(ctx, c.request(http.MethodGet, apiVersion, kind, namespace))
+		request := c.request(http.MethodGet, apiVersion, kind, namespace)
+		if param, value := kind.filter(); param != "" {
+			request.Param(param, value)
+		}
+		objects, err := c.send(ctx, request)
 		if !apierrors.IsNotFound(err) {
 			return objects, c.explain(err, "list", kind, kind.Resource())
 		}
@@ -70,12 +74,12 @@ func (p Patch) Set(value any, path ...string) Patch {
 }
 
 // Patch changes o in one request. With a patch that sets metadata.resourceVersion, it fails if o has changed since.
-func (c *Client) Patch(ctx context.Context, o Object, patch Patch) error {
+func (c *Client) Patch(ctx context.Context, o Object, patch Patch, subresource ...string) error {
 	body, err := json.Marshal(patch)
 	if err != nil {
 		return err
 	}
-	_, err = c.send(ctx, c.write(o, types.MergePatchType).Body(body))
+	_, err = c.send(ctx, c.write(o, types.MergePatchType).SubResource(subresource...).Body(body))
 	return c.explain(err, "patch", o.Kind(), o.String())
 }
 
@@ -90,26 +94,40 @@ type ApplyOptions struct {
 // is taken to be cluster-scoped.
 func (c *Client) Apply(ctx context.Context, options ApplyOptions, objects ...Object) error {
 	for _, o := range objects {
-		body, err := yaml.Marshal(o.Node)
-		if err != nil {
-			return fmt.Errorf("%s: %w", o, err)
-		}
-		request := c.write(o, types.ApplyYAMLPatchType).Body(body)
-		if options.DryRun {
-			request.Param("dryRun", "All")
-		}
-		if options.Force {
-			request.Param("force", "true")
-		}
-		_, err = c.send(ctx, request)
-		if apierrors.IsNotFound(err) && apierrors.IsUnexpectedServerError(err) { // a bare 404, with no Status
-			return c.notInstalled(o.KindName + " in " + o.APIVersion)
-		}
-		if err != nil {
-			return c.explain(err, "patch", o.Kind(), o.String())
+		if _, err := c.apply(ctx, options, o); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// Preview returns what o would be after a forced apply, with the server's defaults, and stores nothing.
+func (c *Client) Preview(ctx context.Context, o Object) (Object, error) {
+	return c.apply(ctx, ApplyOptions{DryRun: true, Force: true}, o)
+}
+
+func (c *Client) apply(ctx context.Context, options ApplyOptions, o Object) (Object, error) {
+	body, err := yaml.Marshal(o.Node)
+	if err != nil {
+		return o, fmt.Errorf("%s: %w", o, err)
+	}
+	request := c.write(o, types.ApplyYAMLPatchType).Body(body)
+	if options.DryRun {
+		request.Param("dryRun", "All")
+	}
+	if options.Force {
+		request.Param("force", "true")
+	}
+	reply, err := c.send(ctx, request)
+	switch {
+	case apierrors.IsNotFound(err) && apierrors.IsUnexpectedServerError(err): // a bare 404, with no Status
+		return o, c.notInstalled(o.KindName + " in " + o.APIVersion)
+	case err != nil:
+		return o, c.explain(err, "patch", o.Kind(), o.String())
+	case len(reply) != 1:
+		return o, fault.Failf("%s answered the change to %s with no object", c.Server, o).Hintf("check that it is a Kubernetes API server")
+	}
+	return reply[0], nil
 }
 
 func (c *Client) request(verb, apiVersion string, kind Kind, namespace string) *rest.Request {

@@ -22,7 +22,6 @@ const (
 	Secret                   Kind = "Secret"
 	Cluster                  Kind = "Cluster.cluster.x-k8s.io"
 	Machine                  Kind = "Machine.cluster.x-k8s.io"
-	MachineSet               Kind = "MachineSet.cluster.x-k8s.io"
 	MachineDeployment        Kind = "MachineDeployment.cluster.x-k8s.io"
 	MachineHealthCheck       Kind = "MachineHealthCheck.cluster.x-k8s.io"
 	ControlPlane             Kind = "KubeadmControlPlane.controlplane.cluster.x-k8s.io"
@@ -31,7 +30,8 @@ const (
 	Host                     Kind = "HetznerBareMetalHost.infrastructure.cluster.x-k8s.io"
 	BareMetalMachine         Kind = "HetznerBareMetalMachine.infrastructure.cluster.x-k8s.io"
 	BareMetalMachineTemplate Kind = "HetznerBareMetalMachineTemplate.infrastructure.cluster.x-k8s.io"
-	CloudMachineTemplate     Kind = "HCloudMachineTemplate.infrastructure.cluster.x-k8s.io"
+	Event                    Kind = "Event"
+	Deployment               Kind = "Deployment.apps"
 )
 
 // Name is the kind without its group, as in an object's kind field.
@@ -54,10 +54,21 @@ func (k Kind) plural() string { return strings.ToLower(k.Name()) + "s" }
 
 // apiVersions lists the versions to try, newest first.
 func (k Kind) apiVersions() []string {
-	if k.Group() == "" {
-		return []string{"v1"}
+	if !strings.HasSuffix(k.Group(), "x-k8s.io") {
+		return []string{strings.TrimPrefix(k.Group()+"/v1", "/")}
 	}
 	return []string{k.Group() + "/v1beta2", k.Group() + "/v1beta1"}
+}
+
+// filter narrows the lists that would be long and mostly of no interest.
+func (k Kind) filter() (param, value string) {
+	switch k {
+	case Event:
+		return "fieldSelector", "involvedObject.kind=Machine"
+	case Deployment:
+		return "labelSelector", "cluster.x-k8s.io/provider=cluster-api"
+	}
+	return "", ""
 }
 
 // Source is where objects come from.
