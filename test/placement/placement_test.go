@@ -1,0 +1,107 @@
+// Package placement_test runs init, placement and the HyperShift manifests as a user does.
+package placement_test
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/storagectl/storagectl/test/binary"
+	"github.com/storagectl/storagectl/test/tier"
+)
+
+func controlctl(t *testing.T) binary.Command {
+	t.Helper()
+	return binary.Command{Path: binary.Build(t, "controlctl"), Dir: t.TempDir(), Env: []string{"XDG_STATE_HOME=" + t.TempDir()}}
+}
+
+func read(t *testing.T, path ...string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(path...))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+type taint struct {
+	Key    string `json:"key"`
+	Value  string `json:"value"`
+	Effect string `json:"effect"`
+}
+
+type node struct {
+	Name, Group, Domain string
+	Labels              map[string]string
+	Taints              []taint
+}
+
+func nodesOf(t *testing.T, ctl binary.Command) []node {
+	t.Helper()
+	var doc struct{ Nodes []node }
+	if err := json.Unmarshal([]byte(ctl.Run(t, "placement", "-f", "-", "-o", "json").Want(t, 0).Stdout), &doc); err != nil {
+		t.Fatal(err)
+	}
+	return doc.Nodes
+}
+
+func TestInitWritesAFileThatWorksAndNeverReplacesOne(t *testing.T) {
+	ctl := controlctl(t)
+	ctl.Run(t, "placement").Want(t, 2, "cannot read cluster.yaml", "controlctl init")
+	ctl.Run(t, "init", "a b").Want(t, 2, "cannot name a cluster")
+	ctl.Run(t, "init", "--example", "aws").Want(t, 2, "choose one of hcloud")
+	ctl.Run(t, "init", "shop").Want(t, 0, "Wrote cluster.yaml")
+	ctl.Run(t, "placement").Want(t, 0, "shop-master-2")
+
+	before := read(t, ctl.Dir, "cluster.yaml")
+	ctl.Run(t, "init", "other").Want(t, 3, "already exists")
+	if read(t, ctl.Dir, "cluster.yaml") != before {
+		t.Error("init changed the file")
+	}
+	if ctl.Run(t, "init", "--schema").Want(t, 0).Stdout != read(t, tier.Root(t), "examples", "cluster.schema.json") {
+		t.Error("--schema prints something else than the schema")
+	}
+	for example, want := range map[string]string{"bare-metal": "data centre unknown", "azure": "fault domain 2, update domain 2", "hypershift": "shared-nothing"} {
+		ctl.Stdin = ctl.Run(t, "init", "--example", example, "-f", "-").Want(t, 0).Stdout
+		ctl.Run(t, "placement", "-f", "-").Want(t, 0, want)
+	}
+}
+
+func TestTheManualShowsWhatIsPrinted(t *testing.T) {
+	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```\n\n```console\n\\$ controlctl placement\n(.*?)```").
+		FindStringSubmatch(read(t, tier.Root(t), "docs", "placement.md"))
+	ctl := controlctl(t)
+	ctl.Stdin = blocks[1]
+	if diff := cmp.Diff(blocks[2], ctl.Run(t, "placement", "-f", "-").Want(t, 0).Stdout); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestLabelsAndTaintsOfEachTopology(t *testing.T) {
+	ctl := controlctl(t)
+	ctl.Stdin = read(t, tier.Root(t), "examples", "hypershift.yaml")
+	plane := taint{h + "control-plane", "true", "NoSchedule"}
+	want := map[string]node{
+		"system": {"hosting-node-1", "system", "hosting", map[string]string{zone: "fsn1"}, []taint{}},
+		"shared": {"hosting-node-4", "shared", "hosting", map[string]string{zone: "hel1", plane.Key: "true"}, []taint{plane}},
+		"blue": {
+			"hosting-node-7", "blue", "hosting-2", map[string]string{zone: "hel1", plane.Key: "true", h + "cluster": "clusters-blue"},
+			[]taint{plane, {h + "cluster", "clusters-blue", "NoSchedule"}},
+		},
+		"serving": {
+			"hosting-node-9", "serving", "hosting-2", map[string]string{zone: "nbg1", plane.Key: "true", servingKey: "true", pairKey: "serving"},
+			[]taint{plane, {servingKey, "true", "NoSchedule"}},
+		},
+	}
+	last := map[string]node{}
+	for _, n := range nodesOf(t, ctl)[3:] {
+		last[n.Group] = n
+	}
+	if diff := cmp.Diff(want, last); diff != "" {
+		t.Error(diff)
+	}
+}
