@@ -83,6 +83,9 @@ func Warnings(c *cluster.Cluster) []string {
 		warnings = append(warnings, c.Where("controlPlane.servers")+": Cluster API allows maxSurge: 0 only from three masters up, so "+
 			"every rollout of this control plane waits for a second server that does not exist; add two servers before the first upgrade")
 	}
+	if c.Kubernetes.Endpoint == "" && c.Kubernetes.Port != cloudinit.APIPort {
+		warnings = append(warnings, c.Where("kubernetes.port")+": has no effect without kubernetes.endpoint; CAPH's load balancer listens on 6443")
+	}
 	return warnings
 }
 

@@ -36,6 +36,7 @@ func newWriter(c *cluster.Cluster) *writer {
 		"hetznerSecret": func() string { return hetznerSecret(c.Name) },
 		"sshSecret":     func() string { return sshSecret(c.Name) },
 		"q":             strconv.QuoteToASCII,
+		"join":          strings.Join,
 		"text":          literal,
 		"size":          installimageSize,
 		"base64":        func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) },

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"debug/buildinfo"
 	"debug/elf"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 
+	ours "github.com/storagectl/storagectl/internal/buildinfo"
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
@@ -31,12 +33,7 @@ type Agents map[string]Agent
 func FindAgents(paths ...string) (Agents, error) {
 	agents := Agents{}
 	if len(paths) == 0 {
-		if self, err := os.Executable(); err == nil {
-			if target, err := filepath.EvalSymlinks(self); err == nil {
-				agents.addFolder(filepath.Dir(target))
-			}
-			agents.addFolder(filepath.Dir(self))
-		}
+		agents.addBundled()
 	}
 	for _, path := range paths {
 		info, err := os.Stat(path)
@@ -44,7 +41,7 @@ func FindAgents(paths ...string) (Agents, error) {
 		case err != nil:
 		case !info.IsDir():
 			err = agents.add(path)
-		case !agents.addFolder(path):
+		case !agents.addFolder(path, append(releaseNames(), "storagectl")...):
 			err = fmt.Errorf("%s holds no storagectl for Linux", path)
 		}
 		if err != nil {
@@ -54,8 +51,30 @@ func FindAgents(paths ...string) (Agents, error) {
 	return agents, nil
 }
 
-func (a Agents) addFolder(dir string) (found bool) {
-	for _, name := range []string{"storagectl_Linux_x86_64", "storagectl_Linux_arm64", "storagectl"} {
+// addBundled looks where an archive, the deb and "go install" put the agents.
+func (a Agents) addBundled() {
+	self, err := os.Executable()
+	if err == nil {
+		self, err = filepath.EvalSymlinks(self)
+	}
+	if err != nil {
+		return
+	}
+	dir := filepath.Dir(self)
+	a.addFolder(dir, releaseNames()...)
+	a.addFolder(filepath.Join(dir, "..", "lib", "storagectl"), releaseNames()...)
+	for arch, agent := range a {
+		// A release is built with -trimpath, which hides the version that the linker set.
+		agent.Version = cmp.Or(agent.Version, ours.Version())
+		a[arch] = agent
+	}
+	a.addFolder(dir, "storagectl")
+}
+
+func releaseNames() []string { return []string{"storagectl_Linux_x86_64", "storagectl_Linux_arm64"} }
+
+func (a Agents) addFolder(dir string, names ...string) (found bool) {
+	for _, name := range names {
 		found = a.add(filepath.Join(dir, name)) == nil || found
 	}
 	return found
@@ -97,10 +116,10 @@ func versionOf(data []byte) string {
 			return match[1]
 		}
 	}
-	if info.Main.Version == "(devel)" {
-		return ""
+	if isRelease(info.Main.Version) {
+		return info.Main.Version
 	}
-	return info.Main.Version
+	return ""
 }
 
 func (a Agents) forMachine(machine string) (Agent, error) {
