@@ -7,7 +7,7 @@ VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null)
 LDFLAGS = -s -w -X github.com/storagectl/storagectl/internal/buildinfo.version=$(VERSION)
 TOOLS = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/storagectl/tools/bin
 
-.PHONY: build test test-all deps lint bench demo clean test-binaries
+.PHONY: build test test-all deps lint bench demo dist clean test-binaries
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -34,6 +34,10 @@ bench: test-binaries
 
 demo: build
 	go run ./test/cmd/demo bin
+
+dist:
+	rm -rf dist
+	VERSION=$(VERSION) packaging/dist.sh
 
 clean:
 	rm -rf bin dist

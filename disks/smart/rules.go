@@ -66,7 +66,7 @@ func Judge(d disks.Disk, r Reading, err error) Health {
 		Verdict: OK, Findings: []Finding{}, Reading: r,
 	}
 	if err == nil && r.Passed == nil {
-		err = errors.New("the disk gave no overall status")
+		err = ErrNoStatus
 	}
 	switch {
 	case errors.Is(err, ErrAsleep):

@@ -111,6 +111,9 @@ type Probe func(disks.Disk) (Reading, error)
 // ErrAsleep is what a probe that must not wake a disk returns for one in standby.
 var ErrAsleep = errors.New("the disk is in standby and was left asleep")
 
+// ErrNoStatus stands for an answer that lacks the overall status.
+var ErrNoStatus = errors.New("the disk gave no overall status")
+
 // DefaultTimeout leaves a hard drive the time to spin up.
 const DefaultTimeout = 30 * time.Second
 

@@ -29,7 +29,7 @@ func (c *Console) Run(root *cobra.Command, args []string) int {
 	root.SetErr(c.Err)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.Version = buildinfo.Version()
-	root.AddCommand(c.versionCommand())
+	root.AddCommand(c.versionCommand(), manCommand())
 	root.InitDefaultCompletionCmd(args...)
 	started := false
 	watch(root, &started)
