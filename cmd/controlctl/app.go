@@ -14,6 +14,8 @@ type app struct {
 	file     string
 	stateDir string
 	debug    bool
+	// childCode is the exit code of a program that a command ran in its own place.
+	childCode int
 }
 
 func newApp(console *ui.Console, root *cobra.Command) *app {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -12,18 +13,23 @@ import (
 
 func main() {
 	console := ui.NewConsole("controlctl", os.Stdin, os.Stdout, os.Stderr)
-	os.Exit(console.Run(rootCommand(console), os.Args[1:]))
+	root, a := rootCommand(console)
+	code := console.Run(root, os.Args[1:])
+	os.Exit(cmp.Or(code, a.childCode))
 }
 
-func rootCommand(console *ui.Console) *cobra.Command {
+func rootCommand(console *ui.Console) (*cobra.Command, *app) {
 	root := &cobra.Command{Use: "controlctl", Short: "Create and look after Kubernetes clusters on Hetzner and Azure"}
 	a := newApp(console, root)
 	for _, command := range []func(*app) *cobra.Command{
-		// One line for each command.
 		initCommand,
+		bootstrapCommand,
+		statusCommand,
+		sshCommand,
+		destroyCommand,
 		placementCommand,
 	} {
 		root.AddCommand(command(a))
 	}
-	return root
+	return root, a
 }

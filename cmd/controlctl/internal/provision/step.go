@@ -49,6 +49,8 @@ type Step struct {
 	// Holds marks a machine. While one cannot be removed, the stages after it are not removed either,
 	// so that it keeps its firewall and its network.
 	Holds bool
+	// Refusal, on a deletion, is why the cluster must not be destroyed at all.
+	Refusal error
 }
 
 // ErrAbsent is how an Undo or a deletion says that it found nothing to remove.

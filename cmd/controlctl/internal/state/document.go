@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,13 +17,17 @@ type document[T any] struct {
 	Data    T   `json:"data"`
 }
 
-// Save writes value to the named file as versioned JSON.
+// Save writes value to the named file as versioned JSON, unless the file already says so.
 func Save[T any](d *Dir, name string, value T) error {
 	data, err := json.MarshalIndent(document[T]{Version: version, Data: value}, "", "  ")
 	if err != nil {
 		return fmt.Errorf("%s: %w", d.Path(name), err)
 	}
-	return d.Write(name, append(data, '\n'))
+	data = append(data, '\n')
+	if old, _, _ := d.Read(name); bytes.Equal(old, data) {
+		return nil
+	}
+	return d.Write(name, data)
 }
 
 // Load reads what [Save] wrote; found is false where there is no such file.

@@ -1,0 +1,138 @@
+// Package bootstrap is the flow from a cluster file to running machines.
+//
+// Start with [Cloud] for a cluster of cloud servers, which controlctl creates itself, all or nothing
+// and in the same way on every provider. A cluster with Robot servers is handed to Cluster API.
+package bootstrap
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/provision"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
+	"github.com/storagectl/storagectl/cmd/internal/ui"
+	"github.com/storagectl/storagectl/internal/text"
+)
+
+// Cloud is a cluster of cloud servers.
+type Cloud struct {
+	Cluster  *cluster.Cluster
+	Provider provision.Provider
+	State    *state.Dir
+	Console  *ui.Console
+	// Flags make another run of controlctl use the same file and state folder.
+	Flags []string
+}
+
+// CreateOptions are the flags of bootstrap.
+type CreateOptions struct {
+	Yes  bool // agree to every risk
+	Keep bool // do not roll back
+}
+
+// Outcome is what a run did, or would do.
+type Outcome struct {
+	Resources []provision.Resource `json:"resources"`
+	Nodes     []provision.Node     `json:"nodes,omitempty"`
+	NextSteps []NextStep           `json:"nextSteps,omitempty"`
+}
+
+// Outline is [Cloud.Preview] from the state folder alone.
+func (c *Cloud) Outline() (Outcome, error) {
+	facts, _, err := state.Load[placement.Facts](c.State, placement.FactsFile)
+	if err != nil {
+		return Outcome{}, err
+	}
+	proposal, err := c.Provider.Outline(facts)
+	if err != nil {
+		return Outcome{}, err
+	}
+	c.warnOf(proposal)
+	return Outcome{Resources: proposal.Plan.Resources()}, nil
+}
+
+// Preview returns what [Cloud.Create] would do, and changes nothing, not even the state folder.
+func (c *Cloud) Preview(ctx context.Context) (Outcome, error) {
+	r, err := c.prepare(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	return Outcome{Resources: r.Plan.Resources()}, nil
+}
+
+// Create makes whatever the file asks for and is missing.
+func (c *Cloud) Create(ctx context.Context, options CreateOptions) (Outcome, error) {
+	unlock, err := c.State.Lock()
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer unlock()
+	r, err := c.prepare(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	if len(r.Risks) > 0 && !options.Yes {
+		if err := c.Console.Confirm(ctx, "Go on as the file says?"); err != nil {
+			return Outcome{}, err
+		}
+	}
+	// Not before now: a refused run must not leave an id that hides the real cluster from destroy.
+	if err := r.identity.save(c.State); err != nil {
+		return Outcome{}, err
+	}
+	progress := c.Console.Progress()
+	err = provision.Apply(ctx, r.Plan, progress, options.Keep)
+	progress.Close()
+	if err != nil {
+		return Outcome{}, err
+	}
+
+	// The cluster is complete, so nothing below is a failure.
+	if err := state.Save(c.State, placement.FactsFile, r.Layout.Facts()); err != nil {
+		c.Console.Warnf("%v", err)
+	}
+	nodes, err := c.nodes(ctx, r.identity.id)
+	if err != nil {
+		c.Console.Warnf("the cluster is complete, but its addresses could not be read: %v", err)
+	}
+	return Outcome{Resources: r.Plan.Resources(), Nodes: nodes, NextSteps: c.nextSteps(r.Layout, r.before, nodes)}, nil
+}
+
+// prepared is a run that has passed every check.
+type prepared struct {
+	*provision.Proposal
+	identity identity
+	// before is the cluster as the last complete run left it.
+	before placement.Facts
+}
+
+func (c *Cloud) prepare(ctx context.Context) (r prepared, err error) {
+	if r.identity, err = loadIdentity(c.State); err != nil {
+		return r, err
+	}
+	if r.before, _, err = state.Load[placement.Facts](c.State, placement.FactsFile); err != nil {
+		return r, err
+	}
+	run := provision.Run{ClusterID: r.identity.id, ID: strings.ToLower(rand.Text()[:idLength]), PublicKey: r.identity.key.Public()}
+	if r.Proposal, err = c.Provider.Plan(ctx, run); err != nil {
+		return r, err
+	}
+	if len(r.before.Existing) > 0 && !slices.ContainsFunc(r.Layout.Nodes, func(n placement.Node) bool { return n.Exists }) {
+		r.Risks = append(r.Risks, fmt.Sprintf("the state folder knows %s of this cluster, and there is none here; the credentials may be those of another project",
+			text.Count(len(r.before.Existing), "server")))
+		r.before = placement.Facts{}
+	}
+	c.warnOf(r.Proposal)
+	return r, nil
+}
+
+func (c *Cloud) warnOf(p *provision.Proposal) {
+	for _, warning := range slices.Concat(p.Layout.Warnings, p.Warnings, p.Risks) {
+		c.Console.Warnf("%s", warning)
+	}
+}

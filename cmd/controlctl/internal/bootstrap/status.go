@@ -1,0 +1,112 @@
+package bootstrap
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/provision"
+	"github.com/storagectl/storagectl/internal/fault"
+)
+
+// Status compares what exists with what the file asks for.
+type Status struct {
+	Name      string           `json:"name"`
+	ID        string           `json:"id"`
+	Healthy   bool             `json:"healthy"`
+	Resources []ResourceStatus `json:"resources"`
+	Nodes     []provision.Node `json:"nodes"`
+}
+
+// ResourceStatus says whether a resource is there.
+type ResourceStatus struct {
+	Kind  string   `json:"kind"`
+	Name  string   `json:"name"`
+	State Presence `json:"state"`
+}
+
+// Presence is how a resource stands to the file.
+type Presence string
+
+// The presences.
+const (
+	Present Presence = "present"
+	Missing Presence = "missing"
+	Surplus Presence = "surplus" // exists, and the file no longer asks for it
+)
+
+// Status reads the cluster from its provider.
+func (c *Cloud) Status(ctx context.Context) (Status, error) {
+	s := Status{Name: c.Cluster.Name, Nodes: []provision.Node{}}
+	var exists provision.Plan
+	var err error
+	if s.ID, err = c.findID(ctx); s.ID != "" {
+		if exists, err = c.Provider.Removal(ctx, s.ID); err == nil {
+			s.Nodes, err = c.nodes(ctx, s.ID)
+		}
+	}
+	if err != nil {
+		return Status{}, err
+	}
+	var facts placement.Facts
+	for _, n := range s.Nodes {
+		facts.Existing = append(facts.Existing, n.Existing)
+	}
+	wanted, err := c.Provider.Outline(facts)
+	if err != nil {
+		return Status{}, err
+	}
+	rest := exists.Resources()
+	for _, r := range wanted.Plan.Resources() {
+		presence := Missing
+		if i := slices.IndexFunc(rest, func(e provision.Resource) bool { return e.Kind == r.Kind && e.Name == r.Name }); i >= 0 {
+			presence, rest = Present, slices.Delete(rest, i, i+1)
+		}
+		s.Resources = append(s.Resources, ResourceStatus{r.Kind, r.Name, presence})
+	}
+	for _, r := range rest {
+		s.Resources = append(s.Resources, ResourceStatus{r.Kind, r.Name, Surplus})
+	}
+	s.Healthy = s.Err() == nil
+	return s, nil
+}
+
+// Err says why the cluster is not healthy, or is nil.
+func (s Status) Err() error {
+	if len(s.Nodes) == 0 {
+		return fault.Refusef("cluster %s: has no servers here", s.Name).Hintf("check that the credentials are its project's, or run bootstrap to create it")
+	}
+	var faults []string
+	for _, r := range s.Resources {
+		if r.State == Missing {
+			faults = append(faults, r.Kind+" "+r.Name+" is missing")
+		}
+	}
+	for _, n := range s.Nodes {
+		if n.State != provision.Running {
+			faults = append(faults, n.Name+" is "+n.State)
+		}
+	}
+	if len(faults) == 0 {
+		return nil
+	}
+	return fault.Refusef("cluster %s: %s", s.Name, strings.Join(faults, "; ")).
+		Hintf("bootstrap creates what is missing; it does not start a server that was stopped")
+}
+
+// nodes returns the cluster's machines: the masters and then the workers, each by number.
+func (c *Cloud) nodes(ctx context.Context, id string) ([]provision.Node, error) {
+	nodes, err := c.Provider.Nodes(ctx, id)
+	stem := func(n provision.Node) string { return strings.TrimRight(n.Name, "0123456789") }
+	slices.SortFunc(nodes, func(a, b provision.Node) int {
+		return cmp.Or(strings.Compare(stem(a), stem(b)), placement.Index(a.Name)-placement.Index(b.Name))
+	})
+	return append([]provision.Node{}, nodes...), err
+}
+
+// ShowsAsNode reports whether s.Nodes already says all that r does.
+func (s Status) ShowsAsNode(r ResourceStatus) bool {
+	return r.State == Present && slices.ContainsFunc(s.Nodes, func(n provision.Node) bool { return n.Name == r.Name })
+}

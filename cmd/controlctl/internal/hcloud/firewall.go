@@ -1,0 +1,160 @@
+package hcloud
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	sdk "github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/storagectl/storagectl/cloudinit"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/provision"
+)
+
+func (b *planner) rules(role placement.Role) []sdk.FirewallRule {
+	const tcp, udp, icmp = sdk.FirewallRuleProtocolTCP, sdk.FirewallRuleProtocolUDP, sdk.FirewallRuleProtocolICMP
+	anywhere := []cluster.Range{{Prefix: netip.MustParsePrefix("0.0.0.0/0")}, {Prefix: netip.MustParsePrefix("::/0")}}
+	rules := []sdk.FirewallRule{rule("SSH", tcp, "22", b.cluster.Firewall.SSH), rule("ICMP", icmp, "", anywhere)}
+	if role == placement.Master {
+		return append(rules, rule("Kubernetes API", tcp, strconv.Itoa(cloudinit.APIPort), b.cluster.Firewall.API))
+	}
+	return append(rules, rule("HTTP", tcp, "80", anywhere), rule("HTTPS", tcp, "443", anywhere),
+		rule("Node ports", tcp, "30000-32767", anywhere), rule("Node ports", udp, "30000-32767", anywhere))
+}
+
+func rule(description string, protocol sdk.FirewallRuleProtocol, port string, sources []cluster.Range) sdk.FirewallRule {
+	r := sdk.FirewallRule{Direction: sdk.FirewallRuleDirectionIn, Protocol: protocol, Description: &description}
+	if port != "" {
+		r.Port = &port
+	}
+	for _, source := range sources {
+		r.SourceIPs = append(r.SourceIPs, *ipNet(source.Prefix))
+	}
+	return r
+}
+
+// traffic names what an inbound rule lets in, and is empty for an outbound one.
+func traffic(r sdk.FirewallRule) string {
+	switch {
+	case r.Direction != sdk.FirewallRuleDirectionIn:
+		return ""
+	case r.Port == nil:
+		return string(r.Protocol)
+	}
+	return string(r.Protocol) + " " + *r.Port
+}
+
+func bySelector(selector string) []sdk.FirewallResource {
+	return []sdk.FirewallResource{{Type: sdk.FirewallResourceTypeLabelSelector, LabelSelector: &sdk.FirewallResourceLabelSelector{Selector: selector}}}
+}
+
+func (b *planner) firewallSteps() provision.Stage {
+	b.firewall = map[placement.Role]*want[sdk.Firewall]{}
+	return provision.Stage{b.firewallStep(placement.Master), b.firewallStep(placement.Worker)}
+}
+
+func (b *planner) firewallStep(role placement.Role) provision.Step {
+	c := b.cluster
+	w := need(b, b.firewalls, b.found.firewalls, c.Name+"-"+string(role))
+	b.firewall[role] = w
+	selector := fmt.Sprintf("%s=%s,%s=%s,%s=%s", provision.ProvisionerLabel, c.Provisioner, provision.InstanceLabel, c.Name, provision.RoleLabel, role)
+	for _, s := range b.servers.carrying(b.found.servers, provision.InstanceLabel, c.Name) {
+		if !b.owns(s.Labels) && s.Labels[provision.ProvisionerLabel] == c.Provisioner && s.Labels[provision.RoleLabel] == string(role) {
+			b.warn("server %s is not this cluster's, but has the labels that the firewall %s applies to; relabel it to spare it", s.Name, w.name)
+		}
+	}
+	applied := func() bool {
+		return slices.ContainsFunc(w.value.AppliedTo, func(r sdk.FirewallResource) bool {
+			return r.LabelSelector != nil && r.LabelSelector.Selector == selector
+		})
+	}
+	apply := func(ctx context.Context, _ func(string)) error {
+		if !w.adopted || applied() {
+			return nil
+		}
+		return b.api.act(ctx, func() ([]*sdk.Action, error) {
+			return several(b.api.Firewall.ApplyResources(ctx, w.value, bySelector(selector)))
+		}, sdk.ErrorCodeFirewallAlreadyApplied)
+	}
+	step := w.step(func(ctx context.Context) (*sdk.Firewall, []*sdk.Action, error) {
+		result, _, err := b.api.Firewall.Create(ctx, sdk.FirewallCreateOpts{
+			Name: w.name, Labels: b.labels(nil), Rules: b.rules(role), ApplyTo: bySelector(selector),
+		})
+		return result.Firewall, result.Actions, err
+	}, apply)
+	if w.value == nil {
+		return step
+	}
+	if !applied() {
+		step.Action, step.Do = provision.Update, apply
+	}
+	if rules, changed := b.merge(w.value, b.rules(role)); changed {
+		step.Action, step.Undo = provision.Update, b.setRules(w.value, w.value.Rules)
+		step.Do = func(ctx context.Context, status func(string)) error {
+			if err := b.setRules(w.value, rules)(ctx, status); err != nil {
+				return err
+			}
+			return apply(ctx, status)
+		}
+	}
+	return step
+}
+
+func (b *planner) setRules(f *sdk.Firewall, rules []sdk.FirewallRule) provision.Work {
+	return func(ctx context.Context, _ func(string)) error {
+		return b.api.act(ctx, func() ([]*sdk.Action, error) {
+			return several(b.api.Firewall.SetRules(ctx, f, sdk.FirewallSetRulesOpts{Rules: rules}))
+		})
+	}
+}
+
+// merge lays our rules over the firewall's, and keeps those for other ports, which someone added by hand.
+func (b *planner) merge(f *sdk.Firewall, ours []sdk.FirewallRule) (rules []sdk.FirewallRule, changed bool) {
+	rules = slices.Clone(f.Rules)
+	for _, want := range ours {
+		var had []net.IPNet
+		for _, r := range rules {
+			if traffic(r) == traffic(want) {
+				had = append(had, r.SourceIPs...)
+			}
+		}
+		if sources(had) == sources(want.SourceIPs) {
+			continue
+		}
+		changed = true
+		rules = append(slices.DeleteFunc(rules, func(r sdk.FirewallRule) bool { return traffic(r) == traffic(want) }), want)
+		change := fmt.Sprintf("firewall %s: %s is open to %s, and the file opens it to %s", f.Name, traffic(want), sources(had), sources(want.SourceIPs))
+		if covers(had, want.SourceIPs) {
+			b.warn("%s", change)
+		} else {
+			b.Risks = append(b.Risks, change)
+		}
+	}
+	return rules, changed
+}
+
+func sources(ranges []net.IPNet) string {
+	if len(ranges) == 0 {
+		return "nobody"
+	}
+	var texts []string
+	for _, r := range ranges {
+		texts = append(texts, r.String())
+	}
+	slices.Sort(texts)
+	return strings.Join(slices.Compact(texts), ", ")
+}
+
+func covers(outer, inner []net.IPNet) bool {
+	return !slices.ContainsFunc(inner, func(i net.IPNet) bool {
+		return !slices.ContainsFunc(outer, func(o net.IPNet) bool {
+			return prefix(&o).Overlaps(prefix(&i)) && prefix(&o).Bits() <= prefix(&i).Bits()
+		})
+	})
+}

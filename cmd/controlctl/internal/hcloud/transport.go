@@ -1,0 +1,112 @@
+package hcloud
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	parallelRequests = 10
+	requestDeadline  = 30 * time.Second
+	maxReply         = 32 << 20
+	// maxRefusals is how many calls in a row may meet the rate limit, which refills at one a tick.
+	maxRefusals = 60
+)
+
+// transport limits the requests in flight, and slows to the refill rate when the budget is spent.
+type transport struct {
+	tick     time.Duration
+	debugf   func(format string, args ...any)
+	slots    chan struct{}
+	turn     chan struct{}
+	spent    atomic.Bool
+	refusals atomic.Int32
+}
+
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	for {
+		if t.spent.Load() {
+			if err := holding(req.Context(), t.turn, func() error { return t.awaitRefill(req.Context()) }); err != nil {
+				return nil, err
+			}
+		}
+		var resp *http.Response
+		if err := holding(req.Context(), t.slots, func() (err error) {
+			resp, err = t.send(req) //nolint:bodyclose // send has read and closed it
+			return err
+		}); err != nil {
+			return nil, err
+		}
+		limited := resp.StatusCode == http.StatusTooManyRequests
+		t.spent.Store(limited || resp.Header.Get("RateLimit-Remaining") == "0")
+		if !limited {
+			t.refusals.Store(0)
+		}
+		if !limited || t.refusals.Add(1) > maxRefusals {
+			return resp, nil
+		}
+	}
+}
+
+func (t *transport) awaitRefill(ctx context.Context) error {
+	if !t.spent.Load() {
+		return nil
+	}
+	return pause(ctx, t.tick)
+}
+
+// send lets a change run to its end even if the run is stopped, so that rollback knows what exists.
+func (t *transport) send(req *http.Request) (*http.Response, error) {
+	ctx := req.Context()
+	if req.Method != http.MethodGet {
+		ctx = context.WithoutCancel(ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestDeadline)
+	defer cancel()
+	attempt := req.Clone(ctx)
+	if req.GetBody != nil {
+		var err error
+		if attempt.Body, err = req.GetBody(); err != nil {
+			return nil, err
+		}
+	}
+	started := time.Now()
+	resp, err := http.DefaultTransport.RoundTrip(attempt)
+	if err != nil {
+		t.debugf("%s %s: no reply", req.Method, req.URL.RequestURI())
+		return nil, err
+	}
+	defer resp.Body.Close()
+	t.debugf("%s %s: %d in %s", req.Method, req.URL.RequestURI(), resp.StatusCode, time.Since(started).Round(time.Millisecond))
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReply))
+	if err != nil {
+		return nil, err
+	}
+	resp.Body = io.NopCloser(bytes.NewReader(body))
+	return resp, nil
+}
+
+func holding(ctx context.Context, semaphore chan struct{}, f func() error) error {
+	select {
+	case semaphore <- struct{}{}:
+		defer func() { <-semaphore }()
+	case <-ctx.Done():
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return f()
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,50 @@
+package main
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/internal/ui"
+)
+
+func statusCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the cluster's machines, and what is missing",
+		Long:  "Show the cluster's machines, and what is missing. The exit code is 3 where the cluster is not healthy.",
+	}
+	format := ui.FormatFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		c, err := a.cluster()
+		if err != nil {
+			return err
+		}
+		return a.cloudStatus(cmd.Context(), c, *format)
+	}
+	return cmd
+}
+
+func (a *app) cloudStatus(ctx context.Context, c *cluster.Cluster, format ui.Format) error {
+	cloud, err := a.cloud(c, false)
+	if err != nil {
+		return err
+	}
+	status, err := cloud.Status(ctx)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(ui.Emit(a.console, format, status, func() {
+		a.console.Printf("Cluster %s (id %s)\n\n", status.Name, cmp.Or(status.ID, "not yet given"))
+		table := a.console.Table("KIND", "NAME", "STATE")
+		for _, r := range status.Resources {
+			if !status.ShowsAsNode(r) {
+				table.Row(r.Kind, r.Name, string(r.State))
+			}
+		}
+		table.Print()
+		a.printNodes(status.Nodes)
+	}), status.Err())
+}
