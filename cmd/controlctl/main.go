@@ -28,6 +28,8 @@ func rootCommand(console *ui.Console) (*cobra.Command, *app) {
 		sshCommand,
 		destroyCommand,
 		placementCommand,
+		doctorCommand,
+		hostCommand,
 	} {
 		root.AddCommand(command(a))
 	}

@@ -62,6 +62,7 @@ func (l *Lab) installCRD(tb testing.TB, file, version string) string {
 				Kind       string   `json:"kind"`
 				Plural     string   `json:"plural"`
 				ShortNames []string `json:"shortNames,omitempty"`
+				Categories []string `json:"categories,omitempty"`
 			} `json:"names"`
 			Versions []crdVersion `json:"versions"`
 		} `json:"spec"`

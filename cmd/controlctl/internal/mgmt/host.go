@@ -21,6 +21,12 @@ const (
 // the disks itself. It lists their WWNs, separated by spaces.
 const IgnoredDisksAnnotation = "storagectl/ignore-check-disk-for"
 
+// The labels of the hosts that controlctl wrote.
+const (
+	OwnClusterLabel = "storagectl/cluster"
+	OwnGroupLabel   = "storagectl/group"
+)
+
 // Provisioned is the state of a host that runs its node.
 const Provisioned = "provisioned"
 
@@ -51,6 +57,8 @@ type Disk struct {
 	Name       string `json:"name,omitempty"`
 	WWN        string `json:"wwn,omitempty"`
 	Serial     string `json:"serialNumber,omitempty"`
+	Vendor     string `json:"vendor,omitempty"`
+	HCTL       string `json:"hctl,omitempty"`
 	Model      string `json:"model,omitempty"`
 	SizeBytes  int64  `json:"sizeBytes,omitempty"`
 	SizeGB     int64  `json:"sizeGB,omitempty"`
@@ -133,10 +141,20 @@ func (h *Host) Unusable() string {
 	return ""
 }
 
-// HintsPatch sets the hints to wwns, in the form that their number calls for.
-func HintsPatch(wwns []string) kube.Patch {
-	if len(wwns) == 1 {
-		return kube.Patch{}.Set(kube.Patch{"wwn": wwns[0], "raid": nil}, "spec", "rootDeviceHints")
+// SwapPatches change the hints after a disk swap. CAPH reads the hardware only once and checks
+// hints against that reading, so they also replace it with disks. status is for the status
+// subresource, and nil where the first patch does it all.
+func (h *Host) SwapPatches(hints []string, disks []Disk) (object, status kube.Patch) {
+	form := kube.Patch{"wwn": nil, "raid": kube.Patch{"wwn": slices.Sorted(slices.Values(hints))}}
+	if len(hints) == 1 {
+		form = kube.Patch{"wwn": hints[0], "raid": nil}
 	}
-	return kube.Patch{}.Set(kube.Patch{"wwn": nil, "raid": kube.Patch{"wwn": slices.Sorted(slices.Values(wwns))}}, "spec", "rootDeviceHints")
+	object = kube.Patch{}.Set(form, "spec", "rootDeviceHints")
+	switch {
+	case len(h.Disks) == 0 || slices.Equal(h.Disks, disks):
+		return object, nil
+	case h.Version() == "v1beta1":
+		return object.Set(disks, "spec", "status", "hardwareDetails", "storage"), nil
+	}
+	return object, kube.Patch{}.Set(disks, "status", "hardwareDetails", "storage")
 }
