@@ -12,6 +12,7 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -120,6 +121,26 @@ func (l *Lab) Do(tb testing.TB, method, path string, body []byte) []byte {
 	reply, err := l.try(tb, method, path, body)
 	must(tb, err)
 	return reply
+}
+
+// Create stores an object that is given as JSON, with its status, as its controller would leave it.
+func (l *Lab) Create(tb testing.TB, object []byte) {
+	tb.Helper()
+	var o struct {
+		APIVersion, Kind string
+		Metadata         struct{ Name, Namespace string }
+		Status           json.RawMessage
+	}
+	must(tb, json.Unmarshal(object, &o))
+	root := "/apis/"
+	if o.APIVersion == "v1" {
+		root = "/api/"
+	}
+	path := root + o.APIVersion + "/namespaces/" + o.Metadata.Namespace + "/" + strings.ToLower(o.Kind) + "s"
+	l.Do(tb, http.MethodPost, path, object)
+	if o.Status != nil {
+		l.Do(tb, http.MethodPatch, path+"/"+o.Metadata.Name+"/status", fmt.Appendf(nil, `{"status": %s}`, o.Status))
+	}
 }
 
 func (l *Lab) serves(tb testing.TB, path string) bool {

@@ -1,0 +1,159 @@
+package doctor_test
+
+import (
+	"strings"
+	"time"
+)
+
+// A testCase changes a healthy cluster. With no want, it is a near case that must raise nothing.
+type testCase struct {
+	name   string
+	change func(*world)
+	// want is "severity code Kind/name", and says is what the message must hold.
+	want string
+	says []string
+}
+
+func checkDiskMessage(wwn string, lines ...string) string {
+	prefix := wwn + " (/dev/sda): "
+	return "CheckDisk failed (permanent error): CheckDisk for [" + wwn + "] failed: check-disk failed!\n" + prefix +
+		"ID# ATTRIBUTE_NAME FLAG VALUE WORST THRESH TYPE UPDATED WHEN_FAILED RAW_VALUE\n" + prefix + strings.Join(lines, "\n"+prefix)
+}
+
+const (
+	failingLine = "  5 Reallocated_Sector_Ct 0x0033 003 003 010 Pre-fail Always FAILING_NOW 3917"
+	pastLine    = "190 Airflow_Temperature_Cel 0x0022 066 043 045 Old_age Always In_the_past 34"
+	failedLine  = "SMART overall-health self-assessment test result: FAILED!"
+	noticeLine  = "Warning: This result is based on an Attribute check."
+)
+
+func blocked(i int, lines ...string) func(*world) {
+	return func(w *world) { w.Hosts[i].block(checkDiskMessage(w.Hosts[i].Hints[0], lines...)) }
+}
+
+func surgeCases() []testCase {
+	const masters, workers = "error surge-deadlock KubeadmControlPlane/shop-masters", "error surge-deadlock MachineDeployment/shop-data"
+	surging := func(more func(*world)) func(*world) {
+		return func(w *world) { w.Masters.Rolling = "maxSurge: 1"; more(w) }
+	}
+	oneMaster := func(w *world) {
+		w.Masters.Rolling, w.Masters.Replicas, w.Masters.Machines = "", 1, w.Masters.Machines[:1]
+		w.Hosts[1].Labels, w.Hosts[2].Labels = map[string]string{}, map[string]string{}
+	}
+	unclaimed := func(w *world) {
+		w.Masters.Machines, w.Workers.Machines = nil, nil
+		for _, h := range w.Hosts {
+			h.Consumer, h.State = "", ""
+		}
+	}
+	return []testCase{
+		{"masters surge by default", func(w *world) { w.Masters.Rolling = "" }, masters, []string{"maxSurge 1", "3 matching hosts"}},
+		{"masters surge onto a spare", surging(func(w *world) { w.addHost(w.Masters) }), "", nil},
+		{"the spare is another group's", surging(func(w *world) { w.addHost(w.Workers) }), masters, nil},
+		{"the spare is in maintenance", surging(func(w *world) { w.addHost(w.Masters).Maintenance = true }), masters, []string{"1 in maintenance mode"}},
+		{"the spare has no RAID hints", surging(func(w *world) { h := w.addHost(w.Masters); h.Hints = h.Hints[:1] }), masters, []string{"swraid"}},
+		{"the surge has taken the spare", surging(func(w *world) { w.addNode(w.Masters) }), "", nil},
+		{"a fourth master waits", surging(func(w *world) { w.Masters.addMachine() }), masters, []string{"shop-masters-m3 already waits"}},
+		{"a fourth master is left over", func(w *world) { w.Masters.addMachine() }, masters, []string{"left over"}},
+		{"the free hosts are all needed", surging(unclaimed), masters, nil},
+		{"another group needs the free hosts", surging(func(w *world) { unclaimed(w); w.Masters.Selector = "{}" }), masters, nil},
+		{"one master", oneMaster, masters, []string{"maxSurge: 0 is not allowed"}},
+		{"one master and a spare", func(w *world) { oneMaster(w); w.addHost(w.Masters) }, "", nil},
+		{"cloud masters surge", surging(func(w *world) {
+			w.Masters.Cloud, w.Masters.StartupSeconds, w.SANs, w.Hosts = true, "", nil, w.Hosts[3:]
+		}), "", nil},
+		{"workers surge by default", func(w *world) { w.Workers.Rolling = "" }, workers, nil},
+		{"workers surge by a percentage", func(w *world) { w.Workers.Rolling = "maxSurge: 10%, maxUnavailable: 10%" }, workers, nil},
+		{"workers surge but may be unavailable", func(w *world) { w.Workers.Rolling = "maxSurge: 1, maxUnavailable: 1" },
+			"warning surge-deadlock MachineDeployment/shop-data", nil},
+		{"workers roll on delete", func(w *world) { w.Workers.Strategy, w.Workers.Rolling = "OnDelete", "" }, "", nil},
+		{"more workers than hosts", func(w *world) { w.Workers.Replicas++; w.Workers.addMachine() }, workers, []string{"shop-data-m2 waits"}},
+		{"a worker waits for its predecessor's host", func(w *world) { w.Workers.Machines[0].Phase = "Deleting"; w.Workers.addMachine() }, "", nil},
+	}
+}
+
+func healthCases() []testCase {
+	const timeout, loop = "error startup-timeout MachineHealthCheck/", "error remediation-loop "
+	retried := func(n int, more func(*world)) func(*world) {
+		return func(w *world) { w.Retries = n; w.Masters.Machines[2].installing(); more(w) }
+	}
+	marked := func(names ...string) func(*world) {
+		return func(w *world) { w.Workers.Machines[1].installing(); w.MarkedUnhealthy = names }
+	}
+	return []testCase{
+		{"timeout unset", func(w *world) { w.Masters.StartupSeconds = "" }, timeout + "shop-masters", []string{"10 minutes"}},
+		{"timeout just short", func(w *world) { w.Workers.StartupSeconds = "1740" }, timeout + "shop-data", []string{"29 minutes"}},
+		{"timeout of 30 minutes, and none", func(w *world) { w.Workers.StartupSeconds, w.Masters.StartupSeconds = "1800", "0" }, "", nil},
+		{"a third master in a row", retried(2, func(*world) {}), loop + "KubeadmControlPlane/shop-masters", []string{"3 in a row"}},
+		{"a machine knows of the retries", retried(0, func(w *world) {
+			w.Masters.Machines[2].Annotations["controlplane.cluster.x-k8s.io/remediation-for"] = `{"machine":"gone","retryCount":4}`
+		}), loop + "KubeadmControlPlane/shop-masters", []string{"5 in a row"}},
+		{"one retry", retried(1, func(*world) {}), "", nil},
+		{"retries at their cap", retried(2, func(w *world) { w.MaxRetry = 2 }), "", nil},
+		{"retries of last month", retried(2, func(w *world) { w.Remediated = w.Now.Add(-30 * 24 * time.Hour) }), "", nil},
+		{"retries that ended well", func(w *world) { w.Retries = 5 }, "", nil},
+		{"three workers given up", marked("shop-data-a", "shop-data-b", "shop-data-c"), loop + "MachineDeployment/shop-data", nil},
+		{"two workers and a master given up", marked("shop-data-a", "shop-data-b", "shop-masters-c"), "", nil},
+		{"workers fail before they join", func(w *world) {
+			for _, m := range w.Workers.Machines {
+				m.installing().Unhealthy = true
+			}
+		}, loop + "MachineDeployment/shop-data", []string{"before they ever joined"}},
+	}
+}
+
+func nameCases() []testCase {
+	const sans, names = "error endpoint-not-in-sans KubeadmControlPlane/shop-masters", "warning unstable-hostname Cluster/shop"
+	const bind = "ip addr add 203.0.113.9/32 dev eth0"
+	return []testCase{
+		{"no certSANs", func(w *world) { w.SANs = nil }, sans, []string{"lacks api.example.com", "adds no SAN", "regenerated"}},
+		{"a wildcard in capitals", func(w *world) { w.SANs = []string{"*.EXAMPLE.com"} }, "", nil},
+		{"failover IP bound by a command", func(w *world) { w.Command = bind }, sans, []string{"lacks 203.0.113.9,"}},
+		{"failover IP bound by netplan", func(w *world) {
+			w.Command = "cat >/etc/netplan/60.yaml <<E\nnetwork:\n  ethernets:\n    eth0:\n      addresses:\n      - 203.0.113.9/32\nE"
+		}, sans, []string{"lacks 203.0.113.9,"}},
+		{"failover IP in certSANs", func(w *world) { w.Command, w.SANs = bind, append(w.SANs, "203.0.113.9") }, "", nil},
+		{"a private address is bound", func(w *world) { w.Command = "ip addr add 10.0.1.2/24 dev eth0.4000" }, "", nil},
+		{"hostnames follow the Machines", func(w *world) { w.Annotations = map[string]string{} }, names, []string{"shop-masters, shop-data"}},
+		{"constant hostnames turned off", func(w *world) { w.Annotations[constantHostname] = "false" }, names, nil},
+		{"constant hostnames on the machines", func(w *world) {
+			w.Annotations, w.Workers.Annotations, w.Masters.Cloud, w.Hosts = map[string]string{}, w.Annotations, true, w.Hosts[3:]
+		}, "", nil},
+	}
+}
+
+func hostCases() []testCase {
+	const master, worker = " HetznerBareMetalHost/host-1000", " HetznerBareMetalHost/host-1003"
+	annotate := func(name, value string) func(*world) { return func(w *world) { w.Hosts[3].Annotations[name] = value } }
+	judged := func(w *world) {
+		annotate(ignoreCheckDisk, "true")(w)
+		annotate("storagectl/ignore-check-disk-for", strings.Join(w.Hosts[3].Hints, " "))(w)
+	}
+	return []testCase{
+		{"failing now", blocked(3, pastLine, failingLine), "error check-disk" + worker, []string{"FAILING_NOW", "swap the disk", "NEW_WWN"}},
+		{"failed overall", blocked(3, failedLine), "error check-disk" + worker, []string{"swap the disk"}},
+		{"in the past on a worker", blocked(3, pastLine), "error check-disk" + worker, []string{"In_the_past", "fine for a worker"}},
+		{"in the past on a master", blocked(0, pastLine), "error check-disk" + master, []string{"would run etcd"}},
+		{"informational", blocked(3, noticeLine), "error check-disk" + worker, []string{"informational"}},
+		{"a slow read", blocked(3, "read at 15000 KiB/s"), "error check-disk" + worker, []string{"measure again"}},
+		{"another permanent error", func(w *world) { w.Hosts[3].block("found Linux on /dev/sdc") }, "error permanent-error" + worker, []string{"/dev/sdc"}},
+		{"ignored and installed", annotate(ignoreCheckDisk, "true"), "warning stale-ignore-check-disk" + worker, nil},
+		{"ignored and still installing", func(w *world) { annotate(ignoreCheckDisk, "true")(w); w.Hosts[3].State = "image-installing" }, "", nil},
+		{"ignore set to false", func(w *world) { annotate(ignoreCheckDisk, "false")(w); w.Hosts[3].State = "image-installing" },
+			"warning stale-ignore-check-disk" + worker, []string{"only its presence"}},
+		{"ignored for disks that were judged", judged, "", nil},
+		{"ignored for a disk that is gone", func(w *world) { judged(w); w.Hosts[3].Hints[0], w.Hosts[3].Disks[0] = "0x5001", "0x5001" },
+			"warning stale-ignore-check-disk" + worker, []string{"other disks"}},
+		{"wipe armed", annotate(wipeDisk, "all"), "error wipe-armed" + worker, []string{"every disk"}},
+		{"wipe of nothing", annotate(wipeDisk, " "), "", nil},
+		{"a swapped disk", func(w *world) { w.Hosts[3].Disks[0] = "0x5002" }, "error hint-drift" + worker, []string{"only disks that fit"}},
+		{"a swapped disk among others", func(w *world) { w.Hosts[3].Disks = append(w.Hosts[3].Disks[1:], "0x5002", "0x5003") },
+			"error hint-drift" + worker, []string{"Set NEW_WWN"}},
+		{"a hint in capitals", func(w *world) {
+			h := w.Hosts[3]
+			h.Hints[0], h.Disks = strings.ToUpper(h.Hints[0]), append(h.Disks, "0x5003")
+		},
+			"error hint-drift" + worker, []string{"only disks that fit"}},
+		{"more disks than hints, and none known", func(w *world) { w.Hosts[3].Disks, w.Hosts[4].Disks = append(w.Hosts[3].Disks, "0x5003"), nil }, "", nil},
+	}
+}
