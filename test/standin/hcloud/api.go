@@ -60,6 +60,7 @@ type API struct {
 	firewalls table[*schema.Firewall]
 	networks  table[*schema.Network]
 	servers   table[*Server]
+	balancers table[*schema.LoadBalancer]
 }
 
 // Start serves an empty project.
@@ -127,6 +128,8 @@ func (a *API) routes() map[string]handler {
 		"GET /networks":         a.networks.list("networks", a.showNetwork),
 		"POST /networks":        a.createNetwork,
 		"DELETE /networks/{id}": a.networks.with(a.deleteNetwork),
+
+		"GET /load_balancers": a.balancers.list("load_balancers", nil),
 
 		"GET /servers":         a.servers.list("servers", nil),
 		"POST /servers":        a.createServer,

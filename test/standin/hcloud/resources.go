@@ -97,6 +97,21 @@ func (a *API) showNetwork(network *schema.Network) {
 	network.Servers = a.serversWhere(func(s *Server) bool { return s.address(network.ID) != "" })
 }
 
+// AddLoadBalancer puts someone's load balancer into a network, as a cloud controller would.
+func (a *API) AddLoadBalancer(name string, network int64, ip string) {
+	defer a.lock()()
+	balancer := &schema.LoadBalancer{ID: a.newID(), Name: name, PrivateNet: []schema.LoadBalancerPrivateNet{{Network: network, IP: ip}}}
+	a.balancers.add(balancer.ID, name, nil, balancer)
+	row, _ := a.networks.find(network)
+	row.value.LoadBalancers = append(row.value.LoadBalancers, balancer.ID)
+}
+
+func (a *API) balances(network int64, ip string) bool {
+	return slices.ContainsFunc(a.balancers.values(), func(b *schema.LoadBalancer) bool {
+		return slices.Contains(b.PrivateNet, schema.LoadBalancerPrivateNet{Network: network, IP: ip})
+	})
+}
+
 // deleteNetwork cuts off whatever is attached, as the real one does.
 func (a *API) deleteNetwork(_ *request, network *schema.Network) reply {
 	for _, s := range a.servers.values() {
@@ -123,7 +138,7 @@ func (a *API) attach(r *request, s *Server) reply {
 			return locked()
 		case s.address(network.ID) != "":
 			return failure(422, "server_already_attached", "the server is already attached to the network")
-		case !inside || len(used) > 0 || *body.IP == "172.31.1.1":
+		case !inside || len(used) > 0 || a.balances(network.ID, *body.IP) || *body.IP == "172.31.1.1":
 			return failure(422, "ip_not_available", "the provided IP is not available")
 		case subnet.NetworkZone != s.Location.NetworkZone:
 			return failure(422, "no_subnet_available", "no subnet in the server's network zone")

@@ -2,6 +2,7 @@ package hcloud
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -20,8 +21,7 @@ func (p *Provider) deleteServer(ctx context.Context, s *sdk.Server) error {
 		}
 		return []*sdk.Action{result.Action}, nil
 	}, sdk.ErrorCodeNotFound)
-	if err != nil {
-		// Only the wait may have failed.
+	if errors.Is(err, errUnwatched) {
 		if left, lookErr := p.servers.lookUp(ctx, p.api, s.Name); lookErr == nil && left == nil {
 			return nil
 		}
@@ -75,7 +75,7 @@ func (p *Provider) deleteFirewall(ctx context.Context, f *sdk.Firewall) error {
 		err = p.api.act(ctx, func() ([]*sdk.Action, error) { return several(p.api.Firewall.RemoveResources(ctx, f, selectors)) },
 			sdk.ErrorCodeFirewallAlreadyRemoved, sdk.ErrorCodeFirewallResourceNotFound)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, errUnwatched) { // the delete itself waits while it is in use
 		return err
 	}
 	return deleting(p.api, p.api.Firewall.Delete)(ctx, f)

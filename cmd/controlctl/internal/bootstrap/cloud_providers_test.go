@@ -1,0 +1,59 @@
+package bootstrap_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/hcloud"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/provision"
+	hcloudapi "github.com/storagectl/storagectl/test/standin/hcloud"
+	"github.com/storagectl/storagectl/test/standin/inject"
+)
+
+// standIn is a provider's API.
+type standIn interface {
+	Intercept(inject.Hook)
+	TakeCalls() []string
+	// Summary is equal for equal projects, whichever runs made them.
+	Summary() []string
+	Close()
+}
+
+type connect func(*cluster.Cluster) provision.Provider
+
+// testCloud is what the tests in cloud_faults_test.go need to know of a provider.
+type testCloud struct {
+	name string
+	// file is a cluster called acme, with %d for a number of workers.
+	file string
+	// start returns a project that holds bystanders which look as much like acme's as they can.
+	start func(*testing.T) (standIn, connect)
+}
+
+func testClouds() []testCloud {
+	return []testCloud{
+		{"hcloud", `
+apiVersion: storagectl/v1
+kind: Cluster
+name: acme
+kubernetes: {version: v1.34.3}
+hcloud: {location: fsn1}
+controlPlane: {count: 1, serverType: cx33}
+workers: [{name: db, count: %d, serverType: cx43, availabilityGroup: db}]
+`, startHCloud},
+	}
+}
+
+func startHCloud(t *testing.T) (standIn, connect) {
+	api := hcloudapi.Start(hcloudapi.Config{ServerTime: 10 * time.Millisecond, ActionTime: 2 * time.Millisecond})
+	for _, kind := range []string{"ssh-key", "placement-group", "firewall", "network", "server"} {
+		labels := map[string]string{"provisioner": "clouster", "instance": "acme"}
+		if err := api.Add(t.Context(), kind, "acme-node-9", labels); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return api, func(c *cluster.Cluster) provision.Provider {
+		return hcloud.New(c, hcloud.Access{Endpoint: api.URL, Token: hcloudapi.Token, Tick: 10 * time.Millisecond})
+	}
+}
