@@ -27,7 +27,7 @@ groups:
           runbook_url: https://github.com/storagectl/storagectl/blob/main/docs/runbooks.md#storagectlhostnamenotconstant
       - alert: StoragectlHostnameUnchecked
         expr: |-
-            group by (cluster) (kube_node_info or kube_node_labels)
+          group by (cluster) (kube_node_info or kube_node_labels)
           unless
             group by (cluster) (kube_node_labels{label_node_kubernetes_io_instance_type!=""} or kube_node_labels{label_beta_kubernetes_io_instance_type!=""})
           or
