@@ -16,6 +16,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/provision"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
+	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/text"
 )
 
@@ -119,7 +120,9 @@ func (c *Cloud) prepare(ctx context.Context) (r prepared, err error) {
 		return r, err
 	}
 	run := provision.Run{ClusterID: r.identity.id, ID: strings.ToLower(rand.Text()[:idLength]), PublicKey: r.identity.key.Public()}
-	if r.Proposal, err = c.Provider.Plan(ctx, run); err != nil {
+	if r.Proposal, err = c.Provider.Plan(ctx, run); ctx.Err() != nil {
+		return r, fault.Failf("interrupted").Hintf("nothing was changed")
+	} else if err != nil {
 		return r, err
 	}
 	if len(r.before.Existing) > 0 && !slices.ContainsFunc(r.Layout.Nodes, func(n placement.Node) bool { return n.Exists }) {

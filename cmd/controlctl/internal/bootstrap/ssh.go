@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,6 +52,9 @@ func (c *Cloud) SSH(ctx context.Context, name string, command []string) (code in
 
 // Proxy joins the console's input and output to a node's SSH port, as a ProxyCommand does.
 func (c *Cloud) Proxy(ctx context.Context, name string) error {
+	// ssh ends its ProxyCommand with a hang-up, and the route must still be closed then.
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
 	return c.reach(ctx, name, func(_ provision.Node, route provision.Route) error {
 		dialer := net.Dialer{Timeout: connectSeconds * time.Second}
 		conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(route.Host, strconv.Itoa(route.Port)))
@@ -58,11 +62,14 @@ func (c *Cloud) Proxy(ctx context.Context, name string) error {
 			return err
 		}
 		defer conn.Close()
-		// Whichever side ends first ends the session, and ssh reports what that means.
-		ctx, hangUp := context.WithCancel(ctx)
-		go func() { _, _ = io.Copy(conn, c.Console.In); hangUp() }()
-		go func() { _, _ = io.Copy(c.Console.Out, conn); hangUp() }()
-		<-ctx.Done()
+		defer context.AfterFunc(ctx, func() { conn.Close() })()
+		// ssh itself reports a session that breaks.
+		go func() {
+			_, _ = io.Copy(conn, c.Console.In)
+			_ = conn.(*net.TCPConn).CloseWrite()
+			_ = conn.SetReadDeadline(time.Now().Add(connectSeconds * time.Second))
+		}()
+		_, _ = io.Copy(c.Console.Out, conn)
 		return nil
 	})
 }

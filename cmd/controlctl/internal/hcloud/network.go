@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 
 	sdk "github.com/hetznercloud/hcloud-go/v2/hcloud"
 
@@ -32,11 +33,15 @@ func (b *planner) networkStep() provision.Step {
 			c.Name, describe(n), c.Network.Range, c.Network.Subnet, subnet.NetworkZone).
 			Hintf("a cluster's network cannot be moved; put the file's network and location back"))
 	}
+	var overlapping []string
 	for _, n := range b.found.networks {
-		if other := n.Labels[provision.InstanceLabel]; other != "" && !b.owns(n.Labels) && prefix(n.IPRange).Overlaps(c.Network.Range.Prefix) {
-			b.warn("the network %s overlaps %s of the cluster %s, so no server can join both; set network.range to keep them apart",
-				c.Network.Range, n.IPRange, other)
+		if n.Name != c.Name && prefix(n.IPRange).Overlaps(c.Network.Range.Prefix) {
+			overlapping = append(overlapping, fmt.Sprintf("%s (%s)", n.Name, n.IPRange))
 		}
+	}
+	if len(overlapping) > 0 && b.network.value == nil { // later it is too late to move
+		b.warn("the network %s overlaps the project's %s, so the two can never be joined; set network.range to keep them apart",
+			c.Network.Range, strings.Join(overlapping, ", "))
 	}
 	return b.network.step(func(ctx context.Context) (*sdk.Network, []*sdk.Action, error) {
 		network, _, err := b.api.Network.Create(ctx, sdk.NetworkCreateOpts{

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/text"
 )
 
 const (
@@ -62,7 +61,7 @@ func applyStage(parent context.Context, stage Stage, progress Progress) error {
 		return context.Canceled
 	}
 	if more := len(failures) - shownFailures; more > 0 {
-		failures = append(failures[:shownFailures], fmt.Errorf("and %s more", text.Count(more, "failure")))
+		failures = append(failures[:shownFailures], fmt.Errorf("and %d more failed", more))
 	}
 	return errors.Join(failures...)
 }
@@ -143,6 +142,9 @@ func perform(ctx context.Context, resource Resource, work Work, w words, progres
 	defer cancel()
 	progress.Update(name, w.doing)
 	err := work(ctx, func(status string) { progress.Update(name, status) })
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = fault.Failf("not done after %s", stepDeadline).Hintf("look at it in the provider's console")
+	}
 	switch {
 	case err == nil:
 		progress.Done(name, w.done)

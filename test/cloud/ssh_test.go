@@ -1,0 +1,49 @@
+package cloud_test
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/storagectl/storagectl/test/binary"
+	"github.com/storagectl/storagectl/test/standin/hcloud"
+	"github.com/storagectl/storagectl/test/standin/sshhost"
+	"github.com/storagectl/storagectl/test/tier"
+)
+
+func TestSSH(t *testing.T) {
+	t.Parallel()
+	openSSH := tier.Program(t, tier.Tools, "ssh")
+	l := newLaptop(t, hcloud.Config{}, sized(1, 1))
+	l.bootstrap()
+	host, err := sshhost.Start(sshhost.Config{Home: t.TempDir(), Images: t.TempDir()})
+	l.must(err)
+	defer host.Close()
+	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(l.api.Project().Keys[0].PublicKey))
+	l.must(err)
+	host.RunOS(key)
+
+	// Port 22 takes root, so this ssh goes to the host's port whatever it is told.
+	ip, port, err := net.SplitHostPort(host.Address)
+	l.must(err)
+	l.write("bin/ssh", fmt.Sprintf("#!/bin/sh\nexec %s -F /dev/null -o BatchMode=yes -o HostName=%s -p %s \"$@\"\n", openSSH, ip, port))
+	l.Env = append(l.Env, "PATH="+filepath.Join(l.Dir, "bin")+":"+os.Getenv("PATH"))
+
+	l.readOnly("ssh", "node-0", "--", "uname", "-nm").Want(t, 0)
+	l.readOnly("ssh", "node-0", "--", "no such; command").Want(t, 127)
+	equal(t, "commands", host.Commands(), []string{"uname -nm", "no such; command"})
+	l.readOnly("ssh", "acme-nod-0").Want(t, 2, `did you mean "acme-node-0"?`)
+	l.readOnly("ssh").Want(t, 2, "name a node")
+
+	l.write("ssh_config", l.readOnly("ssh", "--config").Want(t, 0).Stdout)
+	plain := binary.Command{Path: openSSH, Dir: l.Dir}
+	plain.Run(t, "-F", "ssh_config", "-G", "acme-master-0").Want(t, 0, "hostname "+l.server("acme-master-0").PublicNet.IPv4.IP, "user root")
+	plain.Run(t, "-F", "ssh_config", "-o", "BatchMode=yes", "-o", "HostName="+ip, "-p", port, "acme-master-0", "uname -nm").Want(t, 0)
+
+	host.RunOS(key) // with another host key
+	l.run("ssh", "node-0", "--", "true").Want(t, 255, "Host key verification failed")
+}
