@@ -13,10 +13,14 @@ import (
 // Machine is everything that a plan depends on, apart from the policy.
 type Machine struct {
 	Firmware Firmware `json:"firmware,omitempty"`
+	// Azure marks an Azure VM, whose OS disk is among the skipped and whose data disks go by LUN.
+	Azure bool `json:"azure,omitempty"`
 	// NICMbps is the speed of the fastest single link, or 0 where it is unknown.
 	NICMbps int       `json:"nicMbps"`
 	Disks   []Disk    `json:"disks"`
 	Skipped []Skipped `json:"skipped"`
+	// Notes say what the source could not tell.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // Firmware is how a machine boots. It is empty where the source does not say.
@@ -63,8 +67,10 @@ type Disk struct {
 	// OtherNames are further paths to the same disk.
 	OtherNames []string `json:"otherNames,omitempty"`
 	// WWN is spelled as lsblk spells it, and is empty where the disk has none or an all-zero one.
-	WWN        string    `json:"wwn"`
-	Serial     string    `json:"serial"`
+	WWN    string `json:"wwn"`
+	Serial string `json:"serial"`
+	// LUN is set for an Azure data disk.
+	LUN        *int      `json:"lun,omitempty"`
 	Model      string    `json:"model"`
 	Type       Type      `json:"type"`
 	Transport  Transport `json:"transport,omitempty"`
@@ -86,6 +92,8 @@ type Disk struct {
 	// TableDamage says what is wrong with a table that could still be read.
 	TableDamage string      `json:"tableDamage,omitempty"`
 	Partitions  []Partition `json:"partitions"`
+	// Stale are partitions that the kernel has and the table has not.
+	Stale []Partition `json:"stalePartitions,omitempty"`
 	// Signatures are those of the disk as a whole.
 	Signatures []Signature `json:"signatures"`
 	// Remnants are signatures that belong to no partition entry. Only likely places are searched.
@@ -106,11 +114,19 @@ type Use struct {
 // InUse reports whether anything holds or mounts the device.
 func (u Use) InUse() bool { return len(u.Holders)+len(u.Mounts) > 0 }
 
-// ID is the disk's WWN, else its serial. It is empty for a disk that has neither.
-func (d Disk) ID() string { return cmp.Or(d.WWN, d.Serial) }
+// ID is the disk's WWN, else its serial, and empty where it has neither. On Azure it is "lun" and a number.
+func (d Disk) ID() string {
+	if d.LUN != nil {
+		return fmt.Sprint("lun", *d.LUN)
+	}
+	return cmp.Or(d.WWN, d.Serial)
+}
 
-// Is reports whether id is the disk's WWN or serial, in any letter case, with or without 0x.
-func (d Disk) Is(id string) bool { return SameID(id, d.WWN) || SameID(id, d.Serial) }
+// Is reports whether id is the disk's ID, WWN or serial, in any letter case, with or without 0x.
+// Only a disk that has none of them answers to its kernel name.
+func (d Disk) Is(id string) bool {
+	return SameID(id, cmp.Or(d.ID(), d.Name)) || SameID(id, d.WWN) || SameID(id, d.Serial)
+}
 
 // String names the disk for a message: its ID, then the kernel's name.
 func (d Disk) String() string {

@@ -47,8 +47,10 @@ type Partition struct {
 	Type  PartitionType `json:"type,omitempty"`
 	GUID  string        `json:"guid,omitempty"`
 	Label string        `json:"label,omitempty"`
-	// Root marks a partition that the running root file system lies on.
-	Root bool `json:"root,omitempty"`
+	// Unregistered marks an entry that the running kernel does not have.
+	Unregistered bool `json:"unregistered,omitempty"`
+	// System marks a partition that the running OS has mounted at / or at a system directory.
+	System bool `json:"system,omitempty"`
 	Use
 	Signatures []Signature `json:"signatures,omitempty"`
 }

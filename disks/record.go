@@ -1,6 +1,11 @@
 package disks
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+
+	"github.com/google/uuid"
+)
 
 // Record is what storagectl carved on a machine. Every disk with room for it carries the whole record,
 // outside any partition, so that it outlives the partition tables and any one disk.
@@ -34,6 +39,7 @@ const (
 type Member struct {
 	WWN       string `json:"wwn,omitempty"`
 	Serial    string `json:"serial,omitempty"`
+	LUN       *int   `json:"lun,omitempty"`
 	SizeBytes int64  `json:"sizeBytes"`
 	// OS marks a disk of the OS mirror.
 	OS         bool     `json:"os,omitempty"`
@@ -42,19 +48,34 @@ type Member struct {
 	Discarded []Extent `json:"discarded,omitempty"`
 }
 
-// ID is the member's WWN, else its serial.
-func (m Member) ID() string { return Disk{WWN: m.WWN, Serial: m.Serial}.ID() }
+func (m Member) identity() Disk { return Disk{WWN: m.WWN, Serial: m.Serial, LUN: m.LUN} }
 
-// Is reports whether id is the member's WWN or serial.
-func (m Member) Is(id string) bool { return Disk{WWN: m.WWN, Serial: m.Serial}.Is(id) }
+// ID is [Disk.ID] of the member.
+func (m Member) ID() string { return m.identity().ID() }
+
+// Is is [Disk.Is] of the member.
+func (m Member) Is(id string) bool { return m.identity().Is(id) }
 
 // Matches reports whether d is this member. Serials decide only where a WWN is lacking, as it can be
 // under another kernel.
 func (m Member) Matches(d Disk) bool {
-	if m.WWN != "" && d.WWN != "" && SameID(m.WWN, d.WWN) {
-		return true
+	switch {
+	case m.LUN != nil && d.LUN != nil:
+		return *m.LUN == *d.LUN
+	case m.WWN != "" && d.WWN != "":
+		return SameID(m.WWN, d.WWN)
 	}
-	return (m.WWN == "" || d.WWN == "") && SameID(m.Serial, d.Serial) && m.SizeBytes <= d.SizeBytes
+	return SameID(m.Serial, d.Serial)
+}
+
+// MemberFor returns the member that d is.
+func (r *Record) MemberFor(d Disk) (Member, bool) {
+	if r != nil {
+		if i := slices.IndexFunc(r.Members, func(m Member) bool { return m.Matches(d) }); i >= 0 {
+			return r.Members[i], true
+		}
+	}
+	return Member{}, false
 }
 
 // Partition returns the member's partition of a role.
@@ -83,6 +104,13 @@ type Carved struct {
 	GUID string `json:"guid,omitempty"`
 }
 
+// PartitionGUID returns the GUID that storagectl gives a partition. It follows from the disk and the
+// place, so a run that is repeated writes the same bytes, and our entries are known without a record.
+func PartitionGUID(d Disk, e Extent) string {
+	name := fmt.Sprintf("storagectl/%s/%d/%d", FoldID(d.ID()), e.StartBytes, e.SizeBytes)
+	return uuid.NewSHA1(uuid.NameSpaceURL, []byte(name)).String()
+}
+
 // RecordState is the condition of a disk's two copies of the record. It is empty where there is none.
 type RecordState string
 
@@ -101,6 +129,14 @@ const (
 // last MiB boundary, and the next.
 func RecordArea(diskBytes int64) Extent {
 	return Extent{StartBytes: diskBytes/MiB*MiB - 3*MiB, SizeBytes: 2 * MiB}
+}
+
+// HasRoomForRecord reports whether the record's area lies outside every volume on d and all of more.
+func (d Disk) HasRoomForRecord(more []Carved) bool {
+	area := RecordArea(d.SizeBytes)
+	return area.StartBytes >= MiB && !d.UsedWhole() &&
+		!slices.ContainsFunc(d.Partitions, func(p Partition) bool { return !p.IsExtended() && p.Overlap(area) > 0 }) &&
+		!slices.ContainsFunc(more, func(c Carved) bool { return c.Overlap(area) > 0 })
 }
 
 // PoolName is the name of the ZFS pool.

@@ -36,6 +36,10 @@ type Signature struct {
 	// Member is a ZFS device's own GUID, and Members are those of its mirror.
 	Member  string   `json:"member,omitempty"`
 	Members []string `json:"members,omitempty"`
+	// MinBytes is the smallest device that can take this ZFS device's place.
+	MinBytes int64 `json:"minBytes,omitempty"`
+	// WrittenUnix is when the pool last committed anything. It is 0 for a pool that was never finished.
+	WrittenUnix int64 `json:"writtenUnix,omitempty"`
 }
 
 // String says in plain words what the signature belongs to.
@@ -69,4 +73,25 @@ func FirstOf(signatures []Signature, kind SignatureKind) (Signature, bool) {
 		return signatures[i], true
 	}
 	return Signature{}, false
+}
+
+// UsedWhole reports whether something uses the disk as a whole, not through a partition.
+func (d Disk) UsedWhole() bool {
+	return d.InUse() || slices.ContainsFunc(d.Signatures, func(s Signature) bool { return s.OffsetBytes < MiB })
+}
+
+// BlueStoreOffsets returns where in its volume an OSD keeps the copies of its label.
+func BlueStoreOffsets() []int64 { return []int64{0, GiB, 10 * GiB, 100 * GiB, 1000 * GiB} }
+
+// Volume returns the extent that a ZFS or BlueStore label claims. A BlueStore label that would reach
+// beyond limit is one of the later copies, and the volume begins that much earlier.
+func (s Signature) Volume(limit int64) Extent {
+	e := Extent{StartBytes: s.StartBytes, SizeBytes: s.SizeBytes}
+	for _, offset := range BlueStoreOffsets() {
+		if s.Kind == BlueStore && offset <= e.StartBytes && e.End()-offset <= limit {
+			e.StartBytes -= offset
+			break
+		}
+	}
+	return e
 }

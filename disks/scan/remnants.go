@@ -1,0 +1,101 @@
+package scan
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/storagectl/storagectl/disks"
+	"github.com/storagectl/storagectl/disks/signature"
+)
+
+// Extents returns the signatures that partitions at these places would show.
+func Extents(r io.ReaderAt, extents ...disks.Extent) ([]disks.Signature, error) {
+	var found []disks.Signature
+	for _, e := range extents {
+		signatures, err := signature.Probe(r, e)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, signatures...)
+	}
+	return found, nil
+}
+
+// labelsAt returns the ZFS and BlueStore labels at these offsets.
+func labelsAt(r io.ReaderAt, diskBytes int64, zfs, blueStore []int64) ([]disks.Signature, error) {
+	var found []disks.Signature
+	for i, offset := range slices.Concat(zfs, blueStore) {
+		at := signature.ZFSAt
+		if i >= len(zfs) {
+			at = signature.BlueStoreAt
+		}
+		labels, err := at(r, diskBytes, offset)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, labels...)
+	}
+	return found, nil
+}
+
+// FirstMiBs returns the labels where a data disk's first partition may have begun before its table was
+// erased. kubeaid-storagectl's begin behind four or five fillers.
+func FirstMiBs(r io.ReaderAt, diskBytes int64) ([]disks.Signature, error) {
+	const mib = disks.MiB
+	return labelsAt(r, diskBytes, []int64{mib, 5 * mib}, []int64{mib, 6 * mib})
+}
+
+// BehindAnyOS returns the labels at each place where kubeaid-storagectl would have begun a partition
+// behind an OS of 1 to 1,024 whole GiB. It reads five sectors for each size.
+func BehindAnyOS(ctx context.Context, r io.ReaderAt, diskBytes int64) ([]disks.Signature, error) {
+	const (
+		mib       = disks.MiB
+		head      = 1538 * mib // installimage's own partitions on MBR, and one filler
+		largestOS = 1024
+		readers   = 8 // lets a hard drive order its seeks
+	)
+	found := make([][]disks.Signature, largestOS+1)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(readers)
+	for gib := int64(1); gib <= largestOS && head+gib*disks.GiB < diskBytes && ctx.Err() == nil; gib++ {
+		group.Go(func() (err error) {
+			at := head + gib*disks.GiB
+			found[gib], err = labelsAt(r, diskBytes, []int64{at, at + mib}, []int64{at, at + mib, at + 2*mib})
+			return err
+		})
+	}
+	cancelled := context.Cause(ctx)
+	if err := cmp.Or(group.Wait(), cancelled); err != nil {
+		return nil, err
+	}
+	labels := slices.Concat(found...)
+	// A neighbour may lie beyond the search, or have lost its first labels to a larger OS.
+	for _, s := range slices.Clone(labels) {
+		zfs, blueStore := []int64{s.StartBytes - mib/4, s.StartBytes - mib - mib/4}, []int64(nil)
+		if end := s.StartBytes + s.SizeBytes; s.Kind == disks.ZFS {
+			zfs, blueStore = nil, []int64{end, end + mib}
+		}
+		more, err := labelsAt(r, diskBytes, zfs, blueStore)
+		if err != nil {
+			return nil, err
+		}
+		// A last label that does not tell where its device began is of no use.
+		labels = append(labels, slices.DeleteFunc(more, func(m disks.Signature) bool { return m.Kind == disks.ZFS && m.StartBytes == m.OffsetBytes })...)
+	}
+	return labels, nil
+}
+
+// WithRemnants returns d with the signatures added to its remnants, each once and in order.
+func WithRemnants(d disks.Disk, signatures []disks.Signature) disks.Disk {
+	all := slices.Concat(d.Remnants, signatures)
+	order := func(a, b disks.Signature) int {
+		return cmp.Or(cmp.Compare(a.OffsetBytes, b.OffsetBytes), cmp.Compare(a.Kind, b.Kind))
+	}
+	slices.SortStableFunc(all, order)
+	d.Remnants = slices.CompactFunc(all, func(a, b disks.Signature) bool { return order(a, b) == 0 })
+	return d
+}

@@ -1,0 +1,138 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/storagectl/storagectl/disks"
+)
+
+// What kubeaid-storagectl does: fillers bring its ZFS partition to number 5, and Ceph, number 6, takes
+// the rest of the disk where that is at least 50 GiB.
+const (
+	zfsNumber        = 5
+	cephNumber       = 6
+	legacyCephMin    = 50 * disks.GiB
+	gptBackupBytes   = 16 * disks.KiB // and one sector
+	legacyFirstStart = installimageHead
+)
+
+// isFiller reports whether p exists only to take up a number.
+func isFiller(p disks.Partition) bool {
+	return p.Type.Purpose() == disks.OtherPurpose && len(p.Signatures) == 0 && !p.InUse() &&
+		(p.SizeBytes <= 4*disks.KiB || p.SizeBytes <= disks.MiB && p.Number >= zfsNumber && p.GUID == "")
+}
+
+// poolLabel returns the label of a pool that has our name, or whose name cannot be read.
+func poolLabel(signatures []disks.Signature) (disks.Signature, bool) {
+	s, ok := disks.FirstOf(signatures, disks.ZFS)
+	return s, ok && (s.Name == disks.PoolName || s.Name == "")
+}
+
+// adoptEntries recognises, without a record, the entries that kubeaid-storagectl or we have made.
+func adoptEntries(d disks.Disk) []Partition {
+	entry := func(number int) (disks.Partition, bool) {
+		i := slices.IndexFunc(d.Partitions, func(p disks.Partition) bool { return p.Number == number })
+		if i < 0 || d.Partitions[i].System {
+			return disks.Partition{}, false
+		}
+		return d.Partitions[i], true
+	}
+	fourth, hasFourth := entry(zfsNumber - 1)
+	zfs, hasZFS := entry(zfsNumber)
+	ceph, hasCeph := entry(cephNumber)
+
+	_, blueStore := disks.FirstOf(ceph.Signatures, disks.BlueStore)
+	_, lvm := disks.FirstOf(ceph.Signatures, disks.LVM)
+	toTheEnd := hasCeph && d.SizeBytes-ceph.End() <= 2*disks.MiB && ceph.Type.Purpose() == disks.OtherPurpose
+	cephLike := blueStore || toTheEnd && (lvm || len(ceph.Signatures) == 0)
+
+	_, labelled := poolLabel(zfs.Signatures)
+	unused := len(zfs.Signatures) == 0 && !zfs.InUse() && zfs.Type.Purpose() == disks.OtherPurpose
+	hasFiller := hasFourth && isFiller(fourth)
+	shaped := hasZFS && (labelled || unused && (isFiller(zfs) && cephLike || hasFiller || cephLike && fourth.IsExtended()))
+
+	var ours []Partition
+	for _, p := range d.Partitions {
+		role := disks.RoleCeph
+		if _, inPool := poolLabel(p.Signatures); inPool || p.Label == PartitionName(disks.RoleZFS) || shaped && p.Number == zfsNumber {
+			role = disks.RoleZFS
+		}
+		ourGUID := p.GUID == disks.PartitionGUID(d, p.Extent) && (p.Label == PartitionName(role) || p.Label == "" && p.Number >= zfsNumber)
+		_, twice := withRole(ours, role)
+		if !twice && !isFiller(p) && (ourGUID || shaped && (p.Number == zfsNumber || p.Number == cephNumber && cephLike)) {
+			ours = append(ours, Partition{Carved: disks.Carved{Role: role, Number: p.Number, Extent: p.Extent, GUID: p.GUID}, Action: Keep})
+		}
+	}
+	return ours
+}
+
+// PartitionName returns the GPT name for a role. ceph-volume rejects a name that has "ceph" in it.
+func PartitionName(role disks.Role) string {
+	if role == disks.RoleZFS {
+		return "storagectl-zfs"
+	}
+	return "storagectl-osd"
+}
+
+// isLegacyStart reports whether kubeaid-storagectl could have begun a partition at offset, behind an OS
+// of a whole number of GiB.
+func isLegacyStart(offset int64) bool {
+	return offset > legacyFirstStart && offset%disks.MiB == 0 && (offset-legacyFirstStart)%disks.GiB <= 2*disks.MiB
+}
+
+// adoptLabels finds kubeaid-storagectl's partitions on an OS disk whose table a re-image has erased.
+func (b *builder) adoptLabels(d *disk) []Partition {
+	labels := where(d.Remnants, func(s disks.Signature) bool { return isLegacyStart(s.StartBytes) })
+	slices.SortFunc(labels, func(a, b disks.Signature) int { return cmp.Compare(a.OffsetBytes, b.OffsetBytes) })
+	pools := where(labels, func(s disks.Signature) bool { return s.Kind == disks.ZFS && s.Name == disks.PoolName })
+	osds := where(labels, func(s disks.Signature) bool { return s.Kind == disks.BlueStore })
+
+	var ours []Partition
+	restore := func(role disks.Role, number int, e disks.Extent) {
+		ours = append(ours, Partition{Carved: disks.Carved{Role: role, Number: number, Extent: e, GUID: disks.PartitionGUID(d.Disk, e)}, Action: Restore})
+	}
+	cephStart := int64(-1)
+	if len(pools) > 0 {
+		// That tool makes a new pool when the OS size changes, so there can be several; the last one written is live.
+		pool := slices.MaxFunc(pools, func(a, b disks.Signature) int { return cmp.Compare(a.WrittenUnix, b.WrittenUnix) })
+		e := disks.Extent{StartBytes: pool.StartBytes, SizeBytes: b.legacyPoolSize(pool, osds)}
+		restore(disks.RoleZFS, zfsNumber, e)
+		osds = where(osds, func(s disks.Signature) bool { return s.StartBytes >= e.End() })
+		if cephStart = e.End(); d.Table == disks.MBR {
+			cephStart += disks.MiB
+		}
+	}
+	end := d.SizeBytes
+	if d.Table != disks.MBR {
+		end -= gptBackupBytes + d.SectorSize
+	}
+	switch {
+	case len(osds) > 0:
+		e := osds[0].Volume(d.SizeBytes)
+		// fdisk ends a last partition at a MiB boundary or at the last sector, depending on its version.
+		if e.End() != end/disks.MiB*disks.MiB && e.End() < end || e.End() > d.SizeBytes {
+			e = disks.Between(e.StartBytes, end)
+		}
+		if len(ours) > 0 && e.Overlap(ours[0].Extent) > 0 {
+			e = disks.Between(cephStart, end)
+		}
+		restore(disks.RoleCeph, cephNumber, e)
+	case cephStart > 0 && end-cephStart >= legacyCephMin:
+		restore(disks.RoleCeph, cephNumber, disks.Between(cephStart, end))
+	}
+	return ours
+}
+
+// legacyPoolSize is the size by the label, which only a damaged label lacks.
+func (b *builder) legacyPoolSize(pool disks.Signature, osds []disks.Signature) int64 {
+	if pool.SizeBytes > 0 {
+		return (pool.SizeBytes + disks.MiB - 1) / disks.MiB * disks.MiB
+	}
+	for _, osd := range osds {
+		if size := (osd.StartBytes - pool.StartBytes) / disks.GiB * disks.GiB; size > 0 {
+			return size
+		}
+	}
+	return max(int64(b.policy.PoolSize), disks.GiB)
+}

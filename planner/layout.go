@@ -1,0 +1,187 @@
+package planner
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/storagectl/storagectl/disks"
+)
+
+// findLayout works out what is ours already: by the record, else by the entries, else by the labels.
+func (b *builder) findLayout() {
+	b.record = b.ownRecord()
+	for _, d := range b.disks {
+		if member, ok := b.record.MemberFor(d.Disk); ok && !b.isTwin(d, member) {
+			d.member, d.recorded = member, true
+			d.ours = recordedPartitions(d)
+		} else if d.Record == nil {
+			d.ours = adoptEntries(d.Disk)
+		}
+		d.others = where(d.Partitions, func(p disks.Partition) bool {
+			return !p.IsExtended() && !isFiller(p) && !slices.ContainsFunc(d.ours, func(o Partition) bool { return o.Extent == p.Extent })
+		})
+		if !d.recorded && d.Record == nil && len(d.ours) == 0 {
+			d.ours = b.adoptLabels(d)
+		}
+	}
+	if b.record != nil {
+		for _, m := range b.record.Members {
+			present := slices.ContainsFunc(b.disks, func(d *disk) bool { return d.recorded && d.member.ID() == m.ID() })
+			if !present && !slices.ContainsFunc(b.policy.Exclude, m.Is) {
+				b.missing = append(b.missing, m)
+				b.warnf("the recorded disk %s is missing; after a swap, run \"storagectl replace --old %s --new ID\"", m.ID(), word(m.ID()))
+			}
+		}
+	}
+	for _, id := range b.policy.Exclude {
+		if len(b.machine.Find(id)) == 0 {
+			b.unknownDisk("--exclude", id)
+		}
+	}
+}
+
+// unknownDisk refuses, since a mistyped exclusion protects nothing. Once there is data to bring back, a
+// disk that has since died must not stand in the way.
+func (b *builder) unknownDisk(flag, id string) {
+	if b.record != nil && slices.ContainsFunc(b.record.Members, func(m disks.Member) bool { return m.Is(id) }) {
+		return
+	}
+	if b.hasLayout() {
+		b.warnf("%s %s names no disk of this machine", flag, id)
+		return
+	}
+	b.refuse(Refusal{
+		Code: UnknownDisk, Message: fmt.Sprintf("%s %s names no disk of this machine", flag, id),
+		Hint: `give a WWN or a serial as "storagectl inventory" shows it; kernel names change between boots`,
+	})
+}
+
+func (b *builder) hasLayout() bool {
+	return b.record != nil || slices.ContainsFunc(b.disks, func(d *disk) bool {
+		return slices.ContainsFunc(d.ours, func(p Partition) bool { return p.Action != Create })
+	})
+}
+
+// isTwin reports whether d only shares its WWN with the member, which is another disk that is present.
+func (b *builder) isTwin(d *disk, m disks.Member) bool {
+	return !disks.SameID(d.Serial, m.Serial) && slices.ContainsFunc(b.machine.Disks, func(o disks.Disk) bool {
+		return m.Matches(o) && disks.SameID(o.Serial, m.Serial)
+	})
+}
+
+// ownRecord returns the newest record of the layout that most disks carry, an OS disk counting most.
+func (b *builder) ownRecord() *disks.Record {
+	newest, weight := map[string]*disks.Record{}, map[string]int{}
+	var best string
+	for _, d := range b.disks {
+		member, listed := d.Record.MemberFor(d.Disk)
+		if !listed || b.otherCluster(d.Record) {
+			continue
+		}
+		layout := d.Record.Layout
+		if newest[layout] == nil || d.Record.Generation > newest[layout].Generation {
+			newest[layout] = d.Record
+		}
+		if weight[layout]++; member.OS && d.Root {
+			weight[layout] += len(b.disks)
+		}
+		if weight[layout] > weight[best] {
+			best = layout
+		}
+	}
+	return newest[best]
+}
+
+func (b *builder) otherCluster(r *disks.Record) bool {
+	return r.Cluster != "" && b.policy.Cluster != "" && !strings.EqualFold(r.Cluster, b.policy.Cluster)
+}
+
+func recordedPartitions(d *disk) []Partition {
+	var ours []Partition
+	for _, c := range d.member.Partitions {
+		p := Partition{Carved: c, Action: Restore}
+		if entry, ok := entryAt(d.Disk, c.Extent); ok {
+			p.Action, p.Number = Keep, entry.Number
+		}
+		ours = append(ours, p)
+	}
+	return ours
+}
+
+func entryAt(d disks.Disk, e disks.Extent) (disks.Partition, bool) {
+	if i := slices.IndexFunc(d.Partitions, func(p disks.Partition) bool { return p.Extent == e && !p.IsExtended() }); i >= 0 {
+		return d.Partitions[i], true
+	}
+	return disks.Partition{}, false
+}
+
+// Contents returns the signatures in an extent of d, whether or not it has an entry.
+func Contents(d disks.Disk, e disks.Extent) []disks.Signature {
+	if entry, ok := entryAt(d, e); ok {
+		return entry.Signatures
+	}
+	return where(d.Remnants, func(s disks.Signature) bool { return e.Contains(s.OffsetBytes) })
+}
+
+func compareIDs(a, b string) int { return strings.Compare(disks.FoldID(a), disks.FoldID(b)) }
+
+// nextRecord returns the record with the plan applied. Its generation and stage are the executor's to advance.
+func (b *builder) nextRecord(digest string) *disks.Record {
+	r := disks.Record{Layout: fmt.Sprintf("%.8x", sha256.Sum256([]byte(digest+b.policy.Cluster)))}
+	if b.record != nil {
+		r = *b.record
+	}
+	r.Cluster = cmp.Or(r.Cluster, b.policy.Cluster)
+	r.Members, r.Retired = slices.Clone(r.Members), slices.Clone(r.Retired)
+	if b.poolGivenUp {
+		r.PoolGUID = ""
+		for _, m := range b.missing {
+			if _, inPool := m.Partition(disks.RoleZFS); inPool {
+				r.Members = slices.DeleteFunc(r.Members, func(o disks.Member) bool { return o.ID() == m.ID() })
+				r.Retired = append(r.Retired, m.ID())
+			}
+		}
+	}
+	if b.plan.Pool != nil {
+		r.Striped = b.plan.Pool.Striped
+		if b.record == nil {
+			r.PoolGUID = b.poolGUID
+		}
+	}
+	carved := false
+	for _, d := range b.usable() {
+		if !d.recorded && !d.os && len(d.ours) == 0 {
+			continue
+		}
+		carved = carved || len(d.ours) > 0
+		r.Members = append(slices.DeleteFunc(r.Members, func(m disks.Member) bool { return d.recorded && m.ID() == d.member.ID() }), d.nextMember())
+	}
+	if b.record == nil && !carved {
+		return nil
+	}
+	slices.SortFunc(r.Members, func(a, b disks.Member) int { return compareIDs(a.ID(), b.ID()) })
+	return &r
+}
+
+func (d *disk) nextMember() disks.Member {
+	m := d.member
+	if !d.recorded {
+		m = disks.Member{WWN: d.WWN, Serial: d.Serial, LUN: d.LUN}
+	}
+	m.SizeBytes, m.OS, m.Partitions, m.Discarded = d.SizeBytes, d.os, nil, d.discarded()
+	for _, p := range d.ours {
+		m.Partitions = append(m.Partitions, p.Carved)
+	}
+	return m
+}
+
+func (d *disk) discarded() []disks.Extent {
+	extents := slices.Clone(d.member.Discarded)
+	for _, c := range d.damaged {
+		extents = append(extents, c.Extent)
+	}
+	return extents
+}

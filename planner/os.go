@@ -1,0 +1,208 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/storagectl/storagectl/disks"
+)
+
+const (
+	// installimageHead is what installimage puts ahead of the volume group on GPT; on MBR it is 1 MiB less.
+	installimageHead = 1538 * disks.MiB
+	// installimageGPTFrom is the size of the smallest OS disk from which a BIOS machine gets GPT.
+	installimageGPTFrom = 2096128 * disks.MiB
+	// osHead is the room that a plan leaves for that, so that it holds for each of its layouts.
+	osHead = 2 * disks.GiB
+)
+
+// chooseOS marks the OS disks, and settles each disk's table and the end of its OS.
+func (b *builder) chooseOS() {
+	ids, reason := b.givenOSDisks()
+	if len(ids) > 0 {
+		b.checkPins(ids)
+	} else if !b.machine.Azure {
+		ids, reason = b.pickOSDisks()
+	}
+	b.plan.OSDisks = append(b.plan.OSDisks, ids...)
+
+	osTable := disks.GPT
+	for _, d := range b.disks {
+		d.os = slices.Contains(ids, d.ID()) && (d.ID() != "" || d.Root)
+		if d.os && b.machine.Firmware == disks.BIOS && d.SizeBytes < installimageGPTFrom {
+			osTable = disks.MBR
+		}
+	}
+	for _, d := range b.disks {
+		if d.table = disks.GPT; d.Table == disks.MBR {
+			d.table = disks.MBR
+		}
+		if !d.os {
+			continue
+		}
+		d.explainf("OS: %s", reason)
+		if d.SectorSize != 512 {
+			b.warnf("%s has %d-byte sectors, which installimage does not support for an OS disk", d, d.SectorSize)
+		}
+		if b.plan.OSInstalled {
+			d.osEnd = d.installedEnd()
+			continue
+		}
+		if d.WWN == "" {
+			b.warnf("%s has no WWN, so no rootDeviceHints can name it", d)
+		}
+		if d.table, d.osEnd = osTable, installimageHead+int64(b.policy.OSSize); osTable == disks.MBR {
+			d.osEnd -= disks.MiB
+		}
+	}
+}
+
+// givenOSDisks returns the OS disks that the machine itself shows.
+func (b *builder) givenOSDisks() (ids []string, reason string) {
+	var running, recorded, adopted []string
+	for _, d := range b.machine.Disks {
+		if d.Root && b.plan.OSInstalled {
+			running = append(running, d.ID())
+		}
+		if m, ok := b.record.MemberFor(d); ok && m.OS {
+			recorded = append(recorded, d.ID())
+		}
+	}
+	for _, d := range b.disks {
+		erased := slices.ContainsFunc(d.ours, func(p Partition) bool { return p.Action == Restore })
+		if b.record == nil && b.hasLayout() && (erased || d.looksLikeOS()) {
+			adopted = append(adopted, d.ID())
+		}
+	}
+	switch {
+	case len(running) > 0 && !slices.ContainsFunc(running, func(id string) bool { return !slices.Contains(recorded, id) }):
+		return recorded, "holds the running root" // a half that has dropped out of the mirror still belongs to it
+	case len(running) > 0:
+		if len(running) == 1 && !b.policy.NoMirror && !b.hasLayout() {
+			b.refuse(Refusal{
+				Code: NoRoom, Disk: running[0], Message: fmt.Sprintf("the running OS lies on one disk only, %s", cmp.Or(running[0], "which has no ID")),
+				Hint: "mend or install the OS mirror, or pass --no-mirror to accept a single disk",
+			})
+		}
+		return running, "holds the running root"
+	case len(recorded) > 0:
+		return recorded, "the layout record says so"
+	}
+	return adopted, "the existing layout shows it"
+}
+
+func (b *builder) checkPins(ids []string) {
+	for _, pin := range b.policy.OSDisks {
+		found := b.machine.Find(pin)
+		if len(found) == 0 {
+			b.unknownDisk("--os-disk", pin)
+		} else if !slices.Contains(ids, found[0].ID()) {
+			b.refuse(Refusal{
+				Code: OSDisksChanged, Disk: found[0].ID(),
+				Message: fmt.Sprintf("--os-disk %s disagrees with the disks, where the OS lies on %s", pin, strings.Join(ids, " and ")),
+				Hint:    "drop --os-disk, or pin those disks; moving the OS would overwrite data",
+			})
+		}
+	}
+}
+
+func (b *builder) pickOSDisks() (ids []string, reason string) {
+	need := osHead + int64(b.policy.OSSize) + tailBytes
+	var pinned []*disk
+	for _, pin := range b.policy.OSDisks {
+		switch found := where(b.disks, func(d *disk) bool { return d.Is(pin) }); {
+		case len(found) == 0 && len(b.machine.Find(pin)) == 0:
+			b.unknownDisk("--os-disk", pin)
+		case len(found) != 1:
+			b.refuse(Refusal{Code: UnknownDisk, Message: fmt.Sprintf("--os-disk %s names an excluded disk, or several disks", pin), Hint: "pin one disk that is in the plan, by its serial"})
+		case !slices.Contains(pinned, found[0]):
+			pinned = append(pinned, found[0])
+		}
+	}
+	for _, d := range pinned {
+		if d.SizeBytes < need {
+			b.refuseDisk(d, problem{NoRoom, fmt.Sprintf("it is too small for the OS: it has %s and needs %s", size(d.SizeBytes), size(need)), "pin a larger disk, or lower --os-size"})
+		}
+	}
+	chosen, reason := pinned, "pinned by --os-disk"
+	if len(pinned) == 0 || len(pinned) == 1 && !b.policy.NoMirror {
+		// Beyond the layout's own disks, a disk with data of ours on it is never a candidate.
+		fitting := ranked(where(b.disks, func(d *disk) bool { return d.SizeBytes >= need && len(d.ours) == 0 }), b.policy.OSOn)
+		if chosen, reason = pair(fitting), fmt.Sprintf("%s type with two disks that fit", cmp.Or(b.policy.OSOn, Slowest)); len(pinned) == 1 {
+			chosen, reason = partner(pinned[0], fitting), "pinned by --os-disk, or the best match for that disk"
+		}
+		reason = b.checkMirror("the OS", chosen, reason, Refusal{
+			Message: fmt.Sprintf("the OS needs two disks of at least %s, and %s", size(need), b.describeRoom(func(d *disk) int64 { return d.SizeBytes }, need)),
+			Hint:    "lower --os-size, or pass --no-mirror to accept a single disk",
+		})
+	}
+	for _, d := range chosen {
+		ids = append(ids, d.ID())
+	}
+	return ids, reason
+}
+
+// osPartitions returns the entries that belong to the OS that is on d now.
+func (d *disk) osPartitions(running bool) []disks.Partition {
+	entries := slices.SortedFunc(slices.Values(d.others), func(a, b disks.Partition) int { return cmp.Compare(a.StartBytes, b.StartBytes) })
+	// The OS ends with its last mounted partition, or with the last RAID or LVM one in an unbroken row.
+	var end, rowEnd, plainEnd int64
+	plain := 0
+	for _, p := range entries {
+		if p.System {
+			end = p.End()
+		}
+		if holdsData(p) || rowEnd > 0 && p.StartBytes > max(rowEnd, end)+2*disks.MiB {
+			continue
+		}
+		rowEnd = p.End()
+		_, md := disks.FirstOf(p.Signatures, disks.MD)
+		if purpose := p.Type.Purpose(); md || purpose == disks.RAIDMember || purpose == disks.LVMVolume {
+			end = max(end, p.End())
+		}
+		if p.Type.Purpose() != disks.BIOSBoot {
+			plain++
+		}
+		if plain <= 3 || !running {
+			plainEnd = p.End()
+		}
+	}
+	end = cmp.Or(end, plainEnd)
+	return where(entries, func(p disks.Partition) bool {
+		return p.System || bootsOS(p) || p.End() <= end && !holdsData(p)
+	})
+}
+
+func bootsOS(p disks.Partition) bool {
+	_, swap := disks.FirstOf(p.Signatures, disks.Swap)
+	purpose := p.Type.Purpose()
+	return swap || purpose == disks.ESP || purpose == disks.BIOSBoot || purpose == disks.SwapSpace
+}
+
+func holdsData(p disks.Partition) bool {
+	return slices.ContainsFunc(p.Signatures, func(s disks.Signature) bool { return s.Kind == disks.ZFS || s.Kind == disks.BlueStore }) &&
+		!slices.ContainsFunc(p.Signatures, func(s disks.Signature) bool { return s.Kind == disks.MD }) && p.Type.Purpose() != disks.RAIDMember
+}
+
+// looksLikeOS tells an installed system from a data disk with a partition or two.
+func (d *disk) looksLikeOS() bool {
+	raid := where(d.others, func(p disks.Partition) bool {
+		_, md := disks.FirstOf(p.Signatures, disks.MD)
+		return md || p.Type.Purpose() == disks.RAIDMember
+	})
+	return d.Root || len(raid) >= 2 || slices.ContainsFunc(d.others, bootsOS)
+}
+
+// installedEnd returns where the OS that is on d now ends.
+func (d *disk) installedEnd() int64 {
+	if d.Root && d.UsedWhole() {
+		return d.SizeBytes
+	}
+	var end int64
+	for _, p := range d.osPartitions(d.Root) {
+		end = max(end, p.End())
+	}
+	return end
+}

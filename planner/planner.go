@@ -1,0 +1,139 @@
+// Package planner divides a node's disks among the OS mirror, ZFS and Ceph.
+//
+// Start with [Build]. It does no I/O, and neither the order nor the kernel names of the disks decide
+// anything, so a laptop, a rescue system and a node at first boot reach one [Plan].
+package planner
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/storagectl/storagectl/disks"
+)
+
+// Build plans m. Whatever stands in the way is among the plan's refusals.
+func Build(m disks.Machine, policy Policy) Plan {
+	b := newBuilder(m, policy)
+	b.findLayout()
+	b.chooseOS()
+	for _, d := range b.disks {
+		b.judge(d)
+	}
+	b.judgePool()
+	b.allocate()
+	for _, d := range b.usable() {
+		b.checkCreated(d)
+		b.number(d)
+	}
+	b.noteDifferences()
+	return b.finish()
+}
+
+type builder struct {
+	machine disks.Machine
+	policy  Policy
+	plan    Plan
+	// disks are those that were not excluded, in order of ID.
+	disks []*disk
+	// record is this machine's newest record, or nil.
+	record *disks.Record
+	// missing are its members that are absent or unusable.
+	missing []disks.Member
+	// poolGUID is that of the pool that exists; poolGivenUp means that the recorded one was discarded.
+	poolGUID    string
+	poolGivenUp bool
+}
+
+// disk is a disk and what has been decided about it so far.
+type disk struct {
+	disks.Disk
+	member   disks.Member
+	recorded bool // the record lists it
+	os       bool
+	skipped  bool
+
+	// ours are the partitions to keep, restore or create; others are all other entries that hold anything.
+	ours    []Partition
+	others  []disks.Partition
+	damaged []disks.Carved
+
+	table    disks.TableKind
+	osEnd    int64
+	destroys []string
+	reasons  []string
+}
+
+func newBuilder(m disks.Machine, policy Policy) *builder {
+	m = m.Merged()
+	b := &builder{machine: m, policy: policy, plan: Plan{
+		APIVersion: APIVersion, Kind: "Plan", OSDisks: []string{}, Disks: []Disk{},
+		Skipped: m.Skipped, Refusals: []Refusal{}, Warnings: append([]string{}, m.Notes...),
+	}}
+	b.plan.OSInstalled = m.Azure || !policy.Reimage && slices.ContainsFunc(m.Disks, func(d disks.Disk) bool { return d.Root })
+	for _, d := range m.Disks {
+		if slices.ContainsFunc(policy.Exclude, d.Is) {
+			b.plan.Skipped = append(b.plan.Skipped, disks.Skipped{Name: d.Name, Reason: "excluded by --exclude"})
+			continue
+		}
+		b.disks = append(b.disks, &disk{Disk: d})
+	}
+	return b
+}
+
+func (b *builder) usable() []*disk { return where(b.disks, func(d *disk) bool { return !d.skipped }) }
+
+func where[T any](all []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !keep(item) })
+}
+
+func (b *builder) warnf(format string, args ...any) {
+	b.plan.Warnings = append(b.plan.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (b *builder) refuse(r Refusal) { b.plan.Refusals = append(b.plan.Refusals, r) }
+
+// skip takes a disk out of the plan, with a warning.
+func (b *builder) skip(d *disk, reason string) {
+	d.skipped, d.ours = true, nil
+	b.plan.Skipped = append(b.plan.Skipped, disks.Skipped{Name: d.Name, Reason: reason})
+	b.warnf("%s is left alone: %s", d, reason)
+	if d.recorded {
+		b.missing = append(b.missing, d.member)
+	}
+}
+
+// problem is what is wrong with one disk.
+type problem struct {
+	code       RefusalCode
+	text, hint string
+}
+
+func (b *builder) refuseDisk(d *disk, p problem) {
+	b.refuse(Refusal{Code: p.code, Disk: d.ID(), Message: fmt.Sprintf("%s: %s", d, p.text), Hint: p.hint})
+}
+
+func (d *disk) explainf(format string, args ...any) {
+	d.reasons = append(d.reasons, fmt.Sprintf(format, args...))
+}
+
+func (b *builder) finish() Plan {
+	p := b.plan
+	slices.SortFunc(p.OSDisks, compareIDs)
+	for _, d := range b.usable() {
+		slices.SortFunc(d.ours, func(a, b Partition) int { return a.Number - b.Number })
+		p.Disks = append(p.Disks, Disk{
+			ID: d.ID(), Name: d.Name, WWN: d.WWN, Serial: d.Serial, Model: d.Model, Type: d.Type, SizeBytes: d.SizeBytes,
+			Table: d.table, OSBytes: d.osEnd, Partitions: append([]Partition{}, d.ours...),
+			Damaged: d.damaged, Destroys: d.destroys, Reasons: d.reasons,
+		})
+	}
+	for _, m := range b.missing {
+		p.Missing = append(p.Missing, m.ID())
+	}
+	slices.SortFunc(p.Missing, compareIDs)
+	p.Digest = p.digest()
+	if p.Record = b.nextRecord(p.Digest); p.Record != nil {
+		p.Cluster = p.Record.Cluster
+	}
+	return p
+}
