@@ -24,18 +24,29 @@ func bootstrapCommand(a *app) *cobra.Command {
 		Long: `Create the cluster that the file describes, or grow it.
 
 Cloud servers are created all or nothing: after a failure or Ctrl-C, what the run created is removed
-again. A run that was killed is finished by the next. No server is ever deleted to match the file.`,
+again. A run that was killed is finished by the next. No server is ever deleted to match the file.
+
+Dedicated servers are scanned over SSH, from the rescue system where need be. Once their disk plans are
+approved, the cluster is written as Cluster API manifests, which --apply hands to a management cluster.
+A second run takes up only what the first left undone, and never starts a re-image.`,
 		Example: "  controlctl bootstrap --dry-run\n  controlctl bootstrap -f cluster.yaml",
 	}
 	flags := bootstrapFlags{change: changeFlags(cmd), format: ui.FormatFlag(cmd)}
 	cmd.Flags().BoolVar(&flags.offline, "offline", false, "with --dry-run, ask no API")
 	cmd.Flags().BoolVar(&flags.keep, "keep", false, "after a failure, keep the cloud resources that were created")
+	metal := newMetalFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if flags.offline && !flags.dryRun {
 			return fault.Inputf("--offline can only show what would be done").Hintf("add --dry-run")
 		}
 		c, err := a.cluster()
 		if err != nil {
+			return err
+		}
+		if c.ClusterAPI != nil {
+			return a.bootstrapMetal(cmd.Context(), c, flags, metal)
+		}
+		if err := metal.forbid(); err != nil {
 			return err
 		}
 		return a.bootstrapCloud(cmd.Context(), c, flags)

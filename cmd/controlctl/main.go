@@ -28,6 +28,7 @@ func rootCommand(console *ui.Console) (*cobra.Command, *app) {
 		sshCommand,
 		destroyCommand,
 		placementCommand,
+		renderCommand,
 		doctorCommand,
 		hostCommand,
 	} {

@@ -44,7 +44,7 @@ type Input struct {
 	// Hosts has every Robot server of the cluster. Those of a group have equally many OS disks.
 	Hosts map[int64]Host
 	Agent cloudinit.Agent
-	// Approvals is the JSON document for "plan execute --approved".
+	// Approvals is the JSON document for "plan execute --approved", made [JinjaSafe].
 	Approvals []byte
 }
 
@@ -58,7 +58,7 @@ func Render(in Input) ([]byte, error) {
 	}
 	if len(c.Servers()) > 0 {
 		w.write("approvals", approvalsData{ApprovalsSecret(c.Name), map[string]string{
-			AgentKey: in.Agent.File(), ApprovalsKey: jinjaSafe(in.Approvals),
+			AgentKey: in.Agent.File(), ApprovalsKey: string(in.Approvals),
 		}})
 	}
 	w.write("cluster", in.cluster(pools[0].Name))
@@ -185,7 +185,8 @@ func nodeLabels(labels map[string]string) string {
 	return strings.Join(pairs, ",")
 }
 
-// jinjaSafe escapes the braces that would start a Jinja tag. In JSON they can stand only in a string.
-func jinjaSafe(document []byte) string {
-	return strings.NewReplacer("{{", `\u007b\u007b`, "{%", `\u007b%`, "{#", `\u007b#`).Replace(string(document))
+// JinjaSafe escapes the braces in JSON that would start a tag of Jinja, which Cluster API passes a
+// node's files through. They can stand only in a string.
+func JinjaSafe(document string) string {
+	return strings.NewReplacer("{{", `\u007b\u007b`, "{%", `\u007b%`, "{#", `\u007b#`).Replace(document)
 }

@@ -22,6 +22,7 @@ type Fleet struct {
 	Robot    *robot.Client
 	State    *state.Dir
 	Identity Identity
+	Agents   Agents
 	// Addresses gives the HOST:PORT of servers that are not reached on port 22 of their main address.
 	Addresses map[int64]string
 	// AcceptHostKey lists the servers whose host key may differ from the one seen before.
@@ -60,7 +61,7 @@ func (f *Fleet) address(server robot.Server) string {
 	return net.JoinHostPort(server.IP, "22")
 }
 
-// Connect logs in to a server as it runs now. It changes nothing, there or here; [Fleet.Remember]
+// Connect logs in to a server as it runs now. It changes nothing, there or here; [Fleet.Report]
 // makes its host key the trusted one.
 func (f *Fleet) Connect(ctx context.Context, server robot.Server) (*Host, error) {
 	m, err := f.recall(server.Number)
@@ -79,8 +80,7 @@ func (f *Fleet) Connect(ctx context.Context, server robot.Server) (*Host, error)
 	return host, nil
 }
 
-// Remember trusts the key of host from now on.
-func (f *Fleet) Remember(host *Host) error {
+func (f *Fleet) remember(host *Host) error {
 	return state.Save(f.State, memoryFile(host.Number), memory{HostKey: host.key})
 }
 

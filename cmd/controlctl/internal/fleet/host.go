@@ -31,12 +31,10 @@ const (
 type Host struct {
 	Number   int64
 	InRescue bool
-	// Machine is the architecture, as uname spells it.
-	Machine string
 
-	client *ssh.Client
-	key    string
-	agent  string
+	client  *ssh.Client
+	key     string
+	machine string // the architecture, as uname spells it
 }
 
 // Close ends the connection.
@@ -98,7 +96,7 @@ func dial(ctx context.Context, address string, identity Identity) (*Host, error)
 		host.Close()
 		return nil, fmt.Errorf("%w (root cannot run commands)", ErrShutOut)
 	}
-	host.InRescue, host.Machine = words[len(words)-2] == "rescue", words[len(words)-1]
+	host.InRescue, host.machine = words[len(words)-2] == "rescue", words[len(words)-1]
 	return host, nil
 }
 
@@ -150,33 +148,29 @@ func (h *Host) run(ctx context.Context, command string, stdin io.Reader) (Output
 	return out, nil
 }
 
-// Upload puts the agent for the host's architecture there, unless it is there already.
-func (h *Host) Upload(ctx context.Context, agents Agents) error {
-	agent, err := agents.forMachine(h.Machine)
+// RunAgent runs storagectl on host, after uploading it unless it is there. Its exit code is in the
+// output, not the error.
+func (f *Fleet) RunAgent(ctx context.Context, host *Host, args ...string) (Output, error) {
+	agent, err := f.Agents.forMachine(host.machine)
 	if err != nil {
-		return err
+		return Output{}, err
 	}
 	path := agentFolder + "/storagectl-" + agent.SHA256[:16]
-	out, err := h.run(ctx, "test -x "+path, nil)
+	out, err := host.run(ctx, "test -x "+path, nil)
 	if err == nil && out.Code != 0 {
 		// The name appears only once the file is whole.
 		script := fmt.Sprintf("mkdir -p %[1]s && rm -f %[1]s/storagectl-* && cat >%[2]s.part && test $(wc -c <%[2]s.part) -eq %[3]d && "+
 			"chmod 700 %[2]s.part && mv %[2]s.part %[2]s", agentFolder, path, len(agent.data))
-		if out, err = h.run(ctx, script, bytes.NewReader(agent.data)); err == nil {
+		if out, err = host.run(ctx, script, bytes.NewReader(agent.data)); err == nil {
 			err = out.Err("the upload of the agent")
 		}
 	}
-	if err == nil {
-		h.agent = path
+	if err != nil {
+		return Output{}, err
 	}
-	return err
-}
-
-// Agent runs the storagectl that [Host.Upload] put there. Its exit code is in the output, not the error.
-func (h *Host) Agent(ctx context.Context, args ...string) (Output, error) {
-	command := "./" + h.agent
+	command := "./" + path
 	for _, arg := range args {
 		command += " " + text.ShellQuote(arg)
 	}
-	return h.run(ctx, command, nil)
+	return host.run(ctx, command, nil)
 }

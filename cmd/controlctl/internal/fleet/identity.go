@@ -22,8 +22,8 @@ const agentTimeout = 2 * time.Minute // long enough to touch a security key
 type Identity struct {
 	// Public is the key that the rescue system is told to let in. It is nil while there is none.
 	Public ssh.PublicKey
-	// Unattended is the private key file that CAPH can be given, or "" while there is none.
-	Unattended string
+	// Unattended is the key that CAPH can be given, from a file without a passphrase. It is zero while there is none.
+	Unattended state.Key
 
 	signers []ssh.Signer
 }
@@ -41,11 +41,11 @@ func LoadIdentity(ctx context.Context, keyFile string, dir *state.Dir, create bo
 		}
 		id.Public, id.signers = signer.PublicKey(), []ssh.Signer{signer}
 		if held = nil; plain {
-			id.Unattended = keyFile
+			id.Unattended = state.Key{Signer: signer, Path: keyFile}
 		}
 	}
 	own, found, err := dir.Key()
-	if err == nil && !found && create && id.Unattended == "" {
+	if err == nil && !found && create && id.Unattended.Signer == nil {
 		own, err = dir.EnsureKey()
 		found = true
 	}
@@ -57,8 +57,8 @@ func LoadIdentity(ctx context.Context, keyFile string, dir *state.Dir, create bo
 		if id.Public == nil {
 			id.Public = own.Signer.PublicKey()
 		}
-		if id.Unattended == "" {
-			id.Unattended = own.Path
+		if id.Unattended.Signer == nil {
+			id.Unattended = own
 		}
 	}
 	id.signers = append(id.signers, held...)

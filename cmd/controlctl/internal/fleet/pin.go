@@ -24,7 +24,11 @@ func isRelease(version string) bool {
 
 // Pin says which agent the nodes download, and warns of whatever is left open. A sum comes from the
 // cluster file, else from a local agent of that very version.
-func (a Agents) Pin(wanted cluster.Agent) (pin cloudinit.Agent, warnings []string) {
+func (a Agents) Pin(c *cluster.Cluster) (pin cloudinit.Agent, warnings []string) {
+	if len(c.Servers()) == 0 { // cloud servers run no agent
+		return pin, nil
+	}
+	wanted := c.Agent
 	pin = cloudinit.Agent{URL: wanted.URL, Version: cmp.Or(wanted.Version, buildinfo.Version())}
 	if pin.URL == "" {
 		pin.URL = projectReleases

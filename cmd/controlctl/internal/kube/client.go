@@ -20,6 +20,7 @@ import (
 // Errors that callers tell apart with [errors.Is].
 var (
 	ErrNotInstalled = errors.New("its CRD is not installed")
+	ErrNoConfig     = errors.New("no kubeconfig with a context was found")
 	ErrNotFound     = errors.New("not found")
 	ErrForbidden    = errors.New("permission denied")
 )

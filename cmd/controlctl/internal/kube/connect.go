@@ -42,7 +42,7 @@ func Connect(config Config) (*Client, error) {
 	name := cmp.Or(config.Context, file.CurrentContext)
 	switch {
 	case len(file.Contexts) == 0:
-		return nil, fault.Inputf("no kubeconfig with a context was found").Hintf(hint)
+		return nil, fault.Inputf("%w", ErrNoConfig).Hintf(hint)
 	case name == "":
 		return nil, fault.Inputf("the kubeconfig has no current context").Hintf(hint)
 	case file.Contexts[name] == nil:

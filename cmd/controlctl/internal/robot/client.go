@@ -97,6 +97,9 @@ func New(endpoint string, credentials Credentials) (*Client, error) {
 	}, nil
 }
 
+// Credentials returns those that the client logs in with.
+func (c *Client) Credentials() Credentials { return c.credentials }
+
 func isLoopback(host string) bool {
 	addr, err := netip.ParseAddr(host)
 	return host == "localhost" || err == nil && addr.IsLoopback()

@@ -22,6 +22,15 @@ type wrappedKey struct {
 	Key Key `json:"key"`
 }
 
+// FindKey returns Robot's entry for public, if it has one.
+func (c *Client) FindKey(ctx context.Context, public ssh.PublicKey) (key Key, found bool, err error) {
+	reply, err := call[wrappedKey](ctx, c, http.MethodGet, "/key/"+ssh.FingerprintLegacyMD5(public), nil)
+	if isEmpty(err) {
+		return Key{}, false, nil
+	}
+	return reply.Key, err == nil, err
+}
+
 // EnsureKey returns Robot's entry for public, under whatever name it has. Where there is none it makes
 // one, called name or, if another key has that name, name and a part of the fingerprint.
 func (c *Client) EnsureKey(ctx context.Context, name string, public ssh.PublicKey) (Key, error) {
@@ -42,8 +51,8 @@ func (c *Client) EnsureKey(ctx context.Context, name string, public ssh.PublicKe
 	form := url.Values{"name": {free}, "data": {strings.TrimSpace(string(ssh.MarshalAuthorizedKey(public)))}}
 	reply, err := call[wrappedKey](ctx, c, http.MethodPost, "/key", form)
 	if Uncertain(err) || hasCode(err, "KEY_ALREADY_EXISTS") {
-		if stored, again := call[wrappedKey](ctx, c, http.MethodGet, "/key/"+fingerprint, nil); again == nil {
-			return stored.Key, nil
+		if stored, found, _ := c.FindKey(ctx, public); found {
+			return stored, nil
 		}
 	}
 	return reply.Key, err

@@ -1,0 +1,107 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/approval"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/bootstrap"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/cmd/internal/ui"
+	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/text"
+)
+
+// metalFlags are the flags of bootstrap for a cluster that is handed to Cluster API.
+type metalFlags struct {
+	bootstrap.MetalOptions
+	set           *pflag.FlagSet
+	fleet         *fleetFlags
+	kube          *kube.Config
+	rescueTimeout time.Duration
+}
+
+func newMetalFlags(cmd *cobra.Command) *metalFlags {
+	set := pflag.NewFlagSet("", pflag.ContinueOnError)
+	f := &metalFlags{set: set, fleet: newFleetFlags(set), kube: kubeFlags(cmd)}
+	set.BoolVar(&f.Apply, "apply", false, "apply the manifests and the credentials to the management cluster")
+	set.BoolVar(&f.ForceConflicts, "force-conflicts", false, "with --apply, take over fields that another tool has set")
+	set.StringVar(&f.Out, "out", "", "write the manifests to this `file` too")
+	set.StringVar(&f.SecretsOut, "secrets-out", "", "write CAPH's credentials to this `file`, with mode 0600")
+	serversFlag(set, &f.ForceRescue, "force-rescue", "reset this server although something runs on it")
+	serversFlag(set, &f.Rescan, "rescan", "set this server's saved report aside")
+	serversFlag(set, &f.WipeHost, "wipe-host", "with wipeDisks, wipe this server despite kubeaid-storagectl's layout")
+	set.DurationVar(&f.rescueTimeout, "rescue-timeout", 10*time.Minute, "how long a server may take to start its rescue system")
+	set.DurationVar(&f.RouteTimeout, "route-timeout", 15*time.Minute, "how long CAPH may take to pick the first master")
+	cmd.Flags().AddFlagSet(set)
+	return f
+}
+
+// forbid rejects these flags for a cluster that controlctl creates itself.
+func (f *metalFlags) forbid() (err error) {
+	f.set.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed {
+			err = errors.Join(err, fault.Inputf("--%s is for a cluster with Robot servers or a clusterAPI section", flag.Name))
+		}
+	})
+	return err
+}
+
+func (a *app) bootstrapMetal(ctx context.Context, c *cluster.Cluster, flags bootstrapFlags, own *metalFlags) error {
+	if own.rescueTimeout <= 0 || own.RouteTimeout <= 0 {
+		return fault.Inputf("--rescue-timeout and --route-timeout must be above 0")
+	}
+	if a.file == "-" && !flags.yes && !flags.dryRun {
+		return fault.Inputf("with the cluster file on standard input, no question can be answered").Hintf("name the file with -f, or pass --yes")
+	}
+	servers, err := a.fleet(c, own.fleet)
+	if err != nil {
+		return err
+	}
+	servers.RescueTimeout = own.rescueTimeout
+	own.Yes, own.SSHKey, own.Kube = flags.yes, own.fleet.key, *own.kube
+	box := a.console
+	if *flags.format != ui.Text { // standard output is the document's
+		box = ui.NewConsole("controlctl", nil, a.console.Err, a.console.Err)
+	}
+	run := &bootstrap.Metal{
+		Cluster: c, Console: a.console, Fleet: servers, MetalOptions: own.MetalOptions,
+		Show: func(review *approval.Review) { drawReview(box, review) },
+	}
+	if flags.dryRun {
+		preview, err := run.Preview(ctx, flags.offline)
+		if len(preview.Resources) == 0 {
+			return err
+		}
+		return errors.Join(err, ui.Emit(a.console, *flags.format, preview, func() { a.printPlan(preview.Resources) }))
+	}
+	done, err := run.Run(ctx)
+	if done.Review == nil || err != nil && *flags.format == ui.Text {
+		return err
+	}
+	return errors.Join(err, ui.Emit(a.console, *flags.format, done, func() { a.printHandover(c, done, own.SecretsOut) }))
+}
+
+func (a *app) printHandover(c *cluster.Cluster, done bootstrap.Handover, secrets string) {
+	out, namespace := a.console, c.ClusterAPI.Namespace
+	out.Printf("Cluster %s: the manifests are in %s.\n", c.Name, done.Manifests)
+	switch {
+	case done.Applied:
+		out.Printf("They are applied in the namespace %s; \"controlctl status\" follows the installs.\n", namespace)
+		out.Printf("The nodes turn Ready once the cluster has a CNI and Hetzner's cloud controller manager.\n")
+		return
+	case secrets == "":
+		out.Printf("Next, run this again with --apply, or with --secrets-out FILE to apply both files yourself.\n")
+		return
+	}
+	out.Printf("Next, on the management cluster:\n  kubectl create namespace %s\n", namespace)
+	out.Printf("  kubectl apply --server-side -f %s -f %s\n", text.ShellQuote(secrets), text.ShellQuote(done.Manifests))
+	if c.Kubernetes.FailoverIP.IsValid() {
+		out.Printf("  controlctl host route ID    # once CAPH has picked that server as the first master\n")
+	}
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"net"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/fleet"
+	"github.com/storagectl/storagectl/internal/fault"
+)
+
+// fleetFlags say how to reach dedicated servers.
+type fleetFlags struct {
+	agents        *[]string
+	key           string
+	addresses     []string
+	acceptHostKey []int64
+}
+
+func agentFlag(flags *pflag.FlagSet) *[]string {
+	return flags.StringArray("agent", nil, "storagectl for Linux, or a folder with it; repeatable (default: beside controlctl)")
+}
+
+func newFleetFlags(flags *pflag.FlagSet) *fleetFlags {
+	f := &fleetFlags{agents: agentFlag(flags)}
+	flags.StringVar(&f.key, "ssh-key", "", "SSH key `file`; a public or locked one names a key of ssh-agent (default: the state folder's, then ssh-agent's)")
+	flags.StringArrayVar(&f.addresses, "ssh-address", nil, "reach a server at `ID=HOST:PORT`, as through a tunnel; repeatable")
+	serversFlag(flags, &f.acceptHostKey, "accept-host-key", "trust the SSH host key that this server shows now")
+	return f
+}
+
+// fleet returns c's servers, with no Robot client and no identity yet.
+func (a *app) fleet(c *cluster.Cluster, flags *fleetFlags) (*fleet.Fleet, error) {
+	dir, err := a.state(c.Name)
+	if err != nil {
+		return nil, err
+	}
+	f := &fleet.Fleet{State: dir, AcceptHostKey: flags.acceptHostKey, Addresses: map[int64]string{}}
+	for _, written := range flags.addresses {
+		number, address, _ := strings.Cut(written, "=")
+		server, err := serverNumber(number)
+		host, port, _ := net.SplitHostPort(address)
+		if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || host == "" {
+			return nil, fault.Inputf("--ssh-address %q is not of the form ID=HOST:PORT", written)
+		}
+		f.Addresses[server] = address
+	}
+	f.Agents, err = fleet.FindAgents(*flags.agents...)
+	return f, err
+}
+
+// serverNumber takes Robot's own spelling, #1234567, too.
+func serverNumber(s string) (int64, error) {
+	number, err := strconv.ParseInt(strings.TrimPrefix(strings.TrimSpace(s), "#"), 10, 64)
+	if err != nil || number <= 0 {
+		return 0, fault.Inputf("%q is not a Robot server number", s)
+	}
+	return number, nil
+}
+
+func serversFlag(flags *pflag.FlagSet, servers *[]int64, name, usage string) {
+	flags.Func(name, usage+" (an `ID`; repeatable)", func(list string) error {
+		for written := range strings.SplitSeq(list, ",") {
+			number, err := serverNumber(written)
+			if err != nil {
+				return err
+			}
+			*servers = append(*servers, number)
+		}
+		return nil
+	})
+}

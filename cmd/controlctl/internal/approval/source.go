@@ -1,0 +1,113 @@
+package approval
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/storagectl/storagectl/agent/report"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/mgmt"
+	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/input"
+)
+
+// Source is what is known of a server.
+type Source struct {
+	report.Report
+	// Name, Hints and Claimed are those of its HetznerBareMetalHost, where it has one.
+	Name    string
+	Hints   []string
+	Claimed bool
+	// StaysInstalled makes a warning of whatever would stop only the host's next install.
+	StaysInstalled bool
+}
+
+// Registered returns s with what host says, which may be nil.
+func (s Source) Registered(host *mgmt.Host) Source {
+	if host != nil {
+		s.Name, s.Hints, s.Claimed = host.Name, host.Hints, host.Consumer != ""
+	}
+	return s
+}
+
+// FindReport reads dir/SERVER.json or .yaml, in any form that "storagectl --from" takes.
+func FindReport(dir string, server int64) (source Source, found bool, err error) {
+	var path string
+	for _, ending := range []string{".json", ".yaml", ".yml"} {
+		candidate := filepath.Join(dir, fmt.Sprint(server, ending))
+		if _, err := os.Stat(candidate); errors.Is(err, os.ErrNotExist) {
+			continue
+		}
+		if path != "" {
+			return Source{}, false, fault.Inputf("server %d has two reports, %s and %s", server, path, candidate).Hintf("remove the older one")
+		}
+		path = candidate
+	}
+	if path == "" {
+		return Source{}, false, nil
+	}
+	data, err := input.Read(path, nil)
+	if err == nil {
+		source.Report, err = report.Parse(path, data)
+	}
+	if err != nil || source.Kind != "" {
+		return source, err == nil, err
+	}
+	objects, err := kube.Parse(path, data)
+	for _, o := range objects {
+		if o.KindName != kube.Host.Name() {
+			continue
+		}
+		host, err := mgmt.ReadHost(o)
+		if err == nil && host.ServerID != 0 && host.ServerID != server {
+			err = fault.Inputf("%s describes server %d", path, host.ServerID).Hintf("name each file after its own server")
+		}
+		return source.Registered(host), err == nil, err
+	}
+	return source, err == nil, err
+}
+
+// Gather finds a source for each server of c: the first report in dirs, else the hardware details of its
+// host. hosts may be nil. The error names every server that has neither.
+func Gather(c *cluster.Cluster, hosts *mgmt.Snapshot, dirs ...string) (map[int64]Source, error) {
+	sources := map[int64]Source{}
+	var errs []error
+	for _, server := range c.Servers() {
+		var host *mgmt.Host
+		if hosts != nil {
+			host = hosts.Host(server)
+		}
+		source, err := gather(server, host, dirs)
+		if err == nil {
+			sources[server] = source.Registered(host)
+		}
+		errs = append(errs, err)
+	}
+	return sources, errors.Join(errs...)
+}
+
+func gather(server int64, host *mgmt.Host, dirs []string) (Source, error) {
+	for _, dir := range dirs {
+		if source, found, err := FindReport(dir, server); found || err != nil {
+			return source, err
+		}
+	}
+	if host == nil {
+		err := fault.Inputf("server %d has no report and no registered host", server)
+		if len(dirs) > 0 {
+			err = fault.Inputf("server %d has no report: %s is missing", server, filepath.Join(dirs[0], fmt.Sprint(server, ".json")))
+		}
+		return Source{}, err.Hintf(`take the reports with "controlctl bootstrap", or save each host's "storagectl report" or "lsblk -J -b -O" and pass --reports`)
+	}
+	data, err := yaml.Marshal(host.Node)
+	if err != nil {
+		return Source{}, err
+	}
+	r, err := report.Parse(fmt.Sprint("server ", server), data)
+	return Source{Report: r}, err
+}

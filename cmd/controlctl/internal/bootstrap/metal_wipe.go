@@ -1,0 +1,107 @@
+package bootstrap
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/approval"
+	"github.com/storagectl/storagectl/cmd/internal/ui"
+	"github.com/storagectl/storagectl/disks"
+	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/text"
+)
+
+// wantsWipe reports whether the file and the flags ask to wipe a host that has something to wipe.
+func (m *Metal) wantsWipe(h *approval.Host) bool {
+	w := h.Wipe()
+	return approval.GroupOf(m.Cluster, h.Server).Storage.WipeDisks && len(w.Disks) > 0 && !h.Source.Claimed &&
+		(w.Guard == "" || slices.Contains(m.WipeHost, h.Server))
+}
+
+// doomed returns the disks to wipe on h, and says why wipeDisks passes over a host.
+func (m *Metal) doomed(h *metalHost) []disks.Disk {
+	if h.source == nil || h.err != nil || !approval.GroupOf(m.Cluster, h.Number).Storage.WipeDisks {
+		return nil
+	}
+	judged := approval.Judge(m.Cluster, h.Number, *h.source)
+	switch w := judged.Wipe(); {
+	case w.Ours:
+		m.Console.Warnf("%s is not wiped: it holds this cluster's layout record", h.label())
+	case len(w.Disks) == 0:
+	case h.claimed():
+		m.Console.Warnf("%s is not wiped: the Machine %s claims it", h.label(), h.registered.Consumer)
+	case !m.wantsWipe(judged):
+		m.Console.Warnf("%s is not wiped: %s; --wipe-host %d wipes it all the same", h.label(), w.Guard, h.Number)
+	case h.conn == nil || !h.conn.InRescue:
+		m.Console.Warnf("%s is not wiped: it is not in the rescue system; --force-rescue %d resets it", h.label(), h.Number)
+	default:
+		return w.Disks
+	}
+	return nil
+}
+
+// wipe acts on reports that this run has taken, over the connections that brought them.
+func (m *Metal) wipe(ctx context.Context, all metalHosts) error {
+	var hosts metalHosts
+	doomed, count := map[*metalHost][]disks.Disk{}, 0
+	for _, h := range all {
+		if doomed[h] = m.doomed(h); len(doomed[h]) > 0 {
+			hosts, count = append(hosts, h), count+len(doomed[h])
+		}
+	}
+	if len(hosts) == 0 {
+		return nil
+	}
+	m.Console.Notef("\nstorage.wipeDisks is true. All data on these disks will be destroyed:")
+	for _, h := range hosts {
+		for _, d := range doomed[h] {
+			m.Console.Notef("  %s  %s, %s: %s", h.label(), d, disks.FormatSize(d.SizeBytes), approval.Contents(d))
+		}
+	}
+	if m.live == nil {
+		m.Console.Warnf("no management cluster was found to ask whether a Machine claims these servers; name it with --kubeconfig")
+	}
+	// Not even --yes stands in for this.
+	answer, err := m.Console.Ask(ctx, fmt.Sprintf("Type the cluster's name, %s, to wipe %s:", m.Cluster.Name, text.Count(count, "disk")))
+	if err != nil || answer != m.Cluster.Name {
+		return fault.Refusef("the wipe was not confirmed; no disk was changed").
+			Hintf("set storage.wipeDisks to false, or type the cluster's name when asked; --yes does not cover a wipe")
+	}
+	// The answer may have been long in coming.
+	if err := m.readManagement(ctx); err != nil {
+		return err
+	}
+	m.work(hosts, func(h *metalHost, progress *ui.Progress) error {
+		if m.live != nil {
+			h.registered = m.live.Host(h.Number)
+		}
+		if h.claimed() {
+			return fault.Refusef("not wiped: the Machine %s has just claimed it", h.registered.Consumer)
+		}
+		return m.wipeHost(ctx, h, doomed[h], progress)
+	})
+	m.Console.Notef("Set storage.wipeDisks back to false: upgrade refuses while it is true.")
+	return context.Cause(ctx)
+}
+
+func (m *Metal) wipeHost(ctx context.Context, h *metalHost, doomed []disks.Disk, progress *ui.Progress) error {
+	if err := m.Fleet.Forget(h.Number); err != nil {
+		return err
+	}
+	policy := approval.Policy(m.Cluster, h.Number)
+	for _, d := range doomed {
+		progress.Update(h.label(), fmt.Sprint("wiping ", d))
+		// The sizes tell the agent where else old labels would be in the way.
+		out, err := m.Fleet.RunAgent(ctx, h.conn, "wipe", "--yes", "--disk="+cmp.Or(d.ID(), d.Name),
+			"--os-size="+policy.OSSize.String(), "--zfs-pool-size="+policy.PoolSize.String())
+		if err == nil {
+			err = out.Err("storagectl wipe")
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", d, err)
+		}
+	}
+	return m.report(ctx, h, progress)
+}

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/approval"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/bootstrap"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/fleet"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/hypershift"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/mgmt"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
+	"github.com/storagectl/storagectl/cmd/internal/ui"
+	"github.com/storagectl/storagectl/internal/fault"
+)
+
+type renderFlags struct {
+	format, reports string
+	from            []string
+	fromCluster     bool
+	kube            *kube.Config
+	agents          *[]string
+}
+
+func renderCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "render",
+		Short: "Print the Cluster API manifests, from saved reports",
+		Long: `Print the Cluster API manifests that bootstrap would write, with its checks, and with no rescue boot.
+
+Each server's disks come from DIR/ID.json or .yaml: a storagectl report, "lsblk -J -b -O" output or a
+HetznerBareMetalHost. Failing that, they come from its registered host, whose rootDeviceHints are kept.
+With no flag, the reports are those that bootstrap saved. The output holds no credentials.`,
+		Example: "  controlctl render --reports reports/ >manifests.yaml\n  controlctl render --from-cluster --format plan\n  controlctl render --format rook",
+	}
+	formats := []string{"capi", "plan", "rook", "hypershift"}
+	flags := renderFlags{kube: kubeFlags(cmd), agents: agentFlag(cmd.Flags())}
+	cmd.Flags().StringVar(&flags.format, "format", "capi", "what to print: capi, plan (the approval box), rook (its node list) or hypershift")
+	cmd.Flags().StringVar(&flags.reports, "reports", "", "the `folder` of the reports")
+	cmd.Flags().StringArrayVar(&flags.from, "from", nil, "a `file` of HetznerBareMetalHosts, as kubectl prints them; repeatable")
+	cmd.Flags().BoolVar(&flags.fromCluster, "from-cluster", false, "read the hosts from the management cluster")
+	cmd.MarkFlagsMutuallyExclusive("from", "from-cluster")
+	ui.Choices(cmd, "format", formats...)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if flags.format = strings.ToLower(flags.format); !slices.Contains(formats, flags.format) {
+			return fault.Inputf("--format %q is not one of %s", flags.format, strings.Join(formats, ", "))
+		}
+		c, err := a.cluster()
+		if err != nil {
+			return err
+		}
+		layout, err := a.layout(c)
+		if err != nil {
+			return err
+		}
+		document, err := a.render(cmd.Context(), c, layout, flags)
+		if err == nil {
+			_, err = a.console.Out.Write(document)
+		}
+		return err
+	}
+	return cmd
+}
+
+func (a *app) render(ctx context.Context, c *cluster.Cluster, layout *placement.Layout, flags renderFlags) ([]byte, error) {
+	if flags.format == "hypershift" {
+		return hypershift.Manifests(layout)
+	}
+	if c.ClusterAPI == nil {
+		return nil, fault.Inputf("cluster %s has no manifests: controlctl creates its servers itself", c.Name).
+			Hintf(`"controlctl bootstrap --dry-run" lists them; on Hetzner, a clusterAPI section hands the cluster to Cluster API`)
+	}
+	hosts, err := a.registeredHosts(ctx, c, flags)
+	if err != nil {
+		return nil, err
+	}
+	dirs := []string{flags.reports}
+	if flags.reports == "" {
+		dir, err := a.state(c.Name)
+		if err != nil {
+			return nil, err
+		}
+		if dirs[0] = dir.Path(fleet.ReportsFolder); hosts != nil {
+			dirs = nil
+		}
+	}
+	sources, unknown := approval.Gather(c, hosts, dirs...)
+	review := approval.Build(c, sources)
+	if flags.format == "plan" {
+		drawReview(a.console, review)
+	}
+	a.warn(review.Warnings())
+	if err := errors.Join(unknown, review.Err()); err != nil || flags.format == "plan" {
+		return nil, err
+	}
+	if flags.format == "rook" {
+		document, warnings, err := review.Rook(layout)
+		a.warn(warnings)
+		return document, err
+	}
+	agents, err := fleet.FindAgents(*flags.agents...)
+	if err != nil {
+		return nil, err
+	}
+	agent, warnings := agents.Pin(c)
+	a.warn(warnings)
+	return review.Manifests(layout, agent)
+}
+
+// registeredHosts returns nil where the flags name none.
+func (a *app) registeredHosts(ctx context.Context, c *cluster.Cluster, flags renderFlags) (*mgmt.Snapshot, error) {
+	if len(flags.from) > 0 {
+		dump, err := kube.LoadDump(a.console.In, flags.from...)
+		if err != nil {
+			return nil, err
+		}
+		return mgmt.Read(ctx, dump, "")
+	}
+	if !flags.fromCluster {
+		return nil, nil
+	}
+	client, err := kube.Connect(*flags.kube)
+	if err != nil {
+		return nil, err
+	}
+	return bootstrap.ReadRegistered(ctx, client, c)
+}
