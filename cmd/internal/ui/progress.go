@@ -98,7 +98,7 @@ func (p *Progress) tick() {
 
 func (p *Progress) erase() {
 	if p != nil && p.drawn > 0 {
-		fmt.Fprintf(p.console.Err, "\x1b[%dA\x1b[J", p.drawn)
+		fmt.Fprintf(p.console.Err, "\r\x1b[%dA\x1b[J", p.drawn) // an echoed ^C has moved the cursor right
 		p.drawn = 0
 	}
 }
