@@ -23,7 +23,7 @@ linters:
     - usetesting
   settings:
     errcheck:
-      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, (*os.File).Close, (io.Closer).Close]
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, (*os.File).Close, (io.Closer).Close, (net.Conn).Close, (net.Listener).Close]
     forbidigo:
       forbid:
         - {pattern: '^(os\.Exit|log\.Fatal.*)$', msg: only main exits}

@@ -93,6 +93,9 @@ func (a *app) printNodes(nodes []provision.Node) {
 	}
 	table := a.console.Table("NODE", "STATE", "GROUP", "TYPE", "LOCATION", "DOMAIN", "PRIVATE", "PUBLIC")
 	for _, n := range nodes {
+		if n.Slot != nil {
+			n.Domain += fmt.Sprintf(" (fault %d, update %d)", n.Slot.FaultDomain, n.Slot.UpdateDomain)
+		}
 		table.Row(n.Name, n.State, n.Group, n.ServerType, n.Location, n.Domain, n.PrivateIP, n.PublicIP)
 	}
 	a.console.Printf("\n")

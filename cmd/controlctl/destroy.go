@@ -28,12 +28,15 @@ The id comes from the state folder. Where that is lost, it is read from the reso
 		}
 		return ui.Emit(a.console, *format, outcome, func() {
 			switch {
-			case len(outcome.Resources) == 0:
+			case len(outcome.Deleted()) == 0:
 				a.console.Printf("Cluster %s: nothing to remove.\n", cloud.Cluster.Name)
 			case flags.dryRun:
 				a.printPlan(outcome.Resources)
 			default:
 				a.console.Printf("Cluster %s: %s.\n", cloud.Cluster.Name, changes(outcome.Resources))
+				for _, r := range outcome.Kept() {
+					a.console.Printf("Kept %s.\n", r)
+				}
 			}
 		})
 	}

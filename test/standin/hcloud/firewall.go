@@ -98,9 +98,6 @@ func (a *API) applyFirewall(r *request, f *schema.Firewall) reply {
 
 func (a *API) removeFirewall(r *request, f *schema.Firewall) reply {
 	return decode(r, func(body firewallBody) reply {
-		if !slices.ContainsFunc(body.RemoveFrom, among(f.AppliedTo)) {
-			return failure(422, "firewall_already_removed", "the firewall was already removed from the resource")
-		}
 		return actionList(a.firewallAction(r, f, "remove_firewall", onSuccess(func() { lift(f, body.RemoveFrom) })))
 	})
 }

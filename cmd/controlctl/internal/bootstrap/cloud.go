@@ -43,6 +43,16 @@ type Outcome struct {
 	NextSteps []NextStep           `json:"nextSteps,omitempty"`
 }
 
+// Deleted returns the resources that go.
+func (o Outcome) Deleted() []provision.Resource { return o.with(provision.Delete) }
+
+// Kept returns the resources that are left as they are.
+func (o Outcome) Kept() []provision.Resource { return o.with(provision.Keep) }
+
+func (o Outcome) with(action provision.Action) []provision.Resource {
+	return slices.DeleteFunc(slices.Clone(o.Resources), func(r provision.Resource) bool { return r.Action != action })
+}
+
 // Outline is [Cloud.Preview] from the state folder alone.
 func (c *Cloud) Outline() (Outcome, error) {
 	facts, _, err := state.Load[placement.Facts](c.State, placement.FactsFile)
@@ -94,12 +104,15 @@ func (c *Cloud) Create(ctx context.Context, options CreateOptions) (Outcome, err
 	}
 
 	// The cluster is complete, so nothing below is a failure.
-	if err := state.Save(c.State, placement.FactsFile, r.Layout.Facts()); err != nil {
-		c.Console.Warnf("%v", err)
-	}
+	facts := r.Layout.Facts()
 	nodes, err := c.nodes(ctx, r.identity.id)
 	if err != nil {
 		c.Console.Warnf("the cluster is complete, but its addresses could not be read: %v", err)
+	} else {
+		facts.Existing = existing(nodes) // a provider may pick fault domains itself
+	}
+	if err := state.Save(c.State, placement.FactsFile, facts); err != nil {
+		c.Console.Warnf("%v", err)
 	}
 	return Outcome{Resources: r.Plan.Resources(), Nodes: nodes, NextSteps: c.nextSteps(r.Layout, r.before, nodes)}, nil
 }

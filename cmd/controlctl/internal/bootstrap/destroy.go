@@ -32,11 +32,11 @@ func (c *Cloud) Destroy(ctx context.Context, options DestroyOptions) (Outcome, e
 	}
 	id, plan, err := c.removal(ctx, options.ClusterID)
 	outcome := Outcome{Resources: plan.Resources()}
-	if err != nil || options.DryRun || len(outcome.Resources) == 0 {
+	if err != nil || options.DryRun || len(outcome.Deleted()) == 0 {
 		return outcome, err
 	}
 	if !options.Yes {
-		if err := c.confirmDestroy(ctx, id, outcome.Resources); err != nil {
+		if err := c.confirmDestroy(ctx, id, outcome); err != nil {
 			return Outcome{}, err
 		}
 	}
@@ -65,7 +65,7 @@ func (c *Cloud) removal(ctx context.Context, id string) (_ string, plan provisio
 	for _, step := range slices.Concat(plan...) {
 		refusals = append(refusals, step.Refusal)
 	}
-	if len(refusals) == 0 {
+	if len(Outcome{Resources: plan.Resources()}.Deleted()) == 0 {
 		if others, _ := c.Provider.IDs(ctx); len(others) > 0 { // only for the warning
 			c.Console.Warnf("another cluster called %s is left alone; if it is yours, pass its --state-dir or --cluster-id %s",
 				c.Cluster.Name, strings.Join(others, " or "))
@@ -74,10 +74,13 @@ func (c *Cloud) removal(ctx context.Context, id string) (_ string, plan provisio
 	return id, plan, errors.Join(refusals...)
 }
 
-func (c *Cloud) confirmDestroy(ctx context.Context, id string, resources []provision.Resource) error {
-	c.Console.Notef("This deletes %s of the cluster %s (id %s), with all data on them:", text.Count(len(resources), "resource"), c.Cluster.Name, id)
-	for _, r := range resources {
+func (c *Cloud) confirmDestroy(ctx context.Context, id string, outcome Outcome) error {
+	c.Console.Notef("This deletes %s of the cluster %s (id %s), with all data on them:", text.Count(len(outcome.Deleted()), "resource"), c.Cluster.Name, id)
+	for _, r := range outcome.Deleted() {
 		c.Console.Notef("  %s", r)
+	}
+	for _, r := range outcome.Kept() {
+		c.Console.Notef("It keeps %s.", r)
 	}
 	answer, err := c.Console.Ask(ctx, fmt.Sprintf("Type %q to go on:", c.Cluster.Name))
 	if err == nil && answer != c.Cluster.Name {

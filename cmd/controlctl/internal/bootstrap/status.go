@@ -50,11 +50,7 @@ func (c *Cloud) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	var facts placement.Facts
-	for _, n := range s.Nodes {
-		facts.Existing = append(facts.Existing, n.Existing)
-	}
-	wanted, err := c.Provider.Outline(facts)
+	wanted, err := c.Provider.Outline(placement.Facts{Existing: existing(s.Nodes)})
 	if err != nil {
 		return Status{}, err
 	}
@@ -104,6 +100,14 @@ func (c *Cloud) nodes(ctx context.Context, id string) ([]provision.Node, error) 
 		return cmp.Or(strings.Compare(stem(a), stem(b)), placement.Index(a.Name)-placement.Index(b.Name))
 	})
 	return append([]provision.Node{}, nodes...), err
+}
+
+func existing(nodes []provision.Node) []placement.Existing {
+	var all []placement.Existing
+	for _, n := range nodes {
+		all = append(all, n.Existing)
+	}
+	return all
 }
 
 // ShowsAsNode reports whether s.Nodes already says all that r does.

@@ -73,7 +73,7 @@ func (p *Provider) deleteFirewall(ctx context.Context, f *sdk.Firewall) error {
 	err := inUse(users)
 	if err == nil && len(selectors) > 0 {
 		err = p.api.act(ctx, func() ([]*sdk.Action, error) { return several(p.api.Firewall.RemoveResources(ctx, f, selectors)) },
-			sdk.ErrorCodeFirewallAlreadyRemoved, sdk.ErrorCodeFirewallResourceNotFound)
+			sdk.ErrorCodeFirewallResourceNotFound)
 	}
 	if err != nil && !errors.Is(err, errUnwatched) { // the delete itself waits while it is in use
 		return err

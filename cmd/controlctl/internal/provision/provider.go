@@ -15,7 +15,7 @@ type Provider interface {
 	Outline(facts placement.Facts) (*Proposal, error)
 	// Plan checks all that can be checked beforehand, and says how to make what is missing.
 	Plan(ctx context.Context, run Run) (*Proposal, error)
-	// Removal says how to delete all that carries the id.
+	// Removal says how to delete all that carries the id. What the cluster only uses is listed as Keep.
 	Removal(ctx context.Context, id string) (Plan, error)
 	// IDs returns the ids that this cluster may have, judging by labels, for when the state folder is lost.
 	IDs(ctx context.Context) ([]string, error)
