@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/storagectl/storagectl/internal/fault"
 )
 
 // Machine is everything that a plan depends on, apart from the policy.
@@ -158,4 +160,17 @@ func FoldID(id string) string {
 // Find returns the disks that id names. More than one means that they share it.
 func (m Machine) Find(id string) []Disk {
 	return slices.DeleteFunc(slices.Clone(m.Disks), func(d Disk) bool { return !d.Is(id) })
+}
+
+// One returns the only disk that id names.
+func (m Machine) One(id string) (Disk, error) {
+	switch found := m.Find(id); len(found) {
+	case 1:
+		return found[0], nil
+	case 0:
+		return Disk{}, fault.Inputf("no disk of this machine has the ID %q", id).
+			Hintf(`give a WWN or a serial as "storagectl inventory" shows it; kernel names change between boots`)
+	default:
+		return Disk{}, fault.Refusef("%s and %s share the ID %q", found[0].Name, found[1].Name, id).Hintf("name the disk by its serial")
+	}
 }

@@ -47,6 +47,8 @@ type Partition struct {
 	Type  PartitionType `json:"type,omitempty"`
 	GUID  string        `json:"guid,omitempty"`
 	Label string        `json:"label,omitempty"`
+	// Bootable is the MBR's active flag.
+	Bootable bool `json:"bootable,omitempty"`
 	// Unregistered marks an entry that the running kernel does not have.
 	Unregistered bool `json:"unregistered,omitempty"`
 	// System marks a partition that the running OS has mounted at / or at a system directory.

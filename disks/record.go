@@ -1,6 +1,8 @@
 package disks
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -141,3 +143,10 @@ func (d Disk) HasRoomForRecord(more []Carved) bool {
 
 // PoolName is the name of the ZFS pool.
 const PoolName = "primary"
+
+// Equal reports whether two records would be stored alike.
+func (r Record) Equal(o Record) bool {
+	a, errA := json.Marshal(r)
+	b, errB := json.Marshal(o)
+	return errA == nil && errB == nil && bytes.Equal(a, b)
+}

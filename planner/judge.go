@@ -17,11 +17,7 @@ func word(id string) string { return text.ShellQuote(id) }
 
 // judge applies the table of what is found on a disk.
 func (b *builder) judge(d *disk) {
-	p, found := b.unusable(d)
-	if !found {
-		p, found = b.occupied(d)
-	}
-	switch {
+	switch p, found := b.problemOf(d); {
 	case !found:
 		b.judgeOverlap(d)
 		b.warnOfRepairs(d)
@@ -30,6 +26,13 @@ func (b *builder) judge(d *disk) {
 	default: // one bad disk must not keep the pool away
 		b.skip(d, p.text)
 	}
+}
+
+func (b *builder) problemOf(d *disk) (problem, bool) {
+	if p, found := b.unusable(d); found {
+		return p, true
+	}
+	return b.occupied(d)
 }
 
 func (d *disk) handle() string { return word(cmp.Or(d.ID(), d.Name)) }
@@ -62,7 +65,7 @@ func (b *builder) unusable(d *disk) (problem, bool) {
 		return problem{NewerRecord, "its layout record was written by a newer storagectl", "run that release, or a later one"}, true
 	case d.Record != nil && b.otherCluster(d.Record):
 		return problem{OtherCluster, fmt.Sprintf("it belongs to the cluster %q, not to %q", d.Record.Cluster, b.policy.Cluster), "check --cluster; else " + b.wipeHint(d)}, true
-	case d.Record != nil && !ownRecord && b.record != nil && slices.ContainsFunc(b.record.Retired, d.Is):
+	case d.Record != nil && !ownRecord && b.retired(d.Disk):
 		return problem{Foreign, "it was replaced, and still holds its old data", b.wipeHint(d)}, true
 	case d.Record != nil && !ownRecord:
 		return problem{OtherCluster, "it carries the layout record of another machine or disk", b.wipeHint(d)}, true

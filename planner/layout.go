@@ -95,6 +95,12 @@ func (b *builder) ownRecord() *disks.Record {
 	return newest[best]
 }
 
+// retired reports whether d was replaced.
+func (b *builder) retired(d disks.Disk) bool {
+	_, member := b.record.MemberFor(d)
+	return b.record != nil && !member && slices.ContainsFunc(b.record.Retired, d.Is)
+}
+
 func (b *builder) otherCluster(r *disks.Record) bool {
 	return r.Cluster != "" && b.policy.Cluster != "" && !strings.EqualFold(r.Cluster, b.policy.Cluster)
 }

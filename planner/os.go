@@ -35,6 +35,9 @@ func (b *builder) chooseOS() {
 			osTable = disks.MBR
 		}
 	}
+	if i := slices.IndexFunc(b.disks, func(d *disk) bool { return d.Root && d.Table != disks.NoTable }); i >= 0 && b.plan.OSInstalled {
+		osTable = b.disks[i].Table
+	}
 	for _, d := range b.disks {
 		if d.table = disks.GPT; d.Table == disks.MBR {
 			d.table = disks.MBR
@@ -47,7 +50,9 @@ func (b *builder) chooseOS() {
 			b.warnf("%s has %d-byte sectors, which installimage does not support for an OS disk", d, d.SectorSize)
 		}
 		if b.plan.OSInstalled {
-			d.osEnd = d.installedEnd()
+			if d.osEnd = d.installedEnd(); d.Table == disks.NoTable && osTable == disks.MBR {
+				d.table = disks.MBR // a mirror half that is being replaced
+			}
 			continue
 		}
 		if d.WWN == "" {
@@ -63,7 +68,7 @@ func (b *builder) chooseOS() {
 func (b *builder) givenOSDisks() (ids []string, reason string) {
 	var running, recorded, adopted []string
 	for _, d := range b.machine.Disks {
-		if d.Root && b.plan.OSInstalled {
+		if d.Root && b.plan.OSInstalled && !b.retired(d) {
 			running = append(running, d.ID())
 		}
 		if m, ok := b.record.MemberFor(d); ok && m.OS {

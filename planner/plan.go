@@ -113,6 +113,9 @@ const (
 	OSDisksChanged RefusalCode = "os-disks-changed" // a pin disagrees with the disks
 	OSOverlap      RefusalCode = "os-overlap"       // the OS covers, or would cover, our data
 	PoolLost       RefusalCode = "pool-lost"        // no device of the recorded pool is left
+	NotApproved    RefusalCode = "not-approved"     // the digest differs from the approval
+	NoRoot         RefusalCode = "no-root"          // nothing is carved from rescue
+	HostNotReady   RefusalCode = "host-not-ready"   // the OS cannot take the pool as it is
 )
 
 // Err returns the plan's refusals as one error, or nil.

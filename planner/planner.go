@@ -9,11 +9,13 @@ import (
 	"slices"
 
 	"github.com/storagectl/storagectl/disks"
+	"github.com/storagectl/storagectl/internal/fault"
 )
 
 // Build plans m. Whatever stands in the way is among the plan's refusals.
-func Build(m disks.Machine, policy Policy) Plan {
-	b := newBuilder(m, policy)
+func Build(m disks.Machine, policy Policy) Plan { return newBuilder(m, policy).build() }
+
+func (b *builder) build() Plan {
 	b.findLayout()
 	b.chooseOS()
 	for _, d := range b.disks {
@@ -108,6 +110,8 @@ type problem struct {
 	text, hint string
 }
 
+func (p problem) err(d *disk) error { return fault.Refusef("%s: %s", d, p.text).Hintf("%s", p.hint) }
+
 func (b *builder) refuseDisk(d *disk, p problem) {
 	b.refuse(Refusal{Code: p.code, Disk: d.ID(), Message: fmt.Sprintf("%s: %s", d, p.text), Hint: p.hint})
 }
@@ -116,16 +120,20 @@ func (d *disk) explainf(format string, args ...any) {
 	d.reasons = append(d.reasons, fmt.Sprintf(format, args...))
 }
 
+func (d *disk) planned() Disk {
+	slices.SortFunc(d.ours, func(a, b Partition) int { return a.Number - b.Number })
+	return Disk{
+		ID: d.ID(), Name: d.Name, WWN: d.WWN, Serial: d.Serial, Model: d.Model, Type: d.Type, SizeBytes: d.SizeBytes,
+		Table: d.table, OSBytes: d.osEnd, Partitions: append([]Partition{}, d.ours...),
+		Damaged: d.damaged, Destroys: d.destroys, Reasons: d.reasons,
+	}
+}
+
 func (b *builder) finish() Plan {
 	p := b.plan
 	slices.SortFunc(p.OSDisks, compareIDs)
 	for _, d := range b.usable() {
-		slices.SortFunc(d.ours, func(a, b Partition) int { return a.Number - b.Number })
-		p.Disks = append(p.Disks, Disk{
-			ID: d.ID(), Name: d.Name, WWN: d.WWN, Serial: d.Serial, Model: d.Model, Type: d.Type, SizeBytes: d.SizeBytes,
-			Table: d.table, OSBytes: d.osEnd, Partitions: append([]Partition{}, d.ours...),
-			Damaged: d.damaged, Destroys: d.destroys, Reasons: d.reasons,
-		})
+		p.Disks = append(p.Disks, d.planned())
 	}
 	for _, m := range b.missing {
 		p.Missing = append(p.Missing, m.ID())

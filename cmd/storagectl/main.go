@@ -15,6 +15,22 @@ func main() {
 	os.Exit(console.Run(rootCommand(console), os.Args[1:]))
 }
 
-func rootCommand(*ui.Console) *cobra.Command {
-	return &cobra.Command{Use: "storagectl", Short: "Plan, carve and watch the disks of a Kubernetes node"}
+func rootCommand(console *ui.Console) *cobra.Command {
+	a := &app{console: console}
+	root := &cobra.Command{
+		Use:   "storagectl",
+		Short: "Plan, carve and watch the disks of a Kubernetes node",
+		Long: `storagectl divides a node's disks among a RAID1 OS, a ZFS mirror and Ceph, and brings the data back after
+the OS is installed again. It never writes to what is not its own, except by "wipe" and "replace".
+
+Exit codes: 0 done, 1 failed, 2 bad flags or input, 3 refused or not healthy.`,
+	}
+	root.PersistentFlags().BoolVar(&a.debug, "debug", false, "print each write and each program that is run")
+	root.AddCommand(
+		inventoryCommand(a),
+		planCommand(a),
+		reportCommand(a),
+		verifyCommand(a),
+	)
+	return root
 }

@@ -21,6 +21,7 @@ const (
 	mbrSlotSize  = 16
 	mbrSlotCount = 4
 
+	mbrActive     = 0x80
 	mbrLinux      = 0x83
 	mbrExtended   = 0x05
 	mbrProtective = 0xee
@@ -32,6 +33,7 @@ const (
 type slot struct {
 	index       int
 	kind        byte
+	active      bool
 	start, size int64
 }
 
@@ -56,7 +58,7 @@ func mbrSlots(sector []byte) []slot {
 	var slots []slot
 	for i := range mbrSlotCount {
 		raw := sector[mbrSlotsAt+i*mbrSlotSize:]
-		s := slot{index: i, kind: raw[4], start: le32(raw[8:]), size: le32(raw[12:])}
+		s := slot{index: i, kind: raw[4], active: raw[0] == mbrActive, start: le32(raw[8:]), size: le32(raw[12:])}
 		if raw[0]&0x7f != 0 {
 			return nil
 		}
@@ -84,7 +86,7 @@ func putSlot(sector []byte, index int, kind byte, start, size int64) {
 
 func (t *Table) appendSlot(number int, s slot, base int64) {
 	t.Partitions = append(t.Partitions, disks.Partition{
-		Number: number, Type: s.partitionType(),
+		Number: number, Type: s.partitionType(), Bootable: s.active,
 		Extent: disks.Extent{StartBytes: (base + s.start) * t.sector, SizeBytes: s.size * t.sector},
 	})
 }
@@ -156,6 +158,9 @@ func (t *Table) addMBR(guid string, entries []disks.Partition) (disks.Change, er
 			continue
 		}
 		putSlot(first, p.Number-1, mbrType(p), p.StartBytes/t.sector, p.SizeBytes/t.sector)
+		if p.Bootable {
+			first[mbrSlotsAt+(p.Number-1)*mbrSlotSize] = mbrActive
+		}
 		taken = append(taken, p)
 	}
 	if len(logicals) == 0 {

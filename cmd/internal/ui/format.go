@@ -31,6 +31,14 @@ func FormatFlag(cmd *cobra.Command) *Format {
 	return &format
 }
 
+// DocumentFlag gives -o to a command whose result has no text form.
+func DocumentFlag(cmd *cobra.Command) *Format {
+	format := JSON
+	cmd.Flags().VarP(&format, "output", "o", "output format: json or yaml")
+	Choices(cmd, "output", string(JSON), string(YAML))
+	return &format
+}
+
 // Choices lets shells complete the values of a flag.
 func Choices(cmd *cobra.Command, flag string, values ...string) {
 	// This fails only for a flag that does not exist, which costs no more than the completion.
@@ -52,9 +60,9 @@ func (f *Format) Set(s string) error {
 	return errors.New("want text, json or yaml")
 }
 
-// Emit writes doc to standard output by its json tags, or calls asText.
+// Emit writes doc to standard output by its json tags, or calls asText if there is one.
 func Emit[T any](c *Console, format Format, doc T, asText func()) error {
-	if format == Text {
+	if format == Text && asText != nil {
 		asText()
 		return nil
 	}

@@ -1,0 +1,74 @@
+// Package program runs the few programs that the agent needs: with an argument list, under a deadline,
+// and never through a shell.
+package program
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+const defaultTimeout = 5 * time.Minute
+
+// Runner runs programs.
+type Runner struct {
+	// Trace is told each command line.
+	Trace func(line string)
+	// Timeout is 5 minutes if zero.
+	Timeout time.Duration
+}
+
+// Find returns a program's path, or "". It looks in sbin too, which cron and SSH often leave off the PATH.
+func Find(name string) string {
+	for _, candidate := range []string{name, filepath.Join("/usr/sbin", name), filepath.Join("/sbin", name)} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
+// Run returns the program's standard output. Its error carries the end of what the program said.
+func (r Runner) Run(ctx context.Context, name string, args ...string) (string, error) {
+	line := name + " " + strings.Join(args, " ")
+	path := Find(name)
+	if path == "" {
+		return "", fmt.Errorf("%s is not installed", name)
+	}
+	if r.Timeout == 0 {
+		r.Timeout = defaultTimeout
+	}
+	if r.Trace != nil {
+		r.Trace("running " + line)
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, r.Timeout, fmt.Errorf("no end after %s", r.Timeout))
+	defer cancel()
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Env = append(os.Environ(), "LC_ALL=C", "DEBIAN_FRONTEND=noninteractive")
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Start(); err != nil {
+		return "", fmt.Errorf("%s: %w", line, err)
+	}
+	// A program that hangs on a dead disk cannot be killed, so the deadline must not depend on its exit.
+	done := make(chan error, 1)
+	go func() { done <- cmd.Wait() }()
+	select {
+	case <-ctx.Done():
+		return "", fmt.Errorf("%s: %w", line, context.Cause(ctx))
+	case err := <-done:
+		if said := strings.Join(strings.Fields(stderr.String()), " "); err != nil && said != "" {
+			err = errors.New(said[max(len(said)-600, 0):])
+		}
+		if err != nil {
+			return "", fmt.Errorf("%s: %w", line, err)
+		}
+		return stdout.String(), nil
+	}
+}

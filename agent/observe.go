@@ -1,0 +1,233 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/storagectl/storagectl/agent/report"
+	"github.com/storagectl/storagectl/disks"
+	"github.com/storagectl/storagectl/disks/scan"
+	"github.com/storagectl/storagectl/internal/buildinfo"
+	"github.com/storagectl/storagectl/internal/device"
+	"github.com/storagectl/storagectl/planner"
+)
+
+// diskTimeout outlasts the kernel's own retries, and a hard drive's search for old labels.
+const diskTimeout = 3 * time.Minute
+
+// within gives up on work after diskTimeout. I/O to a hung disk cannot be cancelled, only left behind.
+func within[T any](ctx context.Context, work func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, diskTimeout, fmt.Errorf("no answer within %s", diskTimeout))
+	defer cancel()
+	type outcome struct {
+		value T
+		err   error
+	}
+	done := make(chan outcome, 1)
+	go func() {
+		value, err := work(ctx)
+		done <- outcome{value, err}
+	}()
+	select {
+	case o := <-done:
+		return o.value, o.err
+	case <-ctx.Done():
+		var zero T
+		return zero, context.Cause(ctx)
+	}
+}
+
+// look is one way of reading a disk. It returns the disk with what it found.
+type look func(ctx context.Context, d disks.Disk, r io.ReaderAt) (disks.Disk, error)
+
+// lookAt reads all disks at once, each in the way that choose gives; nil passes one over. A disk that
+// fails is marked unreadable.
+func (n *Node) lookAt(ctx context.Context, m disks.Machine, choose func(disks.Disk) look) (disks.Machine, error) {
+	if n.saved != nil {
+		return m, nil
+	}
+	m.Disks = slices.Clone(m.Disks)
+	var group sync.WaitGroup
+	for i, d := range m.Disks {
+		how := choose(d)
+		if how == nil || d.Unreadable != "" {
+			continue
+		}
+		group.Go(func() {
+			seen, err := within(ctx, func(ctx context.Context) (disks.Disk, error) {
+				r, err := n.open(d, false)
+				if err != nil {
+					return d, err
+				}
+				defer r.Close()
+				return how(ctx, d, r)
+			})
+			if m.Disks[i] = seen; err != nil {
+				d.Unreadable = err.Error()
+				m.Disks[i] = d
+			}
+		})
+	}
+	group.Wait()
+	return m, context.Cause(ctx)
+}
+
+// Inventory lists the disks and reads what they hold.
+func (n *Node) Inventory(ctx context.Context) (disks.Machine, error) {
+	m, err := n.list(ctx)
+	if err != nil {
+		return m, err
+	}
+	return n.Read(ctx, m)
+}
+
+// Read is the second half of [Node.Inventory], for the disks of a listing that are not marked unreadable.
+func (n *Node) Read(ctx context.Context, listed disks.Machine) (disks.Machine, error) {
+	m, err := n.lookAt(ctx, listed, func(disks.Disk) look { return n.contents })
+	if err != nil {
+		return m, err
+	}
+	return n.probe(ctx, m, func(d disks.Disk) []disks.Extent {
+		return slices.DeleteFunc(recordedExtents(m, d), func(e disks.Extent) bool {
+			return slices.ContainsFunc(d.Partitions, func(p disks.Partition) bool { return p.Extent == e })
+		})
+	})
+}
+
+func (n *Node) contents(_ context.Context, d disks.Disk, r io.ReaderAt) (disks.Disk, error) {
+	d, err := scan.Contents(d, r, n.isLive())
+	if err == nil && n.isLive() && len(d.Partitions)+len(d.Stale) == 0 && !d.InUse() && device.Claimed(devicePath(d.Name)) {
+		d.Holders = []string{"another program"}
+	}
+	return d, err
+}
+
+// recordedExtents returns what any record on the machine says that d holds.
+func recordedExtents(m disks.Machine, d disks.Disk) []disks.Extent {
+	var extents []disks.Extent
+	for _, holder := range m.Disks {
+		member, _ := holder.Record.MemberFor(d)
+		for _, c := range member.Partitions {
+			if c.End() <= d.SizeBytes && !slices.Contains(extents, c.Extent) {
+				extents = append(extents, c.Extent)
+			}
+		}
+	}
+	return extents
+}
+
+// probe adds to each disk's remnants what partitions at the given extents would show.
+func (n *Node) probe(ctx context.Context, m disks.Machine, extentsOf func(disks.Disk) []disks.Extent) (disks.Machine, error) {
+	return n.lookAt(ctx, m, func(d disks.Disk) look {
+		extents := extentsOf(d)
+		if len(extents) == 0 {
+			return nil
+		}
+		return func(_ context.Context, d disks.Disk, r io.ReaderAt) (disks.Disk, error) {
+			found, err := scan.Extents(r, extents...)
+			return scan.WithRemnants(d, found), err
+		}
+	})
+}
+
+// searchOldLabels looks where kubeaid-storagectl's partitions may lie without their entries.
+func searchOldLabels(behindOS bool) look {
+	return func(ctx context.Context, d disks.Disk, r io.ReaderAt) (disks.Disk, error) {
+		found, err := scan.FirstMiBs(r, d.SizeBytes)
+		if behindOS && err == nil {
+			var more []disks.Signature
+			more, err = scan.BehindAnyOS(ctx, r, d.SizeBytes)
+			found = append(found, more...)
+		}
+		// What begins with an entry is that partition's own.
+		return scan.WithRemnants(d, slices.DeleteFunc(found, func(s disks.Signature) bool {
+			return slices.ContainsFunc(d.Partitions, func(p disks.Partition) bool { return p.StartBytes == s.StartBytes })
+		})), err
+	}
+}
+
+func planned(plan planner.Plan, d disks.Disk) (planner.Disk, bool) {
+	if i := slices.IndexFunc(plan.Disks, func(p planner.Disk) bool { return p.Name == d.Name }); i >= 0 {
+		return plan.Disks[i], true
+	}
+	return planner.Disk{}, false
+}
+
+// decide plans m, and searches the disks wherever the plan would put something new, until the plan stands.
+func (n *Node) decide(ctx context.Context, m disks.Machine, policy planner.Policy) (disks.Machine, planner.Plan, error) {
+	type place struct {
+		disk string
+		disks.Extent
+	}
+	searched, probed := map[string]bool{}, map[place]bool{}
+	for {
+		plan, more := planner.Build(m, policy), false
+		var err error
+		m, err = n.lookAt(ctx, m, func(d disks.Disk) look {
+			p, ok := planned(plan, d)
+			behindOS := len(d.Partitions) > 0 || slices.Contains(plan.OSDisks, d.ID())
+			known := d.Record != nil || slices.ContainsFunc(p.Partitions, func(p planner.Partition) bool { return p.Action != planner.Create })
+			if done, begun := searched[d.Name]; !ok || known || begun && (done || !behindOS) {
+				return nil
+			}
+			searched[d.Name], more = behindOS, true
+			return searchOldLabels(behindOS)
+		})
+		if err == nil && !more {
+			m, err = n.probe(ctx, m, func(d disks.Disk) (extents []disks.Extent) {
+				p, _ := planned(plan, d)
+				for _, part := range p.Partitions {
+					if at := (place{d.Name, part.Extent}); part.Action == planner.Create && !probed[at] {
+						probed[at], more, extents = true, true, append(extents, part.Extent)
+					}
+				}
+				return extents
+			})
+		}
+		if err != nil || !more {
+			return m, plan, err
+		}
+	}
+}
+
+// Options is what [Node.Plan] and [Node.Execute] are asked for.
+type Options struct {
+	Policy planner.Policy
+	// Approvals, if given, must have this machine's entry for anything new to be created. The entry's
+	// policy then takes the place of Policy.
+	Approvals *report.Approvals
+	// NoInstall refuses where the ZFS tools are missing.
+	NoInstall bool
+	// ARCMaxBytes limits ZFS's cache; 0 chooses by the size of the memory.
+	ARCMaxBytes int64
+}
+
+// Plan reads the disks and returns the report of what [Node.Execute] would do. It writes nothing.
+func (n *Node) Plan(ctx context.Context, o Options) (report.Report, error) {
+	r := report.Report{APIVersion: planner.APIVersion, Kind: report.KindReport, AgentVersion: buildinfo.Version(), Policy: o.Policy}
+	m, err := n.Inventory(ctx)
+	if err != nil {
+		return r, err
+	}
+	var approval report.Approval
+	if o.Approvals != nil {
+		if approval, _ = o.Approvals.For(m); approval.Policy != nil {
+			r.Policy = *approval.Policy
+			r.Policy.Reimage, r.Policy.DiscardDamaged = o.Policy.Reimage, o.Policy.DiscardDamaged
+		}
+	}
+	if r.Inventory, r.Plan, err = n.decide(ctx, m, r.Policy); err != nil {
+		return r, err
+	}
+	if o.Approvals != nil {
+		r.Plan = planner.Approved(r.Inventory, r.Policy, approval.Digest)
+	}
+	if n.isLive() && r.Plan.OSInstalled && r.Plan.Pool != nil {
+		err = n.checkPool(ctx, r.Inventory, &r.Plan, o)
+	}
+	return r, err
+}

@@ -1,0 +1,242 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/storagectl/storagectl/disks"
+	"github.com/storagectl/storagectl/internal/fault"
+)
+
+// rookMinBytes is the smallest partition that Rook makes an OSD of.
+const rookMinBytes = 5 * disks.GiB
+
+// Replacement is how a new disk takes the place of an old one.
+type Replacement struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	// Old is the ID of the disk that goes.
+	Old string `json:"old"`
+	New Disk   `json:"new"`
+	// Source is the ID of the surviving OS disk, whose OSPartitions the new disk gets too.
+	Source       string            `json:"source,omitempty"`
+	OSPartitions []disks.Partition `json:"osPartitions,omitempty"`
+	// PoolDevice is the GUID of the pool's device that the new ZFS partition replaces, if one is to be.
+	PoolDevice string `json:"poolDevice,omitempty"`
+	// OSDisks are the IDs for the host's rootDeviceHints from now on.
+	OSDisks  []string `json:"osDisks"`
+	Warnings []string `json:"warnings"`
+
+	// Record is what the disks should carry afterwards.
+	Record *disks.Record `json:"-"`
+}
+
+// Replace plans the swap of the disk oldID, which may be absent, for newID. Planning it again after all
+// or part of it was done gives what is left. The two IDs are the same for a disk that was wiped.
+func Replace(m disks.Machine, oldID, newID string) (Replacement, error) {
+	target, err := m.Merged().One(newID)
+	if err != nil {
+		return Replacement{}, err
+	}
+	policy := DefaultPolicy()
+	policy.RestoreOnly = true
+	b := newBuilder(m, policy)
+	_, begun := b.ownRecord().MemberFor(target)
+	b.disks = where(b.disks, func(d *disk) bool { return d.Name != target.Name && !d.Is(oldID) || d.Name == target.Name && begun })
+	plan := b.build()
+	switch {
+	case plan.Err() != nil:
+		return Replacement{}, plan.Err()
+	case plan.Record == nil:
+		return Replacement{}, fault.Refusef("nothing is carved on this machine's other disks").Hintf(`run "storagectl plan execute"`)
+	case !plan.OSInstalled:
+		return Replacement{}, fault.Refusef("no running root lies on these disks").Hintf("replace a disk from the installed OS, or name its mount with --root")
+	}
+	r := Replacement{APIVersion: APIVersion, Kind: "Replacement", Old: oldID, Record: plan.Record, Warnings: []string{}}
+	var d *disk
+	if begun {
+		d, err = b.resumed(target, oldID)
+	} else {
+		d, err = b.successor(&r, target)
+	}
+	if err == nil {
+		err = b.mirrorOS(&r, d)
+	}
+	if err != nil {
+		return Replacement{}, err
+	}
+	r.New = d.planned()
+	for _, member := range r.Record.Members {
+		if member.OS {
+			r.OSDisks = append(r.OSDisks, member.ID())
+		}
+	}
+	if zfs, ok := withRole(d.ours, disks.RoleZFS); ok {
+		r.PoolDevice = b.deviceToReplace(d, zfs, m.Find(oldID))
+	}
+	return r, nil
+}
+
+func (b *builder) resumed(target disks.Disk, oldID string) (*disk, error) {
+	if !target.Is(oldID) && !slices.ContainsFunc(b.record.Retired, func(id string) bool { return disks.SameID(id, oldID) }) {
+		return nil, fault.Refusef("%s is part of this machine's layout already, and cannot replace another disk", target).
+			Hintf(`give the new, blank disk as --new; "storagectl inventory" lists them`)
+	}
+	d := b.disks[slices.IndexFunc(b.disks, func(d *disk) bool { return d.Name == target.Name })]
+	if d.skipped {
+		p, _ := b.problemOf(d)
+		return nil, p.err(d)
+	}
+	return d, nil
+}
+
+// successor lays the old disk's partitions out on a blank one, and puts it in the record.
+func (b *builder) successor(r *Replacement, target disks.Disk) (*disk, error) {
+	old, err := b.predecessor(r.Record, r.Old)
+	if err != nil {
+		return nil, err
+	}
+	d := &disk{Disk: target, others: target.Partitions, table: disks.GPT}
+	b.disks = append(b.disks, d)
+	if p, found := b.problemOf(d); found {
+		return nil, p.err(d)
+	}
+	if d.Failing != "" {
+		return nil, problem{Unhealthy, "it is not healthy: " + d.Failing, "have it swapped again, or pass --ignore-health"}.err(d)
+	}
+	if source := b.survivor(d); old.OS && source != nil {
+		d.table = source.table
+	}
+	d.os = old.OS
+	for _, c := range old.Partitions {
+		e := disks.Between(c.StartBytes, d.dataEnd())
+		if c.Role == disks.RoleZFS {
+			e.SizeBytes = min(e.SizeBytes, c.SizeBytes)
+			if need := b.smallestPoolDevice(c); e.SizeBytes < need {
+				return nil, tooSmall(d, "the pool's partition", c.StartBytes+need+tailBytes)
+			}
+		} else if e.SizeBytes < min(rookMinBytes, c.SizeBytes) {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("%s has no room left for a Ceph partition", d))
+			continue
+		}
+		d.create(c.Role, e)
+		d.ours[len(d.ours)-1].Number = c.Number
+	}
+	if _, ok := old.Partition(disks.RoleCeph); ok {
+		r.Warnings = append(r.Warnings, "the new Ceph partition is empty: purge the old disk's OSD, and Rook will make a new one")
+	}
+	r.Record.Members = append(slices.DeleteFunc(r.Record.Members, func(m disks.Member) bool { return m.ID() == old.ID() }), d.nextMember())
+	slices.SortFunc(r.Record.Members, func(a, b disks.Member) int { return compareIDs(a.ID(), b.ID()) })
+	r.Record.Retired = append(slices.DeleteFunc(r.Record.Retired, d.Is), old.ID())
+	if !disks.SameID(r.Old, old.ID()) { // so that the same command line can finish an interrupted run
+		r.Record.Retired = append(r.Record.Retired, r.Old)
+	}
+	r.Old = old.ID()
+	return d, nil
+}
+
+func tooSmall(d *disk, what string, need int64) error {
+	return problem{NoRoom, fmt.Sprintf("it is too small for %s: it has %s and needs %s", what, size(d.SizeBytes), size(need)), "ask for a disk at least as large as the old one"}.err(d)
+}
+
+// predecessor returns what the old disk held. A node adopted from kubeaid-storagectl has no record of
+// that, but its mirrors show what they lack.
+func (b *builder) predecessor(r *disks.Record, id string) (disks.Member, error) {
+	if i := slices.IndexFunc(r.Members, func(m disks.Member) bool { return m.Is(id) }); i >= 0 {
+		if _, inPool := r.Members[i].Partition(disks.RoleZFS); inPool && r.Striped && r.PoolGUID != "" {
+			return disks.Member{}, fault.Refusef("disk %s is part of a pool without redundancy, which nothing can rebuild", id).
+				Hintf(`"storagectl plan execute --discard-damaged" gives up a pool that has lost all its disks`)
+		}
+		return r.Members[i], nil
+	}
+	halfOS := len(where(r.Members, func(m disks.Member) bool { return m.OS })) == 1
+	halfPool := b.plan.Pool != nil && b.plan.Pool.Degraded
+	for _, twin := range r.Members {
+		_, inPool := twin.Partition(disks.RoleZFS)
+		if b.record == nil && (halfOS && twin.OS || !halfOS && halfPool && inPool) {
+			twin.WWN, twin.Serial = id, ""
+			return twin, nil
+		}
+	}
+	var ids []string
+	for _, m := range r.Members {
+		ids = append(ids, m.ID())
+	}
+	return disks.Member{}, fault.Inputf("--old %s is no disk of this machine's layout, which has %q", id, ids).
+		Hintf(`"storagectl verify" names the disk that is missing`)
+}
+
+func (b *builder) poolLabels() []disks.Signature {
+	var labels []disks.Signature
+	for _, d := range b.usable() {
+		if p, ok := withRole(d.ours, disks.RoleZFS); ok {
+			if label, ok := poolLabel(Contents(d.Disk, p.Extent)); ok && label.UUID == b.poolGUID {
+				labels = append(labels, label)
+			}
+		}
+	}
+	return labels
+}
+
+// smallestPoolDevice is less than the old partition, because ZFS uses whole metaslabs only.
+func (b *builder) smallestPoolDevice(old disks.Carved) int64 {
+	labels := b.poolLabels()
+	if len(labels) == 0 {
+		return old.SizeBytes / 10 * 9 // the pool is yet to be made
+	}
+	if labels[0].MinBytes == 0 {
+		return old.SizeBytes
+	}
+	return min(labels[0].MinBytes, old.SizeBytes)
+}
+
+func (b *builder) deviceToReplace(d *disk, zfs Partition, old []disks.Disk) string {
+	labels := b.poolLabels()
+	if own, ok := poolLabel(Contents(d.Disk, zfs.Extent)); ok && own.UUID == b.poolGUID {
+		return ""
+	}
+	absent := absentDevices(labels)
+	for _, o := range old { // of several, the one that the old disk says it is
+		for _, p := range o.Partitions {
+			if label, ok := poolLabel(p.Signatures); ok && slices.Contains(absent, label.Member) {
+				return label.Member
+			}
+		}
+	}
+	if len(absent) == 0 {
+		return ""
+	}
+	return absent[0]
+}
+
+func (b *builder) survivor(d *disk) *disk {
+	if i := slices.IndexFunc(b.disks, func(o *disk) bool { return o != d && o.Root && o.os && !o.skipped }); i >= 0 {
+		return b.disks[i]
+	}
+	return nil
+}
+
+// mirrorOS gives d the OS partitions of the surviving half, where d is an OS disk.
+func (b *builder) mirrorOS(r *Replacement, d *disk) error {
+	if !d.os {
+		return nil
+	}
+	source := b.survivor(d)
+	switch {
+	case source == nil:
+		return fault.Refusef("no other disk holds the running OS, so there is no mirror to rebuild it from").Hintf("check --old, or install the OS again")
+	case source.SectorSize != d.SectorSize:
+		return problem{NoRoom, fmt.Sprintf("it has %d-byte sectors, and the OS mirror has %d-byte ones", d.SectorSize, source.SectorSize), "ask for a disk with the same sector size"}.err(d)
+	case source.osEnd > d.dataEnd():
+		return tooSmall(d, "the OS", source.osEnd+tailBytes)
+	}
+	r.Source, d.osEnd = source.ID(), source.osEnd
+	d.explainf("OS: mirrored from %s", source)
+	for _, p := range source.osPartitions(true) {
+		if slices.ContainsFunc(d.ours, func(o Partition) bool { return o.Overlap(p.Extent) > 0 }) {
+			return problem{OSOverlap, fmt.Sprintf("the OS's partition %d would overlap its recorded partitions", p.Number), `run "storagectl plan execute" first`}.err(d)
+		}
+		r.OSPartitions = append(r.OSPartitions, p)
+	}
+	return nil
+}
