@@ -96,15 +96,6 @@ func kernelExtent(disk string, number int) (e disks.Extent, ok bool) {
 	return e, true
 }
 
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
-}
-
 // stablePath returns a path to the partition that names the hardware, and so holds after a reboot.
 func stablePath(ctx context.Context, d disks.Disk, c disks.Carved) (string, error) {
 	node := devicePath(partitionName(d.Name, c.Number))

@@ -49,7 +49,7 @@ type medium interface {
 	Lock(context.Context) error
 	Unlock() error
 	NextData(offset int64) (int64, error)
-	Discard(size int64) error
+	Discard(offset, size int64) error
 }
 
 // DefaultLockTimeout outlasts a first run that need not build ZFS.

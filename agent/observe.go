@@ -2,11 +2,9 @@ package agent
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/storagectl/storagectl/agent/report"
 	"github.com/storagectl/storagectl/disks"
@@ -15,31 +13,6 @@ import (
 	"github.com/storagectl/storagectl/internal/device"
 	"github.com/storagectl/storagectl/planner"
 )
-
-// diskTimeout outlasts the kernel's own retries, and a hard drive's search for old labels.
-const diskTimeout = 3 * time.Minute
-
-// within gives up on work after diskTimeout. I/O to a hung disk cannot be cancelled, only left behind.
-func within[T any](ctx context.Context, work func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, diskTimeout, fmt.Errorf("no answer within %s", diskTimeout))
-	defer cancel()
-	type outcome struct {
-		value T
-		err   error
-	}
-	done := make(chan outcome, 1)
-	go func() {
-		value, err := work(ctx)
-		done <- outcome{value, err}
-	}()
-	select {
-	case o := <-done:
-		return o.value, o.err
-	case <-ctx.Done():
-		var zero T
-		return zero, context.Cause(ctx)
-	}
-}
 
 // look is one way of reading a disk. It returns the disk with what it found.
 type look func(ctx context.Context, d disks.Disk, r io.ReaderAt) (disks.Disk, error)

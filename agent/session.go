@@ -140,7 +140,7 @@ func (s *session) each(ctx context.Context, work func(context.Context, *target) 
 	var group sync.WaitGroup
 	for i, t := range s.targets {
 		group.Go(func() {
-			if _, err := within(ctx, func(ctx context.Context) (struct{}, error) { return struct{}{}, work(ctx, t) }); err != nil {
+			if err := finish(ctx, func(ctx context.Context) error { return work(ctx, t) }); err != nil {
 				errs[i] = fmt.Errorf("%s: %w", t.Disk, err)
 			}
 		})
@@ -183,7 +183,7 @@ func (t *target) zero(ctx context.Context, what string, extents []disks.Extent) 
 	var step []disks.Write
 	for _, e := range extents {
 		end := min((e.End()+t.SectorSize-1)/t.SectorSize*t.SectorSize, t.SizeBytes)
-		for at := e.StartBytes / t.SectorSize * t.SectorSize; at < end; at += disks.MiB {
+		for at := max(e.StartBytes, 0) / t.SectorSize * t.SectorSize; at < end; at += disks.MiB {
 			blank := zeros[:min(disks.MiB, end-at)]
 			if present, err := device.Read(t, at, int64(len(blank))); err != nil || !bytes.Equal(present, blank) {
 				step = append(step, disks.Write{Offset: at, Data: blank})

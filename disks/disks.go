@@ -109,9 +109,12 @@ type Disk struct {
 type Use struct {
 	// Holders are the devices stacked on it, such as md1.
 	Holders []string `json:"holders,omitempty"`
-	// Mounts are its mount points and those of its holders; swap shows as [SWAP].
+	// Mounts are its mount points and those of its holders.
 	Mounts []string `json:"mounts,omitempty"`
 }
+
+// SwapMount stands among the mounts for active swap space.
+const SwapMount = "[SWAP]"
 
 // InUse reports whether anything holds or mounts the device.
 func (u Use) InUse() bool { return len(u.Holders)+len(u.Mounts) > 0 }

@@ -247,3 +247,17 @@ func (b *builder) noteDifferences() {
 		}
 	}
 }
+
+// Places returns every extent that a plan with this policy could give a partition on d, whatever its role.
+func Places(d disks.Disk, policy Policy) []disks.Extent {
+	b := builder{policy: policy}
+	var places []disks.Extent
+	for _, as := range []*disk{{Disk: d}, {Disk: d, os: true}} {
+		room := b.poolRoom(as)
+		places = append(places, room)
+		if pool := int64(policy.PoolSize); pool > 0 && pool <= room.SizeBytes {
+			places = append(places, disks.Extent{StartBytes: room.StartBytes, SizeBytes: pool}, disks.Between(room.StartBytes+pool+disks.MiB, room.End()))
+		}
+	}
+	return where(places, func(e disks.Extent) bool { return e.SizeBytes > 0 })
+}

@@ -8,8 +8,11 @@ import (
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
-// rookMinBytes is the smallest partition that Rook makes an OSD of.
-const rookMinBytes = 5 * disks.GiB
+const (
+	// rookMinBytes is the smallest partition that Rook makes an OSD of.
+	rookMinBytes  = 5 * disks.GiB
+	bootCodeBytes = 440
+)
 
 // Replacement is how a new disk takes the place of an old one.
 type Replacement struct {
@@ -21,6 +24,8 @@ type Replacement struct {
 	// Source is the ID of the surviving OS disk, whose OSPartitions the new disk gets too.
 	Source       string            `json:"source,omitempty"`
 	OSPartitions []disks.Partition `json:"osPartitions,omitempty"`
+	// Copies are the parts of the source that hold the boot loader and that no md array mirrors.
+	Copies []disks.Extent `json:"copies,omitempty"`
 	// PoolDevice is the GUID of the pool's device that the new ZFS partition replaces, if one is to be.
 	PoolDevice string `json:"poolDevice,omitempty"`
 	// OSDisks are the IDs for the host's rootDeviceHints from now on.
@@ -29,6 +34,8 @@ type Replacement struct {
 
 	// Record is what the disks should carry afterwards.
 	Record *disks.Record `json:"-"`
+	// Peers are the kernel's names for the machine's other disks that may be written to.
+	Peers []string `json:"-"`
 }
 
 // Replace plans the swap of the disk oldID, which may be absent, for newID. Planning it again after all
@@ -66,6 +73,9 @@ func Replace(m disks.Machine, oldID, newID string) (Replacement, error) {
 		return Replacement{}, err
 	}
 	r.New = d.planned()
+	for _, peer := range plan.Disks {
+		r.Peers = append(r.Peers, peer.Name)
+	}
 	for _, member := range r.Record.Members {
 		if member.OS {
 			r.OSDisks = append(r.OSDisks, member.ID())
@@ -237,6 +247,19 @@ func (b *builder) mirrorOS(r *Replacement, d *disk) error {
 			return problem{OSOverlap, fmt.Sprintf("the OS's partition %d would overlap its recorded partitions", p.Number), `run "storagectl plan execute" first`}.err(d)
 		}
 		r.OSPartitions = append(r.OSPartitions, p)
+		_, mirrored := disks.FirstOf(p.Signatures, disks.MD)
+		_, fat := disks.FirstOf(p.Signatures, "vfat")
+		switch purpose := p.Type.Purpose(); {
+		case mirrored:
+		case fat, purpose == disks.ESP, purpose == disks.BIOSBoot:
+			r.Copies = append(r.Copies, p.Extent)
+		case len(p.Signatures) > 0:
+			r.Warnings = append(r.Warnings, fmt.Sprintf("partition %d of %s holds %s that no md array mirrors; the new one stays empty", p.Number, source, p.Signatures[0]))
+		}
 	}
+	if d.table == disks.MBR && len(r.OSPartitions) > 0 { // GRUB's second stage lies ahead of the first partition
+		r.Copies = append(r.Copies, disks.Between(d.SectorSize, min(r.OSPartitions[0].StartBytes, disks.MiB)))
+	}
+	r.Copies = append(r.Copies, disks.Extent{SizeBytes: bootCodeBytes})
 	return nil
 }

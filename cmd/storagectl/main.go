@@ -31,6 +31,9 @@ Exit codes: 0 done, 1 failed, 2 bad flags or input, 3 refused or not healthy.`,
 		planCommand(a),
 		reportCommand(a),
 		verifyCommand(a),
+		recoverCommand(a),
+		wipeCommand(a),
+		replaceCommand(a),
 	)
 	return root
 }

@@ -115,10 +115,8 @@ func isVirtual(d disks.Disk) bool {
 
 // isSystemMount reports whether an OS, as opposed to its user, mounts a partition at path.
 func isSystemMount(path string) bool {
-	return slices.Contains([]string{"/", "/boot", "/boot/efi", "/efi", "/usr", "/var", "/var/log", "/home", "/tmp", "/opt", "/srv", swapMount}, path)
+	return slices.Contains([]string{"/", "/boot", "/boot/efi", "/efi", "/usr", "/var", "/var/log", "/home", "/tmp", "/opt", "/srv", disks.SwapMount}, path)
 }
-
-const swapMount = "[SWAP]"
 
 var (
 	hiddenPath   = regexp.MustCompile(`^nvme\d+c\d+n\d+$`)

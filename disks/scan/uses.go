@@ -37,7 +37,7 @@ func (l Live) uses() (uses, error) {
 	for line := range strings.Lines(attribute(l.path("proc/swaps"))) {
 		if device, _, _ := strings.Cut(line, " "); strings.HasPrefix(device, "/dev/") {
 			name := target(l.path(device))
-			u.mounts[name] = append(u.mounts[name], swapMount)
+			u.mounts[name] = append(u.mounts[name], disks.SwapMount)
 		}
 	}
 	return u, nil
@@ -63,7 +63,7 @@ func (u uses) fill(d *disks.Disk) {
 		}
 		p.System = slices.ContainsFunc(p.Mounts, func(point string) bool {
 			inside, err := filepath.Rel(u.root, point)
-			return point == swapMount || err == nil && !strings.HasPrefix(inside, "..") && isSystemMount(filepath.Join("/", inside))
+			return point == disks.SwapMount || err == nil && !strings.HasPrefix(inside, "..") && isSystemMount(filepath.Join("/", inside))
 		})
 		d.Root = d.Root || slices.Contains(p.Mounts, u.root)
 		d.Partitions = append(d.Partitions, p)

@@ -151,9 +151,9 @@ func (t *Table) rehearse(change disks.Change, added []disks.Partition) error {
 	return nil
 }
 
-// Metadata returns the places that hold the table, including every EBR.
-func (t *Table) Metadata() []disks.Extent {
-	places := []disks.Extent{disks.Between(0, min(disks.MiB, t.size)), disks.Between(max(t.size-disks.MiB, 0), t.size)}
+// EBRs returns the sectors that describe the logical partitions.
+func (t *Table) EBRs() []disks.Extent {
+	var places []disks.Extent
 	for _, e := range t.chain {
 		places = append(places, disks.Extent{StartBytes: e.lba * t.sector, SizeBytes: t.sector})
 	}

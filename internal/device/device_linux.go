@@ -10,12 +10,12 @@ import (
 
 const directIO = unix.O_DIRECT
 
-// Discard tells the disk that its first size bytes are unused, or makes a hole of them in an image file.
-func (d *Device) Discard(size int64) error {
+// Discard tells the disk that a range is unused, or makes a hole of it in an image file.
+func (d *Device) Discard(offset, size int64) error {
 	if d.sector == 0 {
-		return unix.Fallocate(int(d.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, size)
+		return unix.Fallocate(int(d.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, size)
 	}
-	span := [2]uint64{0, uint64(size)}
+	span := [2]uint64{uint64(offset), uint64(size)}
 	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, d.Fd(), unix.BLKDISCARD, uintptr(unsafe.Pointer(&span))); errno != 0 {
 		return errno
 	}

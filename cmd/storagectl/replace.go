@@ -1,0 +1,81 @@
+package main
+
+import (
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/storagectl/storagectl/agent"
+	"github.com/storagectl/storagectl/cmd/internal/ui"
+	"github.com/storagectl/storagectl/disks"
+	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/planner"
+)
+
+func replaceCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "replace --old ID --new ID",
+		Short: "Have a new disk take the place of a swapped one",
+		Long: `Have a new, blank disk take the place of a swapped one: in the md arrays, as a boot disk, in the ZFS mirror
+and in the layout record, with a fresh Ceph partition. It shows the steps first, and ends by printing the
+host's new rootDeviceHints. If it is interrupted, the same command finishes it.`,
+		Example: "  storagectl replace --old eui.0025388b11000002 --new eui.0025388b11000009",
+	}
+	var o agent.ReplaceOptions
+	cmd.Flags().StringVar(&o.Old, "old", "", "the `ID` of the disk that failed or was pulled")
+	cmd.Flags().StringVar(&o.New, "new", "", "the `ID` of the disk that takes its place")
+	machine, flags := addMachineFlags(cmd, true), addPreviewFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if o.Old == "" || o.New == "" {
+			return fault.Inputf("replace needs both --old and --new").Hintf(`"storagectl verify" names the missing disk, and "storagectl inventory" shows the new one`)
+		}
+		node, err := a.node(machine)
+		if err != nil {
+			return err
+		}
+		o.Confirm = func(r planner.Replacement) error {
+			a.warn(r.Warnings)
+			return preview(a, flags, r, func() { a.printReplacement(r) }, func() error { return a.console.Confirm(cmd.Context(), "Take these steps?") })
+		}
+		r, err := node.Replace(cmd.Context(), o)
+		if err == nil && *flags.format == ui.Text {
+			a.printHints(r.OSDisks)
+		}
+		return unlessPreviewed(err)
+	}
+	return cmd
+}
+
+func (a *app) printReplacement(r planner.Replacement) {
+	c := a.console
+	c.Disks("", []planner.Disk{r.New})
+	c.Printf("To take the place of %s:\n", r.Old)
+	if r.Source != "" {
+		c.Printf("  - copy the OS's partition entries, the ESP and the boot loader from %s\n", r.Source)
+		c.Printf("  - add the new partitions to the md arrays\n")
+	}
+	if _, ok := r.New.Partition(disks.RoleZFS); ok {
+		c.Printf("  - rebuild the ZFS mirror on it\n")
+	}
+	if _, ok := r.New.Partition(disks.RoleCeph); ok {
+		c.Printf("  - give it a Ceph partition\n")
+	}
+	c.Printf("  - update the layout record on every disk\n")
+}
+
+// printHints quotes the WWNs, since YAML reads 0x5000… as a number.
+func (a *app) printHints(wwns []string) {
+	c := a.console
+	if len(wwns) == 0 {
+		return
+	}
+	c.Printf("\n# For this host's HetznerBareMetalHost; \"controlctl host rescan\" patches it.\nrootDeviceHints:\n")
+	if len(wwns) == 1 {
+		c.Printf("  wwn: %s\n", strconv.Quote(wwns[0]))
+		return
+	}
+	c.Printf("  raid:\n    wwn:\n")
+	for _, wwn := range wwns {
+		c.Printf("      - %s\n", strconv.Quote(wwn))
+	}
+}
