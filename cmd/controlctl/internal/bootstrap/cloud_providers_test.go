@@ -1,6 +1,7 @@
 package bootstrap_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -55,5 +56,17 @@ func startHCloud(t *testing.T) (standIn, connect) {
 	}
 	return api, func(c *cluster.Cluster) provision.Provider {
 		return hcloud.New(c, hcloud.Access{Endpoint: api.URL, Token: hcloudapi.Token, Tick: 10 * time.Millisecond})
+	}
+}
+
+func TestHCloudGivesUpOnARateLimitThatNeverLifts(t *testing.T) {
+	api := hcloudapi.Start(hcloudapi.Config{RateLimit: 1, Refill: time.Hour})
+	defer api.Close()
+	w := &world{standIn: api, t: t, file: testClouds()[0].file, stateDir: t.TempDir(), connect: func(c *cluster.Cluster) provision.Provider {
+		return hcloud.New(c, hcloud.Access{Endpoint: api.URL, Token: hcloudapi.Token, Tick: time.Millisecond})
+	}}
+	err := w.create(t.Context(), 1, false)
+	if calls := len(api.TakeCalls()); err == nil || !strings.Contains(err.Error(), "rate_limit_exceeded") || calls > 70 {
+		t.Errorf("after %d calls: %v", calls, err)
 	}
 }
