@@ -7,6 +7,7 @@ func hostCommand(a *app) *cobra.Command {
 	for _, command := range []func(*app) *cobra.Command{
 		hostUnblockCommand,
 		hostRecheckCommand,
+		hostRescanCommand,
 		hostRouteCommand,
 	} {
 		cmd.AddCommand(command(a))

@@ -30,6 +30,7 @@ func rootCommand(console *ui.Console) (*cobra.Command, *app) {
 		placementCommand,
 		renderCommand,
 		doctorCommand,
+		upgradeCommand,
 		hostCommand,
 	} {
 		root.AddCommand(command(a))

@@ -148,7 +148,7 @@ func (e *examination) probeAll(ctx context.Context) map[*mgmt.Machine]*probe {
 			e.notef("%s has no address, so its certificate was not probed.", m)
 			continue
 		}
-		p := &probe{address: APIAddress(m)}
+		p := &probe{address: m.APIAddress()}
 		probes[m] = p
 		running.Go(func() error {
 			p.sans, p.err = servedSANs(ctx, p.address)
@@ -157,13 +157,6 @@ func (e *examination) probeAll(ctx context.Context) map[*mgmt.Machine]*probe {
 	}
 	_ = running.Wait() // each probe keeps its own error
 	return probes
-}
-
-// APIAddress returns where a control-plane machine's own API server listens.
-func APIAddress(m *mgmt.Machine) string {
-	return net.JoinHostPort(m.Address(), cmp.Or(
-		input.String(m.Group.Kubeadm, "joinConfiguration", "controlPlane", "localAPIEndpoint", "bindPort"),
-		input.String(m.Group.Kubeadm, "initConfiguration", "localAPIEndpoint", "bindPort"), "6443"))
 }
 
 func servedSANs(ctx context.Context, address string) ([]string, error) {

@@ -96,7 +96,7 @@ func (f *Fleet) checkHostKey(ctx context.Context, host *Host, m memory) error {
 			Hintf("a new install changes the key, and so does someone in between; nothing was sent to the host").
 			Hintf("once the key is confirmed on the server's console, pass --accept-host-key %d", host.Number)
 	}
-	if host.InRescue || justReset {
+	if f.Robot != nil && (host.InRescue || justReset) {
 		boot, err := f.Robot.LastRescue(ctx, host.Number)
 		switch {
 		case err != nil:

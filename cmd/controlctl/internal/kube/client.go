@@ -30,16 +30,20 @@ const fieldManager = "controlctl"
 // List implements [Source], in the newest version that the server has, with one call for each that it tries.
 func (c *Client) List(ctx context.Context, kind Kind, namespace string) ([]Object, error) {
 	for _, apiVersion := range kind.apiVersions() {
-		request := c.request(http.MethodGet, apiVersion, kind, namespace)
-		if param, value := kind.filter(); param != "" {
-			request.Param(param, value)
-		}
-		objects, err := c.send(ctx, request)
+		objects, err := c.list(ctx, apiVersion, kind, namespace)
 		if !apierrors.IsNotFound(err) {
 			return objects, c.explain(err, "list", kind, kind.Resource())
 		}
 	}
 	return nil, c.notInstalled(kind.Resource())
+}
+
+func (c *Client) list(ctx context.Context, apiVersion string, kind Kind, namespace string) ([]Object, error) {
+	request := c.request(http.MethodGet, apiVersion, kind, namespace)
+	if param, value := kind.filter(); param != "" {
+		request.Param(param, value)
+	}
+	return c.send(ctx, request)
 }
 
 // Get returns one object, or [ErrNotFound].
@@ -84,6 +88,15 @@ func (c *Client) Patch(ctx context.Context, o Object, patch Patch, subresource .
 	return c.explain(err, "patch", o.Kind(), o.String())
 }
 
+// Delete starts the deletion of o. One that is gone already is no error.
+func (c *Client) Delete(ctx context.Context, o Object) error {
+	_, err := c.send(ctx, c.request(http.MethodDelete, o.APIVersion, o.Kind(), o.Namespace).Name(o.Name))
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return c.explain(err, "delete", o.Kind(), o.String())
+}
+
 // ApplyOptions says how to apply.
 type ApplyOptions struct {
 	DryRun bool // the server checks the objects and stores nothing
@@ -102,8 +115,8 @@ func (c *Client) Apply(ctx context.Context, options ApplyOptions, objects ...Obj
 	return nil
 }
 
-// Preview returns what o would be after a forced apply, with the server's defaults, and stores nothing.
-func (c *Client) Preview(ctx context.Context, o Object) (Object, error) {
+// preview returns what o would be after a forced apply, with the server's defaults, and stores nothing.
+func (c *Client) preview(ctx context.Context, o Object) (Object, error) {
 	return c.apply(ctx, ApplyOptions{DryRun: true, Force: true}, o)
 }
 

@@ -1,14 +1,11 @@
 package mgmt
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
 	"github.com/storagectl/storagectl/internal/fault"
@@ -79,26 +76,11 @@ func reasons(ctx context.Context, client *kube.Client, live, next *Group) ([]str
 	if !live.IsControlPlane() {
 		return reasons, nil
 	}
-	// Only the server knows which defaults its webhooks fill in.
-	applied, err := client.Preview(ctx, next.Object)
-	if err != nil {
-		return nil, err
-	}
-	same, err := sameKubeadm(live, applied)
-	if !same {
+	changed, err := client.ChangesAt(ctx, next.Object, "spec", "kubeadmConfigSpec")
+	if changed {
 		reasons = append(reasons, "a changed kubeadmConfigSpec")
 	}
 	return reasons, err
-}
-
-func sameKubeadm(live *Group, applied kube.Object) (bool, error) {
-	after, err := ReadGroup(applied)
-	if err != nil {
-		return false, err
-	}
-	a, errA := yaml.Marshal(live.Kubeadm)
-	b, errB := yaml.Marshal(after.Kubeadm)
-	return bytes.Equal(a, b), errors.Join(errA, errB)
 }
 
 // RefuseReimage returns a refusal where applying the manifests would replace or remove a machine.

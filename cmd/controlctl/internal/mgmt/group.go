@@ -70,6 +70,8 @@ type Group struct {
 	Retries         int
 	LastRemediation time.Time
 	MaxRetries      *int
+	// Updated counts the machines that its controller finds up to date, and is 0 until that has seen the present spec.
+	Updated int
 
 	Cluster  *Cluster
 	Template *Template
@@ -121,7 +123,10 @@ type groupDocument struct {
 		RemediationStrategy retryCap `json:"remediationStrategy"`
 	} `json:"spec"`
 	Status struct {
-		LastRemediation struct {
+		ObservedGeneration int64 `json:"observedGeneration"`
+		UpdatedReplicas    int   `json:"updatedReplicas"`
+		UpToDateReplicas   int   `json:"upToDateReplicas"`
+		LastRemediation    struct {
 			RetryCount int       `json:"retryCount"`
 			Time       time.Time `json:"time"`
 			Timestamp  time.Time `json:"timestamp"`
@@ -141,6 +146,9 @@ func ReadGroup(o kube.Object) (*Group, error) {
 		Kubeadm: spec.Kubeadm, Paused: spec.Paused || Paused(o),
 		Retries: last.RetryCount, LastRemediation: cmp.Or(last.Time, last.Timestamp),
 		MaxRetries: cmp.Or(spec.Remediation.MaxRetry, spec.RemediationStrategy.MaxRetry),
+	}
+	if doc.Status.ObservedGeneration >= o.Generation {
+		g.Updated = max(doc.Status.UpdatedReplicas, doc.Status.UpToDateReplicas)
 	}
 	if spec.Replicas != nil {
 		g.Replicas = *spec.Replicas
@@ -181,6 +189,20 @@ func (g *Group) IsControlPlane() bool { return g.KindName == kube.ControlPlane.N
 func (g *Group) BareMetal() bool {
 	return g.Infrastructure.Kind == kube.BareMetalMachineTemplate.Name()
 }
+
+// Current counts the machines that are healthy and up to date.
+func (g *Group) Current() int {
+	n := 0
+	for _, m := range g.Machines {
+		if m.Healthy() && !m.Outdated() {
+			n++
+		}
+	}
+	return min(n, g.Updated)
+}
+
+// Settled reports whether the group has just its replicas, all of them current.
+func (g *Group) Settled() bool { return len(g.Machines) == g.Replicas && g.Current() == g.Replicas }
 
 // StrategyPath is where the group's API version keeps its rollout strategy.
 func (g *Group) StrategyPath() []string {

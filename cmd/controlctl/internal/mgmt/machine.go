@@ -2,11 +2,13 @@ package mgmt
 
 import (
 	"cmp"
+	"net"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/internal/input"
 )
 
 // Machine is a Machine with its HetznerBareMetalMachine, if it has one.
@@ -15,7 +17,6 @@ type Machine struct {
 	ClusterName    string
 	Kubernetes     string
 	Infrastructure kube.Ref
-	Bootstrap      string
 	Phase          string
 	// Since is when the phase began.
 	Since time.Time
@@ -90,7 +91,7 @@ func readMachine(o kube.Object) (*Machine, error) {
 	spec, status := doc.Spec, doc.Status
 	m := &Machine{
 		Object: o, ClusterName: cmp.Or(spec.ClusterName, o.Labels[ClusterLabel]), Kubernetes: spec.Version,
-		Infrastructure: spec.Infrastructure, Bootstrap: spec.Bootstrap.Config.Name, ProviderID: spec.ProviderID,
+		Infrastructure: spec.Infrastructure, ProviderID: spec.ProviderID,
 		Phase: status.Phase, Since: cmp.Or(status.LastUpdated, o.Created), Node: status.Node.Name, Conditions: status.all(),
 	}
 	for _, a := range status.Addresses {
@@ -151,4 +152,18 @@ func (m *Machine) Address() string {
 		return m.Host.IPv4
 	}
 	return m.ExternalIP
+}
+
+// APIAddress returns where a control-plane machine's own API server listens.
+func (m *Machine) APIAddress() string {
+	return net.JoinHostPort(m.Address(), cmp.Or(
+		input.String(m.Group.Kubeadm, "joinConfiguration", "controlPlane", "localAPIEndpoint", "bindPort"),
+		input.String(m.Group.Kubeadm, "initConfiguration", "localAPIEndpoint", "bindPort"), "6443"))
+}
+
+// Outdated reports whether the machine is known to differ from what its group would make now.
+func (m *Machine) Outdated() bool {
+	g, template := m.Group, m.InfrastructureAnnotations["cluster.x-k8s.io/cloned-from-name"]
+	return g != nil && (m.Kubernetes != g.Kubernetes || template != "" && template != g.Infrastructure.Name ||
+		m.Conditions.Find("UpToDate").Status == "False")
 }

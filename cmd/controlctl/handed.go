@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/fleet"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/robot"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/rollout"
+	"github.com/storagectl/storagectl/internal/fault"
+)
+
+// handedFlags say how to reach a cluster that was handed to Cluster API.
+type handedFlags struct {
+	kube  *kube.Config
+	fleet *fleetFlags
+}
+
+func newHandedFlags(cmd *cobra.Command) handedFlags {
+	return handedFlags{kube: kubeFlags(cmd), fleet: newFleetFlags(cmd.Flags())}
+}
+
+// handedCluster reads the cluster file for a command that needs Cluster API.
+func (a *app) handedCluster(cmd *cobra.Command) (*cluster.Cluster, error) {
+	c, err := a.cluster()
+	if err == nil && c.ClusterAPI == nil {
+		return nil, fault.Inputf("%q is for a cluster with Robot servers or a clusterAPI section, and %s has neither", cmd.CommandPath(), c.Name).
+			Hintf("the nodes of a cloud cluster are upgraded with kubeadm, over \"controlctl ssh\"")
+	}
+	return c, err
+}
+
+// openHanded connects to the management cluster. The fleet has a Robot client only where there are credentials.
+func (a *app) openHanded(ctx context.Context, c *cluster.Cluster, flags handedFlags) (*rollout.Cluster, *fleet.Fleet, error) {
+	servers, err := a.fleet(c, flags.fleet)
+	if err != nil {
+		return nil, nil, err
+	}
+	if servers.Identity, err = fleet.LoadIdentity(ctx, flags.fleet.key, servers.State, false); err != nil {
+		return nil, nil, err
+	}
+	if _, missing := robot.CredentialsFromEnv(); missing == nil {
+		if servers.Robot, err = robot.FromEnv(); err != nil {
+			return nil, nil, err
+		}
+	}
+	client, err := kube.Connect(*flags.kube)
+	if err != nil {
+		return nil, nil, err
+	}
+	live, err := rollout.Open(ctx, c, client, servers)
+	return live, servers, err
+}
+
+// observed shows the progress of work while it runs.
+func observed[T any](a *app, work func(rollout.Observer) (T, error)) (T, error) {
+	progress := a.console.Progress()
+	defer progress.Close()
+	return work(progress)
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/rollout"
+)
+
+func hostRescanCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rescan ID",
+		Short: "Update a host's hints and approval after a disk swap",
+		Long: `Rescan takes a new report of a server as it runs now, and patches that host's rootDeviceHints and its approval.
+It starts no rollout, and refuses while the host's mirrors still lack a disk.`,
+		Example: "  controlctl host rescan 1234567",
+		Args:    cobra.ExactArgs(1),
+	}
+	flags, change := newHandedFlags(cmd), changeFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx, out := cmd.Context(), a.console
+		server, err := serverNumber(args[0])
+		if err != nil {
+			return err
+		}
+		c, err := a.handedCluster(cmd)
+		if err != nil {
+			return err
+		}
+		live, _, err := a.openHanded(ctx, c, flags)
+		if err != nil {
+			return err
+		}
+		r, err := observed(a, func(o rollout.Observer) (*rollout.Rescan, error) { return live.Rescan(ctx, server, o) })
+		if err != nil {
+			return err
+		}
+		a.warn(r.Warnings)
+		if len(r.Changes) == 0 {
+			out.Printf("Nothing to do: the hints and the approval of server %d match its disks.\n", server)
+			return nil
+		}
+		out.Disks("  ", r.Plan.Disks)
+		out.Printf("\nFor server %d, this changes:\n", server)
+		for _, c := range r.Changes {
+			out.Printf("  %s\n", c)
+		}
+		if change.dryRun {
+			return nil
+		}
+		if !change.yes {
+			if err := out.Confirm(ctx, "Approve this layout?"); err != nil {
+				return err
+			}
+		}
+		if err := live.ApplyRescan(ctx, r); err != nil {
+			return err
+		}
+		out.Printf("Done. If you keep the manifests, render them again.\n")
+		return nil
+	}
+	return cmd
+}

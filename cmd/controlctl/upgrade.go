@@ -1,0 +1,171 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/robot"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/rollout"
+	"github.com/storagectl/storagectl/cmd/internal/ui"
+	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/text"
+)
+
+type upgradeFlags struct {
+	handedFlags
+	*change
+	format  *ui.Format
+	reports string
+	run     rollout.RunOptions
+}
+
+func upgradeCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "upgrade",
+		Short: "Roll out a new Kubernetes version or OS image, and keep the data",
+		Long: `Upgrade brings a Cluster API cluster to its file: change kubernetes.version or storage.imagePath there first.
+It checks on each host that the data will survive, shows the order and the time, and asks.
+Then it rolls out the control plane and each group of workers, one after another.
+A new agent version needs no rollout.`,
+		Example: "  controlctl upgrade --dry-run\n  controlctl upgrade --watch",
+	}
+	flags := &upgradeFlags{handedFlags: newHandedFlags(cmd), change: changeFlags(cmd), format: ui.FormatFlag(cmd)}
+	cmd.Flags().BoolVar(&flags.run.Watch, "watch", false,
+		"follow the rollout, start each step in turn and keep the failover IP on a healthy master (default with a failover IP)")
+	cmd.Flags().StringVar(&flags.reports, "reports", "", "take each host's report from `DIR`/ID.json, where there is one, and not over SSH")
+	cmd.Flags().DurationVar(&flags.run.Interval, "interval", 10*time.Second, "time between looks at the rollout")
+	cmd.Flags().DurationVar(&flags.run.Patience, "timeout", 90*time.Minute, "stop watching after this long without progress")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if flags.run.Interval <= 0 || flags.run.Patience <= 0 {
+			return fault.Inputf("--interval and --timeout must be above 0")
+		}
+		c, err := a.handedCluster(cmd)
+		if err != nil {
+			return err
+		}
+		if err := rollout.CheckFile(c); err != nil {
+			return err
+		}
+		if !cmd.Flags().Changed("watch") {
+			flags.run.Watch = rollout.HasFailoverIP(c)
+		}
+		flags.run.Config, flags.run.Warn = *flags.kube, a.console.Warnf
+		return a.upgrade(cmd.Context(), c, flags)
+	}
+	return cmd
+}
+
+func (a *app) upgrade(ctx context.Context, c *cluster.Cluster, flags *upgradeFlags) error {
+	live, servers, err := a.openHanded(ctx, c, flags.handedFlags)
+	if err != nil {
+		return err
+	}
+	layout, err := a.layout(c)
+	if err != nil {
+		return err
+	}
+	agent, warnings := servers.Agents.Pin(c)
+	plan, err := observed(a, func(o rollout.Observer) (*rollout.Plan, error) {
+		return live.Plan(ctx, rollout.PlanOptions{Layout: layout, Agent: agent, Config: *flags.kube, Reports: flags.reports}, o)
+	})
+	if err != nil {
+		return fault.Wrap(err).Hintf("nothing was changed")
+	}
+	a.warn(append(warnings, plan.Warnings...))
+	if err := ui.Emit(a.console, *flags.format, plan, func() { printRollout(a.console, plan) }); err != nil || flags.dryRun || plan.Empty() {
+		return err
+	}
+	if rollout.HasFailoverIP(c) && len(plan.Steps) > 0 {
+		if !flags.run.Watch {
+			a.console.Warnf(`without --watch nothing moves the failover IP: before its master goes, run "controlctl host route ID"`)
+		} else if _, err := robot.CredentialsFromEnv(); err != nil {
+			return fault.Wrap(err).Hintf("they are needed to move the failover IP; --watch=false leaves that to you")
+		}
+	}
+	if !flags.yes {
+		if err := a.console.Confirm(ctx, "Go ahead?"); err != nil {
+			return err
+		}
+	}
+	left, err := observed(a, func(o rollout.Observer) ([]*rollout.Step, error) { return live.Run(ctx, plan, flags.run, o) })
+	switch {
+	case err != nil:
+	case len(plan.Steps) == 0 || flags.run.Watch:
+		a.console.Notef("Cluster %s is up to date.", c.Name)
+	case len(left) == 0:
+		a.console.Notef(`Cluster API is rolling out %s; "controlctl status" shows how far it is.`, plan.Steps[0].Name)
+	default:
+		a.console.Notef("Cluster API is rolling out %s. %s left: run this again once it is done, or now with --watch.",
+			plan.Steps[0].Name, text.Count(len(left), "step"))
+	}
+	return err
+}
+
+func printRollout(c *ui.Console, p *rollout.Plan) {
+	if p.Empty() {
+		c.Printf("Cluster %s is up to date.\n", p.Cluster)
+		return
+	}
+	if len(p.Updates) > 0 {
+		c.Printf("%s\n", c.Paint(ui.Strong, "Applied first, with no rollout"))
+		for _, object := range p.Updates {
+			c.Printf("  %s\n", object)
+		}
+		c.Printf("\n")
+	}
+	if len(p.Steps) == 0 {
+		c.Printf("No machine is replaced.\n")
+		return
+	}
+	for i, s := range p.Steps {
+		c.Printf("%s: %s\n", c.Paint(ui.Strong, fmt.Sprintf("Step %d, %s", i+1, s.Name)), strings.Join(s.Reasons, ", "))
+		if !s.Ordered && len(s.Machines) > 1 {
+			c.Printf("  One at a time, in an order that Cluster API picks.\n")
+		}
+		table := c.Table("  SERVER", "MACHINE", "DATA", "BACK AFTER")
+		for _, r := range s.Machines {
+			server := "cloud"
+			if r.Server != 0 {
+				server = fmt.Sprint(r.Server)
+			}
+			table.Row("  "+server, r.Machine, r.Data, span(r.Minutes))
+		}
+		if len(s.Machines) > 0 {
+			table.Print()
+		}
+		c.Printf("\n")
+	}
+	c.Printf("Expected time: %s, at 20 to 40 minutes a host.\n", span(p.Minutes))
+	if len(p.EtcdWindows) > 0 {
+		c.Printf("\n%s\n", c.Paint(ui.Notice, "etcd has no fault tolerance in these windows: losing another master then stops the API."))
+	}
+	for _, w := range p.EtcdWindows {
+		c.Printf("  while server %d is replaced (%s left): begins at %s, ends at %s\n", w.Server, text.Count(w.Members, "member"), span(w.From), span(w.Until))
+	}
+}
+
+func span(s rollout.Span) string {
+	if s.Most == 0 {
+		return "the start"
+	}
+	return age(time.Duration(s.Least)*time.Minute) + " to " + age(time.Duration(s.Most)*time.Minute)
+}
+
+// age spells a duration as kubectl does, in two units at most.
+func age(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch d = max(d, 0); {
+	case d >= 2*day:
+		return fmt.Sprintf("%dd", d/day)
+	case d < time.Minute:
+		return d.Truncate(time.Second).String()
+	case d < time.Hour:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%dh%02dm", d/time.Hour, d%time.Hour/time.Minute), "00m")
+}
