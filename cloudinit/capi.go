@@ -53,18 +53,33 @@ var storageScript string
 
 // StorageStep sets up the disks, and keeps containerd and kubelet from starting, at this boot or any
 // later one, without their datasets.
-func StorageStep() Step {
+func StorageStep() Step { return storageStep([]string{"--approved", ApprovalsPath}) }
+
+// DataDisksStep is [StorageStep] for a cloud VM, which has no approval: flags say what to make of its disks.
+func DataDisksStep(agent Agent, flags []string) Step {
+	const zfs = "apt-get -qy -o Acquire::Retries=6 update; apt-get -qy -o Acquire::Retries=6 -o DPkg::Lock::Timeout=600 install zfsutils-linux"
+	step := storageStep(flags)
+	step.Files = append(step.Files, File{AgentPath, "0644", agent.File()})
+	step.Before = append([]string{"command -v zpool || { " + zfs + "; } || exit 1"}, step.Before...)
+	return step
+}
+
+func storageStep(flags []string) Step {
 	const (
 		script = "/usr/local/sbin/storagectl-first-boot"
 		gate   = "[Unit]\nAfter=zfs-mount.service zfs.target\n\n[Service]\nExecStartPre=/usr/local/bin/storagectl verify --gate\n"
 	)
+	command := script
+	for _, flag := range flags {
+		command += " " + text.ShellQuote(flag)
+	}
 	return Step{
 		Files: []File{
 			{script, "0755", storageScript},
 			{"/etc/systemd/system/containerd.service.d/storagectl.conf", "0644", gate},
 			{"/etc/systemd/system/kubelet.service.d/storagectl.conf", "0644", gate},
 		},
-		Before: []string{script + " || exit 1"},
+		Before: []string{command + " || exit 1"},
 	}
 }
 

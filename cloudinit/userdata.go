@@ -23,7 +23,8 @@ const (
 var joinScript string
 
 // UserData returns the cloud-config that installs Kubernetes on node and leaves it ready for kubeadm.
-func UserData(cluster Cluster, node Node) (string, error) {
+// The steps run ahead of the install.
+func UserData(cluster Cluster, node Node, steps ...Step) (string, error) {
 	type writeFile struct {
 		Path        string `json:"path"`
 		Permissions string `json:"permissions"`
@@ -40,11 +41,20 @@ func UserData(cluster Cluster, node Node) (string, error) {
 		first, err = initConfig(cluster, node)
 		files = append(files, writeFile{InitConfigPath, "0600", string(first)})
 	}
+	var commands [][]string
+	for _, step := range steps {
+		for _, f := range step.Files {
+			files = append(files, writeFile{f.Path, f.Mode, f.Content})
+		}
+		for _, command := range step.Before {
+			commands = append(commands, []string{"eval", command}) // in runcmd's own shell, which its exit must end
+		}
+	}
 	config, configErr := yaml.Marshal(struct {
 		PasswordLogin bool        `json:"ssh_pwauth"`
 		Files         []writeFile `json:"write_files"`
 		Commands      [][]string  `json:"runcmd"`
-	}{Files: files, Commands: [][]string{{InstallPath}}})
+	}{Files: files, Commands: append(commands, []string{InstallPath})})
 	if err = cmp.Or(err, configErr); err != nil {
 		return "", fmt.Errorf("user data of %s: %w", node.Name, err)
 	}

@@ -5,8 +5,11 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/storagectl/storagectl/cloudinit"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/azure"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/bootstrap"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/fleet"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/hcloud"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/provision"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
@@ -16,8 +19,8 @@ import (
 
 // provider returns c's cloud. Offline it needs no credentials, and can only outline.
 func (a *app) provider(c *cluster.Cluster, offline bool) (provision.Provider, error) {
-	if c.HCloud == nil {
-		return nil, fault.Inputf("%s: this controlctl cannot create clusters there", c.Where("azure"))
+	if c.Azure != nil {
+		return a.azure(c, offline)
 	}
 	if offline {
 		return hcloud.New(c, hcloud.Access{}), nil
@@ -25,6 +28,20 @@ func (a *app) provider(c *cluster.Cluster, offline bool) (provision.Provider, er
 	access, err := hcloud.FromEnv()
 	access.Debugf = a.debugf
 	return hcloud.New(c, access), err
+}
+
+func (a *app) azure(c *cluster.Cluster, offline bool) (_ provision.Provider, err error) {
+	var access azure.Access
+	if !offline {
+		if access, err = azure.FromEnv(c); err != nil {
+			return nil, err
+		}
+	}
+	access.Debugf = a.debugf
+	return azure.New(c, access, func(wanted cluster.Agent) (cloudinit.Agent, []string) {
+		agents, _ := fleet.FindAgents() // fails only for a path that was named
+		return agents.Pin(wanted)
+	})
 }
 
 // cloud returns the flow for a cluster that controlctl creates itself.

@@ -5,9 +5,13 @@ import (
 	"testing"
 	"time"
 
+	azfake "github.com/Azure/azure-sdk-for-go/sdk/azcore/fake"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/azure"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/hcloud"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/provision"
+	azureapi "github.com/storagectl/storagectl/test/standin/azure"
 	hcloudapi "github.com/storagectl/storagectl/test/standin/hcloud"
 	"github.com/storagectl/storagectl/test/standin/inject"
 )
@@ -43,6 +47,15 @@ hcloud: {location: fsn1}
 controlPlane: {count: 1, serverType: cx33}
 workers: [{name: db, count: %d, serverType: cx43, availabilityGroup: db}]
 `, startHCloud},
+		{"azure", `
+apiVersion: storagectl/v1
+kind: Cluster
+name: acme
+kubernetes: {version: v1.34.3}
+azure: {region: westeurope}
+controlPlane: {count: 1, serverType: Standard_D2s_v5}
+workers: [{name: db, count: %d, serverType: Standard_D4s_v5, availabilityGroup: db}]
+`, startAzure},
 	}
 }
 
@@ -68,5 +81,19 @@ func TestHCloudGivesUpOnARateLimitThatNeverLifts(t *testing.T) {
 	err := w.create(t.Context(), 1, false)
 	if calls := len(api.TakeCalls()); err == nil || !strings.Contains(err.Error(), "rate_limit_exceeded") || calls > 70 {
 		t.Errorf("after %d calls: %v", calls, err)
+	}
+}
+
+func startAzure(t *testing.T) (standIn, connect) {
+	api := azureapi.Start(azureapi.Config{Work: time.Millisecond})
+	api.AddGroup("acme-old")
+	api.AddPublicIP("acme-old", "acme", "westeurope")
+	return api, func(c *cluster.Cluster) provision.Provider {
+		access := azure.Access{Subscription: azureapi.Subscription, Credential: &azfake.TokenCredential{}, Endpoint: api.URL, Tick: time.Millisecond}
+		provider, err := azure.New(c, access, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return provider
 	}
 }

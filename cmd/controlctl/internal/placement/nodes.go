@@ -81,7 +81,8 @@ func (b *builder) placeMetal(g cluster.Group) {
 
 func (b *builder) placeCloud(g cluster.Group) {
 	existing, locations, in := b.existing[g.Name], b.locations(g), map[string]int{}
-	for i := range g.Count {
+	nodes := make([]Node, g.Count)
+	for i := range nodes {
 		n := newNode(g)
 		if i < len(existing) {
 			e := existing[i]
@@ -99,14 +100,18 @@ func (b *builder) placeCloud(g cluster.Group) {
 			}
 			b.members[n.Domain]++
 		}
-		if n.Index = Index(n.Name); i < len(g.Addresses) {
-			n.Address = g.Addresses[i].Addr
-		}
 		if in[n.Location]++; n.Location != "" {
 			n.Labels[cluster.ZoneLabel] = n.Location
 		}
-		b.Nodes = append(b.Nodes, n)
+		n.Index = Index(n.Name)
+		nodes[i] = n
 	}
+	// A server that replaces a deleted one takes its number, and so its address.
+	slices.SortFunc(nodes, func(x, y Node) int { return x.Index - y.Index })
+	for i, address := range g.Addresses {
+		nodes[i].Address = address.Addr
+	}
+	b.Nodes = append(b.Nodes, nodes...)
 }
 
 func (b *builder) freeName(role Role) string {

@@ -73,7 +73,7 @@ func TestNamesAndDomains(t *testing.T) {
 			hcloud + small + workers("count: 3"), placement.Facts{Existing: []placement.Existing{
 				{Name: "acme-node-2", Group: "g0", Domain: "acme-2", Location: "hel1"}, {Name: "acme-node-1", Group: "gone", Domain: "acme"},
 			}},
-			"master-0 acme fsn1; node-2 acme-2 hel1; node-0 acme fsn1; node-3 acme fsn1",
+			"master-0 acme fsn1; node-0 acme fsn1; node-2 acme-2 hel1; node-3 acme fsn1",
 		},
 		"bare metal with a cloud group": {
 			metal + workers("count: 1"), inDataCenters("FSN1-DC10", "nbg1-dc3"),

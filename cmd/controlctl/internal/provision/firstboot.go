@@ -17,7 +17,7 @@ var installable = regexp.MustCompile(`^v1\.(3[1-9]|[4-9]\d)\.\d+$`)
 
 // UserData returns what node runs at first boot, with address as its private one. fallback is the
 // API's address where the file names no endpoint; it is also put in the API's certificate.
-func UserData(c *cluster.Cluster, node placement.Node, address, fallback netip.Addr) (string, error) {
+func UserData(c *cluster.Cluster, node placement.Node, address, fallback netip.Addr, steps ...cloudinit.Step) (string, error) {
 	k := c.Kubernetes
 	if !installable.MatchString(k.Version) {
 		return "", fault.Inputf("%s: cloud servers cannot install %s", c.Where("kubernetes.version"), k.Version).
@@ -39,5 +39,5 @@ func UserData(c *cluster.Cluster, node placement.Node, address, fallback netip.A
 	return cloudinit.UserData(cloudinit.Cluster{
 		Name: c.Name, KubernetesVersion: k.Version, ContainerdVersion: k.ContainerdVersion, Endpoint: endpoint,
 		CertSANs: append([]string{fallback.String()}, k.CertSANs...), Pods: k.PodRange.Prefix, Services: k.ServiceRange.Prefix,
-	}, machine)
+	}, machine, steps...)
 }

@@ -1,0 +1,201 @@
+package azure
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/resources/armresources/v3"
+
+	"github.com/storagectl/storagectl/cloudinit"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/provision"
+)
+
+// planner makes one proposal.
+type planner struct {
+	*Provider
+	plan     provision.Plan
+	layout   *placement.Layout
+	warnings []string
+	offline  bool
+	run      provision.Run
+	found    survey
+	sizes    catalog
+	agent    cloudinit.Agent
+	refusals []error
+
+	mu sync.Mutex
+	// learnt holds the addresses of the public IP and the interfaces, by the names of their steps.
+	learnt map[string]netip.Addr
+}
+
+// Outline implements [provision.Provider].
+func (p *Provider) Outline(facts placement.Facts) (*provision.Proposal, error) {
+	layout, err := placement.Build(p.cluster, facts)
+	if err != nil {
+		return nil, err
+	}
+	o := &planner{Provider: p, offline: true, layout: layout, learnt: map[string]netip.Addr{}}
+	o.checkFile()
+	o.stages()
+	for _, stage := range o.plan {
+		for i, step := range stage {
+			shared := !slices.Contains([]string{p.sets.name, p.nics.name, p.machines.name}, step.Kind)
+			if slices.ContainsFunc(facts.Existing, func(e placement.Existing) bool { return shared || e.Name == step.Name || e.Domain == step.Name }) {
+				stage[i].Action = provision.Keep
+			}
+		}
+	}
+	return o.proposal()
+}
+
+// Plan implements [provision.Provider].
+func (p *Provider) Plan(ctx context.Context, run provision.Run) (_ *provision.Proposal, err error) {
+	ctx, cancel := context.WithTimeout(ctx, readDeadline)
+	defer cancel()
+	n := &planner{Provider: p, run: run, learnt: map[string]netip.Addr{}}
+	if n.found, err = p.survey(ctx); err != nil {
+		return nil, err
+	}
+	if err := n.place(ctx); err != nil {
+		return nil, err
+	}
+	if err := n.checkOwnAddress(ctx); err != nil {
+		return nil, err
+	}
+	n.checkFile()
+	n.checkExisting()
+	if slices.ContainsFunc(n.layout.Nodes, func(node placement.Node) bool { return !node.Exists && len(n.groupOf(node).DataDisks) > 0 }) {
+		var warnings []string
+		n.agent, warnings = p.pinAgent(p.cluster.Agent)
+		n.warnings = append(n.warnings, warnings...)
+	}
+	n.stages()
+	return n.proposal()
+}
+
+func (p *planner) proposal() (*provision.Proposal, error) {
+	return &provision.Proposal{Plan: p.plan, Layout: p.layout, Warnings: p.warnings}, errors.Join(p.refusals...)
+}
+
+// place lays the nodes out, and asks for Azure's large catalog only where one is to be created.
+func (p *planner) place(ctx context.Context) error {
+	nodes, err := p.nodes(ctx, p.found, p.run.ClusterID)
+	if err != nil {
+		return err
+	}
+	var facts placement.Facts
+	for _, node := range nodes {
+		facts.Existing = append(facts.Existing, node.Existing)
+	}
+	for _, set := range p.found.sets.carrying(p.run.ClusterID) {
+		facts.FaultDomains = max(facts.FaultDomains, set.Properties.PlatformFaultDomainCount)
+	}
+	if p.layout, err = placement.Build(p.cluster, facts); err != nil || !slices.ContainsFunc(p.layout.Nodes, isNew) {
+		return err
+	}
+	if p.sizes, err = p.catalog(ctx); err != nil {
+		return err
+	}
+	if err := p.checkCatalog(ctx); err != nil {
+		return err
+	}
+	facts.FaultDomains = p.sizes.faultDomains()
+	p.layout, err = placement.Build(p.cluster, facts)
+	return err
+}
+
+func isNew(node placement.Node) bool { return !node.Exists }
+
+func (p *planner) stages() {
+	name, found := p.cluster.Name, p.found
+	basics := provision.Stage{ensure(p, p.networks, name, found.networks.get(name), p.wantNetwork), p.addressStep()}
+	for _, set := range p.layout.CloudDomains() {
+		basics = append(basics, ensure(p, p.sets, set, found.sets.get(set), p.wantSet))
+	}
+	// Given addresses come first, or Azure could hand one to another interface.
+	var given, automatic, machines provision.Stage
+	for _, node := range p.layout.Nodes {
+		have := found.nics.get(node.Name)
+		nic := learning(p, p.nics, ensure(p, p.nics, node.Name, have, func() (armnetwork.Interface, error) { return p.wantNIC(node), nil }), have)
+		if node.Address.IsValid() {
+			given = append(given, nic)
+		} else {
+			automatic = append(automatic, nic)
+		}
+		vm := ensure(p, p.machines, node.Name, found.machines.get(node.Name), func() (armcompute.VirtualMachine, error) { return p.wantMachine(node) })
+		vm.Holds = true
+		machines = append(machines, vm)
+	}
+	p.plan = provision.Plan{{p.groupStep()}, basics, {
+		ensure(p, p.firewalls, name, found.firewalls.get(name), p.wantFirewall),
+		ensure(p, p.balancers, name, found.balancers.get(name), p.wantBalancer),
+	}, given, automatic, machines}
+}
+
+// groupStep uses a resource group that exists as it is, whoever made it.
+func (p *planner) groupStep() provision.Step {
+	name := p.cluster.Azure.ResourceGroup
+	step := provision.Step{Resource: provision.Resource{Kind: p.groups.name, Name: name, Action: provision.Create}}
+	if p.found.group != nil {
+		step.Action = provision.Keep
+	} else if !p.offline {
+		wrote := false
+		step.Do = p.work(func(ctx context.Context) error {
+			if have, _, err := p.groups.find(ctx, name); err != nil || have != nil {
+				return err
+			}
+			wrote = true
+			return p.groups.write(ctx, name, armresources.ResourceGroup{Location: p.region(), Tags: p.tags()}, nil)
+		})
+		step.Undo = p.work(func(ctx context.Context) error {
+			if !wrote {
+				return provision.ErrAbsent
+			}
+			return p.removeGroup(ctx, p.run.ClusterID, p.madeNow)
+		})
+	}
+	return step
+}
+
+func (p *planner) addressStep() provision.Step {
+	if p.cluster.Azure.PublicIP != "" {
+		return provision.Step{Resource: p.frontend()}
+	}
+	have := p.found.addresses.get(p.cluster.Name)
+	return learning(p, p.addresses, ensure(p, p.addresses, p.cluster.Name, have, p.wantAddress), have)
+}
+
+func (p *planner) note(step string, r *resource) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.learnt[step] = r.address()
+}
+
+func (p *planner) addressOf(kind, name string) netip.Addr {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.learnt[provision.Resource{Kind: kind, Name: name}.String()]
+}
+
+func (p *planner) publicAddress() netip.Addr { return p.addressOf(p.addresses.name, p.frontend().Name) }
+
+func (p *planner) region() *string { return &p.cluster.Azure.Region }
+
+func (p *planner) tags() map[string]*string {
+	tags := map[string]*string{}
+	for key, value := range p.run.Labels(p.cluster) {
+		tags[key] = &value
+	}
+	return tags
+}
+
+func (p *planner) warn(format string, args ...any) {
+	p.warnings = append(p.warnings, fmt.Sprintf(format, args...))
+}
