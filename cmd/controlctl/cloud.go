@@ -38,9 +38,9 @@ func (a *app) azure(c *cluster.Cluster, offline bool) (_ provision.Provider, err
 		}
 	}
 	access.Debugf = a.debugf
-	return azure.New(c, access, func(wanted cluster.Agent) (cloudinit.Agent, []string) {
+	return azure.New(c, access, func(c *cluster.Cluster) (cloudinit.Agent, []string) {
 		agents, _ := fleet.FindAgents() // fails only for a path that was named
-		return agents.Pin(wanted)
+		return agents.Pin(c)
 	})
 }
 

@@ -42,16 +42,8 @@ func GroupOf(c *cluster.Cluster, server int64) cluster.Group {
 
 // Policy returns what the cluster file asks of a server's disks.
 func Policy(c *cluster.Cluster, server int64) planner.Policy {
-	s, own := GroupOf(c, server).Storage, c.Storage.Host(server)
-	size := func(s cluster.Size) planner.Size { return planner.Size(int64(s) / disks.MiB * disks.MiB) }
-	policy := planner.Policy{
-		OSSize: size(s.OSSize), PoolSize: size(s.ZFSPoolSize.Size), CephMinSize: size(s.CephMinSize),
-		OSOn: planner.Speed(s.OSOn), ZFSOn: planner.Speed(s.ZFSOn), NoMirror: s.NoMirror,
-		OSDisks: own.OSDisks, Exclude: own.Exclude, Cluster: c.Name, Reimage: true,
-	}
-	if s.ZFSPoolSize.All {
-		policy.PoolSize = planner.All
-	}
+	policy, own := GroupOf(c, server).Storage.Policy(c.Name), c.Storage.Host(server)
+	policy.OSDisks, policy.Exclude, policy.Reimage = own.OSDisks, own.Exclude, true
 	return policy
 }
 

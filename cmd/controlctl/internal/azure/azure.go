@@ -70,7 +70,7 @@ func onLoopback(endpoint string) bool {
 }
 
 // PinAgent says which storagectl the nodes with data disks download, and warns of what is left open.
-type PinAgent func(cluster.Agent) (cloudinit.Agent, []string)
+type PinAgent func(*cluster.Cluster) (cloudinit.Agent, []string)
 
 // Provider is a provision.Provider for one resource group.
 type Provider struct {

@@ -62,7 +62,7 @@ func (c catalog) faultDomains() int {
 }
 
 // checkCatalog checks the size, disks and image of each group that gets a new node.
-func (p *planner) checkCatalog(ctx context.Context) error {
+func (p *draft) checkCatalog(ctx context.Context) error {
 	c := p.cluster
 	var problems []error
 	if most := p.sizes.faultDomains(); most > 0 && c.Azure.FaultDomains > most {
@@ -82,7 +82,7 @@ func (p *planner) checkCatalog(ctx context.Context) error {
 	return errors.Join(problems...)
 }
 
-func (p *planner) checkSize(g cluster.Group) error {
+func (p *draft) checkSize(g cluster.Group) error {
 	size, where, region := p.sizes.size(g.ServerType), p.cluster.Where(g.Field+".serverType"), p.cluster.Azure.Region
 	if size.Name == "" {
 		var names []string
@@ -112,7 +112,7 @@ func (p *planner) checkSize(g cluster.Group) error {
 func (s sku) premium() bool { return s.capability("PremiumIO") == "True" }
 
 // image returns the group's publisher:offer:sku:version. Ubuntu has a SKU of its own for Arm.
-func (p *planner) image(g cluster.Group) string {
+func (p *draft) image(g cluster.Group) string {
 	image := p.cluster.Azure.Image
 	if strings.HasPrefix(image, "Canonical:") && p.sizes.size(g.ServerType).capability("CpuArchitectureType") == "Arm64" {
 		return strings.Replace(image, ":server:", ":server-arm64:", 1)
@@ -120,7 +120,7 @@ func (p *planner) image(g cluster.Group) string {
 	return image
 }
 
-func (p *planner) checkImage(ctx context.Context, image string) error {
+func (p *draft) checkImage(ctx context.Context, image string) error {
 	part := strings.Split(image, ":")
 	got, err := p.compute.NewVirtualMachineImagesClient().List(ctx, *p.region(), part[0], part[1], part[2], nil)
 	if err = explain(err); err != nil && !absent(err) {

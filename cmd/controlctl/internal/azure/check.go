@@ -16,10 +16,10 @@ import (
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
-func (p *planner) refuse(err *fault.Error) { p.refusals = append(p.refusals, err) }
+func (p *draft) refuse(err *fault.Error) { p.refusals = append(p.refusals, err) }
 
 // checkFile covers what needs no API.
-func (p *planner) checkFile() {
+func (p *draft) checkFile() {
 	c := p.cluster
 	const reserved = 5
 	if room, nodes := 1<<(32-c.Network.Subnet.Bits())-reserved, len(p.layout.Nodes)+len(p.layout.Surplus); nodes > room {
@@ -37,7 +37,7 @@ func (p *planner) checkFile() {
 }
 
 // checkExisting covers what the file asks to change, and Azure fixes at creation.
-func (p *planner) checkExisting() {
+func (p *draft) checkExisting() {
 	c, id := p.cluster, p.run.ClusterID
 	if group := p.found.group; group != nil && group.state() == "Deleting" {
 		p.refuse(fault.Refusef("resource group %s: is being deleted", group.Name).Hintf("run again once it has gone"))
@@ -77,7 +77,7 @@ func (p *planner) checkExisting() {
 	}
 }
 
-func (p *planner) checkMachine(node placement.Node) {
+func (p *draft) checkMachine(node placement.Node) {
 	vm := p.found.machines.get(node.Name).Properties
 	if !strings.EqualFold(vm.HardwareProfile.VMSize, node.ServerType) {
 		p.warn("%s keeps its size %s; %s is for new nodes", node.Name, vm.HardwareProfile.VMSize, node.ServerType)
@@ -123,7 +123,7 @@ func (p *Provider) publicIP(ctx context.Context, id string) (*resource, error) {
 }
 
 // checkOwnAddress makes sure that the user's public IP can be the load balancer's.
-func (p *planner) checkOwnAddress(ctx context.Context) error {
+func (p *draft) checkOwnAddress(ctx context.Context) error {
 	c := p.cluster
 	if c.Azure.PublicIP == "" {
 		return nil

@@ -12,12 +12,13 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/provision"
 	"github.com/storagectl/storagectl/disks"
+	"github.com/storagectl/storagectl/planner"
 )
 
 // adminUser may use sudo; Azure allows no root login.
 const adminUser = "azureuser"
 
-func (p *planner) wantSet() (armcompute.AvailabilitySet, error) {
+func (p *draft) wantSet() (armcompute.AvailabilitySet, error) {
 	return armcompute.AvailabilitySet{
 		Location: p.region(), Tags: p.tags(), SKU: &armcompute.SKU{Name: new("Aligned")}, // as managed disks need
 		Properties: &armcompute.AvailabilitySetProperties{
@@ -26,7 +27,7 @@ func (p *planner) wantSet() (armcompute.AvailabilitySet, error) {
 	}, nil
 }
 
-func (p *planner) wantMachine(node placement.Node) (armcompute.VirtualMachine, error) {
+func (p *draft) wantMachine(node placement.Node) (armcompute.VirtualMachine, error) {
 	g := p.groupOf(node)
 	userData, err := p.userData(node, g)
 	vm := armcompute.VirtualMachine{Location: p.region(), Tags: p.tags(), Properties: &armcompute.VirtualMachineProperties{
@@ -53,12 +54,12 @@ func (p *planner) wantMachine(node placement.Node) (armcompute.VirtualMachine, e
 }
 
 // storage gives the VM disks that Azure names, and deletes with it.
-func (p *planner) storage(g cluster.Group) *armcompute.StorageProfile {
+func (p *draft) storage(g cluster.Group) *armcompute.StorageProfile {
 	part, osType := strings.Split(p.image(g), ":"), armcompute.StorageAccountTypesStandardSSDLRS
 	if p.sizes.size(g.ServerType).premium() {
 		osType = armcompute.StorageAccountTypesPremiumLRS
 	}
-	gib := func(size cluster.Size) *int32 { return new(int32((int64(size) + disks.GiB - 1) / disks.GiB)) }
+	gib := func(size planner.Size) *int32 { return new(int32((int64(size) + disks.GiB - 1) / disks.GiB)) }
 	profile := &armcompute.StorageProfile{
 		ImageReference: &armcompute.ImageReference{Publisher: &part[0], Offer: &part[1], SKU: &part[2], Version: &part[3]},
 		OSDisk: &armcompute.OSDisk{
@@ -76,14 +77,12 @@ func (p *planner) storage(g cluster.Group) *armcompute.StorageProfile {
 	return profile
 }
 
-func (p *planner) userData(node placement.Node, g cluster.Group) (string, error) {
+func (p *draft) userData(node placement.Node, g cluster.Group) (string, error) {
 	var steps []cloudinit.Step
-	if s := g.Storage; len(g.DataDisks) > 0 {
-		flags := []string{"--cluster", p.cluster.Name, "--pool-layout", s.PoolLayout, "--zfs-pool-size", s.ZFSPoolSize.Flag(), "--ceph-min-size", s.CephMinSize.Flag()}
-		if s.NoMirror || len(g.DataDisks) == 1 { // Azure keeps three copies of each disk
-			flags = append(flags, "--no-mirror")
-		}
-		steps = append(steps, cloudinit.DataDisksStep(p.agent, flags))
+	if len(g.DataDisks) > 0 {
+		policy := g.Storage.Policy(p.cluster.Name)
+		policy.PoolLayout = planner.PoolLayout(g.Storage.PoolLayout)
+		steps = append(steps, cloudinit.DataDisksStep(p.agent, policy.Args()))
 	}
 	// The endpoint has to be spelled out, since the load balancer's port need not be the masters'.
 	c := *p.cluster

@@ -46,14 +46,14 @@ func (p *Provider) balancerPart(collection, name string) *armnetwork.SubResource
 	return &armnetwork.SubResource{ID: p.id("Microsoft.Network/loadBalancers", p.cluster.Name, collection, name)}
 }
 
-func (p *planner) wantAddress() (armnetwork.PublicIPAddress, error) {
+func (p *draft) wantAddress() (armnetwork.PublicIPAddress, error) {
 	return armnetwork.PublicIPAddress{
 		Location: p.region(), Tags: p.tags(), SKU: &armnetwork.PublicIPAddressSKU{Name: new(armnetwork.PublicIPAddressSKUNameStandard)},
 		Properties: &armnetwork.PublicIPAddressPropertiesFormat{PublicIPAllocationMethod: new(armnetwork.IPAllocationMethodStatic)},
 	}, nil
 }
 
-func (p *planner) wantNetwork() (armnetwork.VirtualNetwork, error) {
+func (p *draft) wantNetwork() (armnetwork.VirtualNetwork, error) {
 	network := p.cluster.Network
 	return armnetwork.VirtualNetwork{Location: p.region(), Tags: p.tags(), Properties: &armnetwork.VirtualNetworkPropertiesFormat{
 		AddressSpace: &armnetwork.AddressSpace{AddressPrefixes: []*string{new(network.Range.String())}},
@@ -74,7 +74,7 @@ func sources(ranges []cluster.Range) []*string {
 	return list
 }
 
-func (p *planner) wantFirewall() (armnetwork.SecurityGroup, error) {
+func (p *draft) wantFirewall() (armnetwork.SecurityGroup, error) {
 	var rules []*armnetwork.SecurityRule
 	allow := func(name string, from []*string, ports ...int) {
 		rule := &armnetwork.SecurityRulePropertiesFormat{
@@ -103,7 +103,7 @@ func adoptSecurityRules(into, from *armnetwork.SecurityGroup) {
 		func(r *armnetwork.SecurityRule) *string { return r.Name })
 }
 
-func (p *planner) wantBalancer() (armnetwork.LoadBalancer, error) {
+func (p *draft) wantBalancer() (armnetwork.LoadBalancer, error) {
 	frontend := p.balancerPart("frontendIPConfigurations", frontendName)
 	b := &armnetwork.LoadBalancerPropertiesFormat{
 		FrontendIPConfigurations: []*armnetwork.FrontendIPConfiguration{{
@@ -142,7 +142,7 @@ func adoptBalancerRules(into, from *armnetwork.LoadBalancer) {
 	have.LoadBalancingRules = replaceOwn(have.LoadBalancingRules, want.LoadBalancingRules, func(r *armnetwork.LoadBalancingRule) *string { return r.Name })
 }
 
-func (p *planner) wantNIC(node placement.Node) armnetwork.Interface {
+func (p *draft) wantNIC(node placement.Node) armnetwork.Interface {
 	config := &armnetwork.InterfaceIPConfigurationPropertiesFormat{
 		Subnet:                    &armnetwork.Subnet{ID: p.id("Microsoft.Network/virtualNetworks", p.cluster.Name, "subnets", subnetName)},
 		PrivateIPAllocationMethod: new(armnetwork.IPAllocationMethodDynamic), // and kept as long as the interface

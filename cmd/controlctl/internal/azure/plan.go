@@ -17,8 +17,8 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/provision"
 )
 
-// planner makes one proposal.
-type planner struct {
+// draft is a proposal in the making.
+type draft struct {
 	*Provider
 	plan     provision.Plan
 	layout   *placement.Layout
@@ -41,7 +41,7 @@ func (p *Provider) Outline(facts placement.Facts) (*provision.Proposal, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &planner{Provider: p, offline: true, layout: layout, learnt: map[string]netip.Addr{}}
+	o := &draft{Provider: p, offline: true, layout: layout, learnt: map[string]netip.Addr{}}
 	o.checkFile()
 	o.stages()
 	for _, stage := range o.plan {
@@ -59,7 +59,7 @@ func (p *Provider) Outline(facts placement.Facts) (*provision.Proposal, error) {
 func (p *Provider) Plan(ctx context.Context, run provision.Run) (_ *provision.Proposal, err error) {
 	ctx, cancel := context.WithTimeout(ctx, readDeadline)
 	defer cancel()
-	n := &planner{Provider: p, run: run, learnt: map[string]netip.Addr{}}
+	n := &draft{Provider: p, run: run, learnt: map[string]netip.Addr{}}
 	if n.found, err = p.survey(ctx); err != nil {
 		return nil, err
 	}
@@ -73,19 +73,19 @@ func (p *Provider) Plan(ctx context.Context, run provision.Run) (_ *provision.Pr
 	n.checkExisting()
 	if slices.ContainsFunc(n.layout.Nodes, func(node placement.Node) bool { return !node.Exists && len(n.groupOf(node).DataDisks) > 0 }) {
 		var warnings []string
-		n.agent, warnings = p.pinAgent(p.cluster.Agent)
+		n.agent, warnings = p.pinAgent(p.cluster)
 		n.warnings = append(n.warnings, warnings...)
 	}
 	n.stages()
 	return n.proposal()
 }
 
-func (p *planner) proposal() (*provision.Proposal, error) {
+func (p *draft) proposal() (*provision.Proposal, error) {
 	return &provision.Proposal{Plan: p.plan, Layout: p.layout, Warnings: p.warnings}, errors.Join(p.refusals...)
 }
 
 // place lays the nodes out, and asks for Azure's large catalog only where one is to be created.
-func (p *planner) place(ctx context.Context) error {
+func (p *draft) place(ctx context.Context) error {
 	nodes, err := p.nodes(ctx, p.found, p.run.ClusterID)
 	if err != nil {
 		return err
@@ -113,7 +113,7 @@ func (p *planner) place(ctx context.Context) error {
 
 func isNew(node placement.Node) bool { return !node.Exists }
 
-func (p *planner) stages() {
+func (p *draft) stages() {
 	name, found := p.cluster.Name, p.found
 	basics := provision.Stage{ensure(p, p.networks, name, found.networks.get(name), p.wantNetwork), p.addressStep()}
 	for _, set := range p.layout.CloudDomains() {
@@ -140,7 +140,7 @@ func (p *planner) stages() {
 }
 
 // groupStep uses a resource group that exists as it is, whoever made it.
-func (p *planner) groupStep() provision.Step {
+func (p *draft) groupStep() provision.Step {
 	name := p.cluster.Azure.ResourceGroup
 	step := provision.Step{Resource: provision.Resource{Kind: p.groups.name, Name: name, Action: provision.Create}}
 	if p.found.group != nil {
@@ -164,7 +164,7 @@ func (p *planner) groupStep() provision.Step {
 	return step
 }
 
-func (p *planner) addressStep() provision.Step {
+func (p *draft) addressStep() provision.Step {
 	if p.cluster.Azure.PublicIP != "" {
 		return provision.Step{Resource: p.frontend()}
 	}
@@ -172,23 +172,23 @@ func (p *planner) addressStep() provision.Step {
 	return learning(p, p.addresses, ensure(p, p.addresses, p.cluster.Name, have, p.wantAddress), have)
 }
 
-func (p *planner) note(step string, r *resource) {
+func (p *draft) note(step string, r *resource) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.learnt[step] = r.address()
 }
 
-func (p *planner) addressOf(kind, name string) netip.Addr {
+func (p *draft) addressOf(kind, name string) netip.Addr {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.learnt[provision.Resource{Kind: kind, Name: name}.String()]
 }
 
-func (p *planner) publicAddress() netip.Addr { return p.addressOf(p.addresses.name, p.frontend().Name) }
+func (p *draft) publicAddress() netip.Addr { return p.addressOf(p.addresses.name, p.frontend().Name) }
 
-func (p *planner) region() *string { return &p.cluster.Azure.Region }
+func (p *draft) region() *string { return &p.cluster.Azure.Region }
 
-func (p *planner) tags() map[string]*string {
+func (p *draft) tags() map[string]*string {
 	tags := map[string]*string{}
 	for key, value := range p.run.Labels(p.cluster) {
 		tags[key] = &value
@@ -196,6 +196,6 @@ func (p *planner) tags() map[string]*string {
 	return tags
 }
 
-func (p *planner) warn(format string, args ...any) {
+func (p *draft) warn(format string, args ...any) {
 	p.warnings = append(p.warnings, fmt.Sprintf(format, args...))
 }

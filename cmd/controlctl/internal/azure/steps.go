@@ -24,7 +24,7 @@ func (p *Provider) work(do func(context.Context) error) provision.Work {
 
 // change brings one resource in line with the file.
 type change[T any] struct {
-	*planner
+	*draft
 	kind kind[T]
 	name string
 	want func() (T, error)
@@ -36,12 +36,12 @@ type change[T any] struct {
 
 // ensure returns the step for a resource, of which have is the survey's view. want is asked again when
 // the step runs, by when the addresses that Azure chooses are known.
-func ensure[T any](p *planner, k kind[T], name string, have *resource, want func() (T, error)) provision.Step {
+func ensure[T any](p *draft, k kind[T], name string, have *resource, want func() (T, error)) provision.Step {
 	step := provision.Step{Resource: provision.Resource{Kind: k.name, Name: name, Action: provision.Create}}
 	if p.offline {
 		return step
 	}
-	c := &change[T]{planner: p, kind: k, name: name, want: want}
+	c := &change[T]{draft: p, kind: k, name: name, want: want}
 	if have != nil {
 		step.Action = provision.Update
 		_, current, err := c.compare(have)
@@ -106,12 +106,12 @@ func (c *change[T]) undo(ctx context.Context) error {
 	return c.kind.write(ctx, c.name, value, have)
 }
 
-func (p *planner) madeNow(r *resource) bool {
+func (p *draft) madeNow(r *resource) bool {
 	return r.carries(p.run.ClusterID) && r.Tags[provision.RunLabel] == p.run.ID
 }
 
 // learning makes step note the address that Azure gave its resource, for the stages after it.
-func learning[T any](p *planner, k kind[T], step provision.Step, have *resource) provision.Step {
+func learning[T any](p *draft, k kind[T], step provision.Step, have *resource) provision.Step {
 	key, do := step.Resource.String(), step.Do
 	p.note(key, have)
 	if do == nil {

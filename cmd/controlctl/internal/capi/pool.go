@@ -12,6 +12,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/disks"
+	"github.com/storagectl/storagectl/planner"
 )
 
 // The rescue system's stock image. Its OpenZFS is new enough for containerd's overlayfs.
@@ -129,7 +130,7 @@ func (p *pool) Image() image {
 type image struct{ Path, URL, Name string }
 
 // installimageSize spells a size of whole MiB for installimage, whose units are binary.
-func installimageSize(size cluster.Size) string {
+func installimageSize(size planner.Size) string {
 	if int64(size)%disks.GiB == 0 {
 		return fmt.Sprintf("%dG", int64(size)/disks.GiB)
 	}

@@ -40,9 +40,9 @@ func (k *checker) azure() {
 	}
 	k.azurePorts()
 	k.azureAddresses()
-	k.dataDisks(&k.ControlPlane)
+	k.azureDisks(&k.ControlPlane)
 	for i := range k.Workers {
-		k.dataDisks(&k.Workers[i])
+		k.azureDisks(&k.Workers[i])
 	}
 }
 
@@ -105,11 +105,17 @@ func (k *checker) azureAddresses() {
 	}
 }
 
-func (k *checker) dataDisks(g *Group) {
+func (k *checker) azureDisks(g *Group) {
 	const luns, largest = 64, 32767 * disks.GiB
 	field := g.Field + ".dataDisks"
 	if len(g.DataDisks) > luns {
 		k.problem(field, "lists %d disks, and a VM takes at most %d", len(g.DataDisks), luns)
+	}
+	if image := 30 * disks.GiB; int64(g.Storage.OSSize) < image && g.Storage.OSSize > 0 {
+		k.problem(g.Field+".storage.osSize", "is the size of the OS disk on Azure, and an image takes %s", disks.FormatSize(image))
+	}
+	if len(g.DataDisks) == 1 {
+		g.Storage.NoMirror = true // Azure keeps three copies of each disk
 	}
 	for i := range g.DataDisks {
 		d := &g.DataDisks[i]

@@ -7,8 +7,10 @@ package cluster
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 
 	"github.com/storagectl/storagectl/internal/input"
+	"github.com/storagectl/storagectl/planner"
 )
 
 // APIVersion is the version of the file that this package reads.
@@ -157,8 +159,8 @@ type Group struct {
 
 // DataDisk is an Azure managed disk.
 type DataDisk struct {
-	Size Size   `json:"size"`
-	Type string `json:"type"`
+	Size planner.Size `json:"size"`
+	Type string       `json:"type"`
 }
 
 // Taint is a Kubernetes taint.
@@ -195,6 +197,11 @@ func (c *Cluster) Group(name string) (Group, bool) {
 		}
 	}
 	return Group{}, false
+}
+
+// RunsAgent reports whether any node has disks for storagectl to divide.
+func (c *Cluster) RunsAgent() bool {
+	return slices.ContainsFunc(c.Groups(), func(g Group) bool { return g.BareMetal() || len(g.DataDisks) > 0 })
 }
 
 // Servers returns every Robot server number, in the file's order.

@@ -103,6 +103,8 @@ func TestEachMistakeIsOneErrorOnItsField(t *testing.T) {
 		worker("hypershift: {topology: shared-nothing, hostedCluster: a/" + strings.Repeat("b", 62) + "}"):        "longer than 63",
 		worker("hypershift: {topology: shared-everything, hostedClusters: [a-b/c, a/b.c]}"):                       "would share the namespace a-b-c",
 
+		onMetal + "storage: {osSize: all}":                                            "storage.osSize: want a size of at least 1 GiB",
+		onAzure + "storage: {osSize: 20}":                                             "an image takes 30 GiB",
 		onMetal + "storage: {osSize: big}":                                            `storage.osSize: "big" is not a size`,
 		onMetal + "storage: {osSize: 40, rootSize: 50}":                               "storage.rootSize: 50 GiB does not fit",
 		onMetal + "storage: {zfsOn: quickest}":                                        "storage.zfsOn: want one of auto",
@@ -188,7 +190,7 @@ func TestSpellingsGiveOneResult(t *testing.T) {
 
 func TestDefaults(t *testing.T) {
 	storage := func(s cluster.Storage) string {
-		return fmt.Sprint(s.OSSize.Flag(), " ", s.RootSize.Flag(), " ", s.ZFSPoolSize.Flag(), " ", s.OSOn, " ", s.NoMirror)
+		return fmt.Sprint(s.OSSize.String(), " ", s.RootSize.String(), " ", s.ZFSPoolSize.String(), " ", s.OSOn, " ", s.NoMirror)
 	}
 	ranges := func(c *cluster.Cluster) string {
 		return fmt.Sprint(c.Network.Range, c.Network.Subnet, c.Kubernetes.PodRange, c.Kubernetes.ServiceRange)
@@ -207,7 +209,7 @@ func TestDefaults(t *testing.T) {
 		{storage(metal.ControlPlane.Storage), "80 80 220 fastest true"},
 		{storage(metal.Workers[0].Storage), "80 80 220 slowest true"},
 		{storage(metal.Workers[1].Storage), "512 512 0 slowest false"},
-		{azure.Azure.Region + " " + azure.Azure.ResourceGroup + " " + azure.Workers[0].Storage.ZFSPoolSize.Flag(), "westeurope acme all"},
+		{azure.Azure.Region + " " + azure.Azure.ResourceGroup + " " + azure.Workers[0].Storage.ZFSPoolSize.String(), "westeurope acme all"},
 		{fmt.Sprint(parse(t, file("kubernetes: {version: 1.30}")).Warnings), "[c.yaml:5: kubernetes.version: names no patch release, so v1.30.0 is used]"},
 	} {
 		if c.got != c.want {

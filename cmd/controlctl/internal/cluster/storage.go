@@ -2,23 +2,23 @@ package cluster
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/disks/smart"
 	"github.com/storagectl/storagectl/internal/input"
+	"github.com/storagectl/storagectl/planner"
 )
 
 // Storage is how a group's disks are divided.
 type Storage struct {
 	// OSSize is that of the OS volume group, and RootSize that of the root volume in it.
-	OSSize   Size `json:"osSize"`
-	RootSize Size `json:"rootSize"`
-	// ZFSPoolSize is zero for no pool.
-	ZFSPoolSize PoolSize `json:"zfsPoolSize"`
-	CephMinSize Size     `json:"cephMinSize"`
+	OSSize   planner.Size `json:"osSize"`
+	RootSize planner.Size `json:"rootSize"`
+	// ZFSPoolSize is zero for no pool, or [planner.All].
+	ZFSPoolSize planner.Size `json:"zfsPoolSize"`
+	CephMinSize planner.Size `json:"cephMinSize"`
 	// OSOn is slowest or fastest, and ZFSOn may also be auto.
 	OSOn      string `json:"osOn"`
 	ZFSOn     string `json:"zfsOn"`
@@ -54,60 +54,23 @@ func (s StorageSection) Host(server int64) Host {
 	return Host{Server: server}
 }
 
-// Size is a number of bytes. A bare number in the file counts GiB.
-type Size int64
-
-// UnmarshalText implements [encoding.TextUnmarshaler].
-func (s *Size) UnmarshalText(text []byte) error {
-	bytes, err := disks.ParseSize(string(text), disks.GiB)
-	if err == nil {
-		*s = Size(bytes)
+// Policy returns the planner's policy for a node of the named cluster.
+func (s Storage) Policy(cluster string) planner.Policy {
+	return planner.Policy{
+		OSSize: s.OSSize, PoolSize: s.ZFSPoolSize, CephMinSize: s.CephMinSize, OSOn: planner.Speed(s.OSOn), ZFSOn: planner.Speed(s.ZFSOn),
+		NoMirror: s.NoMirror, Cluster: cluster,
 	}
-	return err
-}
-
-func (s Size) String() string { return disks.FormatSize(int64(s)) }
-
-// Flag spells the size exactly, for a flag of storagectl.
-func (s Size) Flag() string {
-	if int64(s)%disks.GiB == 0 {
-		return fmt.Sprint(int64(s) / disks.GiB)
-	}
-	return fmt.Sprintf("%dB", int64(s))
-}
-
-// PoolSize is a size, or all of each pool disk.
-type PoolSize struct {
-	Size Size
-	All  bool
-}
-
-// UnmarshalText implements [encoding.TextUnmarshaler].
-func (p *PoolSize) UnmarshalText(text []byte) error {
-	if *p = (PoolSize{All: fold(string(text)) == "all"}); p.All {
-		return nil
-	}
-	return p.Size.UnmarshalText(text)
-}
-
-// Flag spells the size for --zfs-pool-size.
-func (p PoolSize) Flag() string {
-	if p.All {
-		return "all"
-	}
-	return p.Size.Flag()
 }
 
 func defaultStorage(azure bool) Storage {
-	s := Storage{
-		OSSize: Size(50 * disks.GiB), ZFSPoolSize: PoolSize{Size: Size(220 * disks.GiB)}, CephMinSize: Size(50 * disks.GiB),
-		OSOn: "slowest", ZFSOn: "auto", PoolLayout: "mirror",
-		ImagePath: "/root/.oldroot/nfs/images/Ubuntu-2404-noble-amd64-base.tar.zst",
-	}
+	p := planner.DefaultPolicy()
 	if azure {
-		s.ZFSPoolSize = PoolSize{All: true}
+		p.PoolSize = planner.All
 	}
-	return s
+	return Storage{
+		OSSize: p.OSSize, ZFSPoolSize: p.PoolSize, CephMinSize: p.CephMinSize, OSOn: string(p.OSOn), ZFSOn: string(p.ZFSOn),
+		PoolLayout: string(planner.Mirror), ImagePath: "/root/.oldroot/nfs/images/Ubuntu-2404-noble-amd64-base.tar.zst",
+	}
 }
 
 var imagePath = regexp.MustCompile(`^(?:/|https?://|oci://)[\w./:@%+=?&~-]+$`)
@@ -120,13 +83,14 @@ func (k *checker) storage(field string, s *Storage) {
 	if k.Azure == nil && k.source.has(field+".poolLayout") && s.PoolLayout != "mirror" {
 		k.problem(field+".poolLayout", "only Azure's data disks can be striped; remove it")
 	}
-	for name, size := range map[string]Size{"osSize": s.OSSize, "rootSize": s.RootSize} {
-		if k.source.has(field+"."+name) && (int64(size) < disks.GiB || int64(size)%disks.MiB != 0) {
-			k.problem(field+"."+name, "want at least 1 GiB, in whole MiB")
+	for name, size := range map[string]planner.Size{"osSize": s.OSSize, "rootSize": s.RootSize, "cephMinSize": s.CephMinSize} {
+		if k.source.has(field+"."+name) && int64(size) < disks.GiB && (size != 0 || name != "cephMinSize") {
+			k.problem(field+"."+name, "want a size of at least 1 GiB")
 		}
 	}
-	if s.RootSize > s.OSSize && (k.source.has(field+".rootSize") || k.source.has(field+".osSize")) {
-		k.problem(field+".rootSize", "%s does not fit in the osSize of %s; lower it or raise osSize", s.RootSize, s.OSSize)
+	if s.RootSize > s.OSSize && s.OSSize > 0 && (k.source.has(field+".rootSize") || k.source.has(field+".osSize")) {
+		k.problem(field+".rootSize", "%s does not fit in the osSize of %s; lower it or raise osSize",
+			disks.FormatSize(int64(s.RootSize)), disks.FormatSize(int64(s.OSSize)))
 	}
 	if k.source.has(field+".imagePath") && !imagePath.MatchString(s.ImagePath) {
 		k.problem(field+".imagePath", "%q is neither an absolute path nor an http, https or oci URL", s.ImagePath)

@@ -25,7 +25,7 @@ func isRelease(version string) bool {
 // Pin says which agent the nodes download, and warns of whatever is left open. A sum comes from the
 // cluster file, else from a local agent of that very version.
 func (a Agents) Pin(c *cluster.Cluster) (pin cloudinit.Agent, warnings []string) {
-	if len(c.Servers()) == 0 { // cloud servers run no agent
+	if !c.RunsAgent() {
 		return pin, nil
 	}
 	wanted := c.Agent
