@@ -60,13 +60,14 @@ func FromEnv(c *cluster.Cluster) (Access, error) {
 	return access, nil
 }
 
+// onLoopback is true for a local proxy or stand-in, which may do without TLS.
 func onLoopback(endpoint string) bool {
 	u, err := url.Parse(endpoint)
 	if err != nil {
 		return false
 	}
 	addr, _ := netip.ParseAddr(u.Hostname())
-	return addr.IsLoopback()
+	return u.Scheme == "http" && addr.IsLoopback()
 }
 
 // PinAgent says which storagectl the nodes with data disks download, and warns of what is left open.
