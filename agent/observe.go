@@ -173,6 +173,7 @@ type Options struct {
 	// Approvals, if given, must have this machine's entry for anything new to be created. The entry's
 	// policy then takes the place of Policy.
 	Approvals *report.Approvals
+	Health    HealthOptions
 	// NoInstall refuses where the ZFS tools are missing.
 	NoInstall bool
 	// ARCMaxBytes limits ZFS's cache; 0 chooses by the size of the memory.
@@ -193,12 +194,15 @@ func (n *Node) Plan(ctx context.Context, o Options) (report.Report, error) {
 			r.Policy.Reimage, r.Policy.DiscardDamaged = o.Policy.Reimage, o.Policy.DiscardDamaged
 		}
 	}
+	o.Health.Gate.Waivers = slices.Concat(o.Health.Gate.Waivers, approval.Waivers)
+	m, r.Health = n.markFailing(ctx, m, o.Health)
 	if r.Inventory, r.Plan, err = n.decide(ctx, m, r.Policy); err != nil {
 		return r, err
 	}
 	if o.Approvals != nil {
 		r.Plan = planner.Approved(r.Inventory, r.Policy, approval.Digest)
 	}
+	r.Plan.Warnings = append(r.Plan.Warnings, o.Health.warnings(r.Health, r.Plan)...)
 	if n.isLive() && r.Plan.OSInstalled && r.Plan.Pool != nil {
 		err = n.checkPool(ctx, r.Inventory, &r.Plan, o)
 	}

@@ -57,7 +57,7 @@ func (n *Node) Verify(ctx context.Context, policy planner.Policy) (Verification,
 	if err != nil {
 		return Verification{}, err
 	}
-	v, plan := compareDisks(m, policy)
+	v, plan := CompareDisks(m, policy)
 	switch {
 	case plan.Pool == nil:
 	case !n.isLive():
@@ -68,17 +68,12 @@ func (n *Node) Verify(ctx context.Context, policy planner.Policy) (Verification,
 	return v, err
 }
 
-// CompareDisks is the part of [Node.Verify] that needs only an inventory.
-func CompareDisks(m disks.Machine, policy planner.Policy) Verification {
-	v, _ := compareDisks(m, policy)
-	return v
-}
-
 func (v *Verification) addf(code DifferenceCode, disk, format string, args ...any) {
 	v.Differences = append(v.Differences, Difference{Code: code, Disk: disk, Message: fmt.Sprintf(format, args...)})
 }
 
-func compareDisks(m disks.Machine, given planner.Policy) (Verification, planner.Plan) {
+// CompareDisks is the part of [Node.Verify] that needs only an inventory. The plan is that of the layout found.
+func CompareDisks(m disks.Machine, given planner.Policy) (Verification, planner.Plan) {
 	policy := planner.DefaultPolicy()
 	policy.OSSize, policy.NoMirror, policy.RestoreOnly = planner.Size(disks.MiB), true, true // no size is asked about
 	policy.Exclude, policy.Cluster = given.Exclude, given.Cluster

@@ -48,7 +48,7 @@ share() {
 }
 
 archive() { # NAME, from the folder of that name
-  tar -C "$work/$1" --sort=name --owner=0 --group=0 --numeric-owner --mode=u+rw,go=rX --mtime="@$SOURCE_DATE_EPOCH" -cf - . |
+  tar -C "$work" --sort=name --owner=0 --group=0 --numeric-owner --mode=u+rw,go=rX --mtime="@$SOURCE_DATE_EPOCH" -cf - "$1" |
     gzip -n >"$out/$1.tar.gz"
 }
 

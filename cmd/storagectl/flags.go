@@ -26,11 +26,17 @@ type machineFlags struct {
 	lockTimeout        time.Duration
 }
 
-// addMachineFlags gives a command that only reads --from, and one that writes --lock-timeout.
-func addMachineFlags(cmd *cobra.Command, writes bool) *machineFlags {
+// addPlaceFlags lets a command work on the live machine or on images.
+func addPlaceFlags(cmd *cobra.Command) *machineFlags {
 	f, flags := &machineFlags{}, cmd.Flags()
 	flags.StringVar(&f.images, "images", "", "work on the image files that `DIR`/machine.yaml lists")
 	flags.StringVar(&f.root, "root", "/", "the `DIR` at which the installed OS is mounted")
+	return f
+}
+
+// addMachineFlags gives a command that only reads --from, and one that writes --lock-timeout.
+func addMachineFlags(cmd *cobra.Command, writes bool) *machineFlags {
+	f, flags := addPlaceFlags(cmd), cmd.Flags()
 	if writes {
 		flags.DurationVar(&f.lockTimeout, "lock-timeout", agent.DefaultLockTimeout, "how long to wait for another run")
 		return f
@@ -112,6 +118,7 @@ func addPlanFlags(cmd *cobra.Command) *planFlags {
 	flags.BoolVar(&p.NoMirror, "no-mirror", false, "allow an OS or a pool on one disk")
 	flags.BoolVar(&p.DiscardDamaged, "discard-damaged", false, "give up what the OS has overwritten, and go on with what is intact")
 	flags.StringVar(&f.approved, "approved", "", "create nothing unless the result equals the saved plan or approval in `FILE`")
+	addHealthFlags(cmd, &f.options.Health)
 	ui.Choices(cmd, "os-on", string(planner.Slowest), string(planner.Fastest))
 	ui.Choices(cmd, "zfs-on", string(planner.Auto), string(planner.Slowest), string(planner.Fastest))
 	ui.Choices(cmd, "pool-layout", string(planner.Mirror), string(planner.Stripe))

@@ -28,9 +28,11 @@ Exit codes: 0 done, 1 failed, 2 bad flags or input, 3 refused or not healthy.`,
 	root.PersistentFlags().BoolVar(&a.debug, "debug", false, "print each write and each program that is run")
 	root.AddCommand(
 		inventoryCommand(a),
+		preflightCommand(a),
 		planCommand(a),
 		reportCommand(a),
 		verifyCommand(a),
+		exporterCommand(a),
 		recoverCommand(a),
 		wipeCommand(a),
 		replaceCommand(a),

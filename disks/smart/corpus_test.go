@@ -39,11 +39,11 @@ func load(t *testing.T, path string) (Health, *yaml.Node) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c, err := FromSmartctl(path, docs[0])
+	h, err := FromSmartctl(path, docs[0])
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Judge(c.Disk, c.Reading, c.Err), docs[0]
+	return h, docs[0]
 }
 
 func replay(blob []byte) *fakeATA {
@@ -115,8 +115,7 @@ func judgeJSON(data string) (Health, error) {
 	if err != nil {
 		return Health{}, err
 	}
-	c, err := FromSmartctl("capture", docs[0])
-	return Judge(c.Disk, c.Reading, c.Err), err
+	return FromSmartctl("capture", docs[0])
 }
 
 func TestIncompleteCapturesAreNeverOK(t *testing.T) {

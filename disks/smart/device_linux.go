@@ -42,9 +42,9 @@ func ask(d disks.Disk, spareSleeper bool) (Reading, error) {
 	}
 	defer f.Close()
 	if strings.HasPrefix(d.Name, "nvme") {
-		return readNVMe(device{f})
+		return readNVMe(node{f})
 	}
-	return readSCSI(device{f}, spareSleeper)
+	return readSCSI(node{f}, spareSleeper)
 }
 
 // suspended reports whether the kernel has powered the disk down, in which case opening it would wake it.
@@ -53,9 +53,10 @@ func suspended(d disks.Disk) bool {
 	return strings.TrimSpace(string(status)) == "suspended"
 }
 
-type device struct{ file *os.File }
+// node is an open device node.
+type node struct{ file *os.File }
 
-func (d device) ioctl(request uintptr, argument unsafe.Pointer) (uintptr, error) {
+func (d node) ioctl(request uintptr, argument unsafe.Pointer) (uintptr, error) {
 	result, _, errno := unix.Syscall(unix.SYS_IOCTL, d.file.Fd(), request, uintptr(argument))
 	if errno != 0 {
 		return 0, errno
@@ -82,7 +83,7 @@ type sgIOHeader struct {
 	_                        [2]uint32
 }
 
-func (d device) command(cdb []byte, size int) ([]byte, error) {
+func (d node) command(cdb []byte, size int) ([]byte, error) {
 	const sgIO, noData, fromDevice, driverSense = 0x2285, -1, -3, 0x08
 	data, sense := make([]byte, size), make([]byte, 64)
 	h := sgIOHeader{
@@ -119,7 +120,7 @@ type nvmeCommand struct {
 	_             uint32
 }
 
-func (d device) admin(opcode uint8, namespace, dword10 uint32, size int) ([]byte, error) {
+func (d node) admin(opcode uint8, namespace, dword10 uint32, size int) ([]byte, error) {
 	const adminCommand = 0xc0484e41
 	data := make([]byte, size)
 	var pinner runtime.Pinner // the command holds the address as a mere number
@@ -137,8 +138,4 @@ func (d device) admin(opcode uint8, namespace, dword10 uint32, size int) ([]byte
 		return nil, fmt.Errorf("the controller refused the command (status 0x%04x)", status)
 	}
 	return data, nil
-}
-
-func openDirect(path string) (*os.File, error) {
-	return os.OpenFile(path, os.O_RDONLY|unix.O_DIRECT, 0)
 }

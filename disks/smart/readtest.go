@@ -10,9 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/storagectl/storagectl/disks"
+	"github.com/storagectl/storagectl/internal/device"
 )
 
 // The speeds below which CAPH rejects a disk. A sound one is several times faster.
@@ -85,17 +84,13 @@ func readTest(h Health, measure func(attempt int) sample) Health {
 }
 
 func measure(path, sysfs string, attempt int) sample {
-	f, err := openDirect(path)
+	const largestSector = 4096
+	f, err := device.Open(path, largestSector, false)
 	if err != nil {
 		return sample{untested: err}
 	}
 	defer f.Close()
-	// Direct reads need aligned memory.
-	buffer, err := unix.Mmap(-1, 0, int(readBlock), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
-	if err != nil {
-		return sample{untested: err}
-	}
-	defer unix.Munmap(buffer) //nolint:errcheck // it fails only for memory that was never mapped
+	buffer := make([]byte, readBlock)
 
 	// Each attempt reads afresh, so that the disk's cache cannot answer.
 	offset := int64(attempt) * readAtMost
@@ -109,10 +104,7 @@ func measure(path, sysfs string, attempt int) sample {
 		n, err = f.ReadAt(buffer, offset+read)
 		read += int64(n)
 	}
-	switch {
-	case errors.Is(err, unix.EINVAL): // a file system without direct reads
-		return sample{untested: err}
-	case err != nil && !errors.Is(err, io.EOF):
+	if err != nil && !errors.Is(err, io.EOF) {
 		return sample{failed: err}
 	}
 	s := sample{kiBps: int64(float64(read/disks.KiB) / time.Since(start).Seconds())}

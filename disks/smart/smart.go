@@ -1,6 +1,6 @@
 // Package smart reads the health of ATA, NVMe and SAS disks, and judges it.
 //
-// Start with [Check], which asks disks through a [Probe], or with [FromSmartctl] and [Judge]. Both give a [Health]
+// Start with [Check], which asks disks through a [Probe], or with [FromSmartctl]. Both give a [Health]
 // by one set of rules, and a [Gate] says which disks may take new data. Nothing here writes to a disk,
 // and a disk that gives no usable answer is never [OK].
 package smart

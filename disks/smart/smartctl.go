@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -14,28 +15,40 @@ import (
 	"github.com/storagectl/storagectl/internal/input"
 )
 
-// Capture is smartctl's account of one disk, in the terms of a [Probe].
-type Capture struct {
-	Disk    disks.Disk
-	Reading Reading
-	// Err says what the capture lacks.
-	Err error
+// FromSmartctl judges one document of "smartctl --json" output. name is what messages call its file.
+func FromSmartctl(name string, doc *yaml.Node) (Health, error) {
+	s, err := decodeSmartctl(name, doc)
+	if err != nil {
+		return Health{}, err
+	}
+	d := s.disk()
+	d.Name = cmp.Or(d.Name, filepath.Base(name))
+	reading, err := s.reading(doc)
+	return Judge(d, reading, err), nil
 }
 
-// FromSmartctl reads one document of "smartctl --json" output. name is what messages call its file.
-func FromSmartctl(name string, doc *yaml.Node) (Capture, error) {
+// ReadCapture answers as a [Probe] does, from a file of "smartctl --json" output for one disk.
+func ReadCapture(path string) (Reading, error) {
+	docs, err := input.Load(path, nil)
+	if err != nil {
+		return Reading{}, err
+	}
+	if len(docs) > 1 {
+		return Reading{}, fmt.Errorf("%s holds %d captures, and should hold one", path, len(docs))
+	}
+	s, err := decodeSmartctl(path, docs[0])
+	if err != nil {
+		return Reading{}, err
+	}
+	return s.reading(docs[0])
+}
+
+func decodeSmartctl(name string, doc *yaml.Node) (s smartctlJSON, err error) {
 	if !slices.ContainsFunc([]string{"smartctl", "json_format_version", "smart_status"}, func(key string) bool { return input.Field(doc, key) != nil }) {
-		return Capture{}, fault.Inputf("%s is not the JSON output of smartctl", name).
-			Hintf(`save it with "smartctl --json --all /dev/DISK"`)
+		return s, fault.Inputf("%s is not the JSON output of smartctl", name).Hintf(`save it with "smartctl --json --all /dev/DISK"`)
 	}
-	var s smartctlJSON
-	if err := input.Decode(doc, &s).Err(name); err != nil {
-		return Capture{}, err
-	}
-	c := Capture{Disk: s.disk()}
-	c.Disk.Name = cmp.Or(c.Disk.Name, name)
-	c.Reading, c.Err = s.reading(doc)
-	return c, nil
+	err = input.Decode(doc, &s).Err(name)
+	return s, err
 }
 
 type smartctlJSON struct {
@@ -164,7 +177,8 @@ func (s smartctlJSON) reading(doc *yaml.Node) (Reading, error) {
 	}
 	for _, m := range s.Smartctl.Messages {
 		r.FromAttributes = r.FromAttributes || strings.Contains(m.String, "based on an Attribute check")
-		if err != nil && m.Severity == "error" || strings.Contains(m.String, "Structure error: invalid SMART checksum") && strings.Contains(m.String, "Attribute") {
+		corrupt := strings.Contains(m.String, "SMART Attribute") && strings.Contains(m.String, "invalid SMART checksum")
+		if corrupt || err != nil && m.Severity == "error" {
 			return r, fmt.Errorf("smartctl reports: %s", strings.TrimSpace(m.String))
 		}
 	}

@@ -1,0 +1,115 @@
+package report
+
+import (
+	"errors"
+	"io"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/storagectl/storagectl/disks"
+	"github.com/storagectl/storagectl/disks/smart"
+	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/input"
+	"github.com/storagectl/storagectl/internal/text"
+	"github.com/storagectl/storagectl/planner"
+)
+
+const kindHealth = "Health"
+
+// Health is what "storagectl preflight" prints.
+type Health struct {
+	APIVersion string         `json:"apiVersion"`
+	Kind       string         `json:"kind"`
+	Role       smart.Role     `json:"role"`
+	Disks      []smart.Health `json:"disks"`
+	// Ticket is the lines of a request to Hetzner's support, where one was asked for.
+	Ticket []string `json:"ticket,omitempty"`
+}
+
+// NewHealth returns the document for these disks, with the gate's waivers marked.
+func NewHealth(gate smart.Gate, health []smart.Health) Health {
+	doc := Health{APIVersion: planner.APIVersion, Kind: kindHealth, Role: gate.Role, Disks: []smart.Health{}}
+	for _, h := range health {
+		doc.Disks = append(doc.Disks, gate.Mark(h))
+	}
+	return doc
+}
+
+// Err returns a refusal for each disk that the gate stops, or nil.
+func (doc Health) Err(gate smart.Gate) error {
+	if len(doc.Disks) == 0 {
+		return fault.Refusef("there is no disk to judge").Hintf(`"storagectl inventory" says why each device was passed over`)
+	}
+	var errs []error
+	for _, h := range doc.Disks {
+		blocking := gate.Blocking(h)
+		if len(blocking) == 0 {
+			continue
+		}
+		err := fault.Refusef("%s does not pass for a %s node: its verdict is %s", h.Disk(), gate.Role, h.Verdict)
+		if doc.Ticket == nil && blocking[0].Severity != smart.Unknown {
+			err = err.Hintf("--ticket writes the request for a swap")
+		}
+		var waivers string
+		for _, f := range blocking {
+			waivers += " --waive " + text.ShellQuote(h.WaiverFor(f).String())
+		}
+		errs = append(errs, err.Hintf("to accept %s as it is now, pass%s", h.Name, waivers))
+	}
+	return errors.Join(errs...)
+}
+
+// LoadHealth reads the disks in files of "smartctl --json" output, reports, or preflight's own output.
+func LoadHealth(paths []string, stdin io.Reader) ([]smart.Health, error) {
+	var all []smart.Health
+	for _, path := range paths {
+		docs, err := input.Load(path, stdin)
+		if err != nil {
+			return nil, err
+		}
+		before := len(all)
+		for _, n := range input.Objects(docs) {
+			health, err := parseHealth(input.Name(path), n)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, health...)
+		}
+		if len(all) == before {
+			return nil, fault.Inputf("%s holds no disk's health", input.Name(path)).Hintf(`save the output of "smartctl --json --all /dev/DISK"`)
+		}
+	}
+	return all, nil
+}
+
+func parseHealth(name string, n *yaml.Node) ([]smart.Health, error) {
+	switch input.String(n, "kind") {
+	case KindReport:
+		var r Report
+		err := decode(name, n, &r)
+		return r.Health, err
+	case kindHealth:
+		var doc Health
+		err := decode(name, n, &doc)
+		return doc.Disks, err
+	}
+	h, err := smart.FromSmartctl(name, n)
+	return []smart.Health{h}, err
+}
+
+// Selection narrows a command to some disks, by WWN or serial. The zero value takes them all.
+type Selection struct{ Only, Exclude []string }
+
+// Select returns the items whose disks s takes. An ID that names none of them is an error.
+func Select[T any](s Selection, items []T, diskOf func(T) disks.Disk) ([]T, error) {
+	for _, id := range slices.Concat(s.Only, s.Exclude) {
+		if !slices.ContainsFunc(items, func(item T) bool { return diskOf(item).Is(id) }) {
+			return nil, fault.Inputf("%s names none of these disks", id).Hintf("give a WWN or a serial; kernel names change between boots")
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool {
+		d := diskOf(item)
+		return slices.ContainsFunc(s.Exclude, d.Is) || len(s.Only) > 0 && !slices.ContainsFunc(s.Only, d.Is)
+	}), nil
+}
