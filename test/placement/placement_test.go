@@ -3,14 +3,18 @@ package placement_test
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/storagectl/storagectl/test/binary"
+	"github.com/storagectl/storagectl/test/standin/hcloud"
 	"github.com/storagectl/storagectl/test/tier"
 )
 
@@ -78,6 +82,45 @@ func TestTheManualShowsWhatIsPrinted(t *testing.T) {
 	ctl.Stdin = blocks[1]
 	if diff := cmp.Diff(blocks[2], ctl.Run(t, "placement", "-f", "-").Want(t, 0).Stdout); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestBootstrapBuildsWhatPlacementShows(t *testing.T) {
+	api := hcloud.Start(hcloud.Config{})
+	defer api.Close()
+	ctl := controlctl(t)
+	ctl.Env = append(ctl.Env, api.Env()...)
+	// The second file grows the first group, which without the state folder would renumber all others.
+	for _, system := range []string{"count: 2", "count: 4"} {
+		ctl.Stdin = strings.Replace(read(t, tier.Root(t), "examples", "hypershift.yaml"), "count: 2", system, 1) +
+			"  - {name: db, count: 2, serverType: cx43, availabilityGroup: shard0}\n"
+		shown, built := map[string]string{}, map[string]string{}
+		for _, n := range nodesOf(t, ctl) {
+			shown[n.Name] = n.Group + " " + n.Domain + " " + n.Labels[zone]
+		}
+		ctl.Run(t, "bootstrap", "-f", "-").Want(t, 0)
+		for _, s := range api.Project().Servers {
+			built[s.Name] = s.Labels["group"] + " " + s.PlacementGroup.Name + " " + s.Location.Name
+		}
+		if diff := cmp.Diff(shown, built); diff != "" || built["hosting-node-11"] != "db hosting-shard0 fsn1" {
+			t.Errorf("built %v\n%s", built, diff)
+		}
+	}
+}
+
+func TestClusterAPIGetsTheSameLabelsAndGroups(t *testing.T) {
+	ctl := controlctl(t)
+	ctl.Stdin = read(t, tier.Root(t), "examples", "hypershift.yaml") + "  - {name: db, count: 2, serverType: cx43, availabilityGroup: shard0}\nclusterAPI: {}\n"
+	manifests := ctl.Run(t, "render", "-f", "-")
+	for _, n := range nodesOf(t, ctl)[3:] {
+		var labels []string
+		for _, key := range slices.Sorted(maps.Keys(n.Labels)) {
+			labels = append(labels, key+"="+n.Labels[key])
+		}
+		manifests.Want(t, 0, `"`+strings.Join(labels, ",")+`"`, `placementGroupName: "`+strings.TrimPrefix(n.Domain, "hosting-")+`"`)
+		for _, taint := range n.Taints {
+			manifests.Want(t, 0, `key: "`+taint.Key+`"`)
+		}
 	}
 }
 
