@@ -1,6 +1,7 @@
 package azure
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,7 +78,7 @@ func (p *Provider) open(ctx context.Context, node, lease string, position int) (
 func (p *Provider) forward(ctx context.Context, rule string, position int) (int, error) {
 	balancer, _, err := p.balancers.settled(ctx, p.cluster.Name)
 	if err != nil || balancer == nil {
-		return 0, errors.Join(err, errors.New("the load balancer cannot be read"))
+		return 0, cmp.Or(err, errors.New("the load balancer has gone"))
 	}
 	taken := map[int]bool{}
 	for _, other := range slices.Concat(balancer.Properties.InboundNatRules, balancer.Properties.LoadBalancingRules) {

@@ -112,7 +112,7 @@ func (p *draft) madeNow(r *resource) bool {
 
 // learning makes step note the address that Azure gave its resource, for the stages after it.
 func learning[T any](p *draft, k kind[T], step provision.Step, have *resource) provision.Step {
-	key, do := step.Resource.String(), step.Do
+	key, do := step.String(), step.Do
 	p.note(key, have)
 	if do == nil {
 		return step

@@ -158,7 +158,7 @@ func (k *checker) clusterAPI() {
 		if len(k.Servers()) == 0 && k.source.node("clusterAPI") == nil {
 			return
 		}
-		k.ClusterAPI = &ClusterAPI{}
+		k.ClusterAPI = &CAPI{}
 	}
 	api := k.ClusterAPI
 	api.Version, api.Namespace = cmp.Or(api.Version, "v1beta2"), cmp.Or(fold(api.Namespace), "capi-cluster")

@@ -30,7 +30,7 @@ type Cluster struct {
 	Network  Network  `json:"network"`
 	Firewall Firewall `json:"firewall"`
 	// ClusterAPI is set when the cluster is handed to Cluster API, as any with Robot servers is.
-	ClusterAPI   *ClusterAPI    `json:"clusterAPI"`
+	ClusterAPI   *CAPI          `json:"clusterAPI"`
 	Agent        Agent          `json:"agent"`
 	Storage      StorageSection `json:"storage"`
 	ControlPlane Group          `json:"controlPlane"`
@@ -107,8 +107,8 @@ type Firewall struct {
 	API []Range `json:"api"`
 }
 
-// ClusterAPI says how the manifests are written.
-type ClusterAPI struct {
+// CAPI says how the manifests for Cluster API are written.
+type CAPI struct {
 	// Version is v1beta2 or v1beta1.
 	Version   string `json:"version"`
 	Namespace string `json:"namespace"`

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -43,9 +44,10 @@ func (k *checker) pair(g *Group, field, key, value string) {
 }
 
 func (k *checker) labels(g *Group) {
-	for key, value := range g.Labels {
+	// Backwards, so that a mistake in the key "a" is not taken for the cause of one in "a.b".
+	for _, key := range slices.Backward(slices.Sorted(maps.Keys(g.Labels))) {
 		field := g.Field + ".labels." + key
-		k.pair(g, field, key, value)
+		k.pair(g, field, key, g.Labels[key])
 		switch {
 		case !kubeletMaySet(key):
 			k.problem(field, "a kubelet may not set this label and would not start; use your own domain or node.kubernetes.io/, or add it with kubectl once the node has joined")

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/text"
 )
 
@@ -142,8 +143,8 @@ func (b *builder) hyperShift() {
 				t.name, len(t.rest), cluster.SharedEverything)
 		}
 		if zones := b.zones(t.rest); t.highlyAvailable && len(zones) < 3 {
-			b.refuse(t.field+".hypershift.highlyAvailable", "needs nodes in three zones for etcd, but those for %s are in %s", t.name, countZones(zones)).
-				Hintf("%s", b.zoneHint("fsn1, nbg1, hel1"))
+			b.refuse(t.field+".hypershift.highlyAvailable", fault.Refusef("needs nodes in three zones for etcd, but those for %s are in %s", t.name, countZones(zones)).
+				Hintf("%s", b.zoneHint("fsn1, nbg1, hel1")))
 		}
 		if t.Name != "" {
 			b.HostedClusters = append(b.HostedClusters, t.object())
@@ -171,17 +172,17 @@ func (b *builder) checkPairs(g cluster.Group) {
 	zones := b.zones(nodes)
 	switch hosted := len(g.HyperShift.HostedClusters); {
 	case len(nodes)%2 == 1:
-		b.refuse(field, "request-serving nodes come in pairs across two zones, but group %s has %d", g.Name, len(nodes)).
-			Hintf("give it two nodes for each hosted cluster, and put shared nodes in a %s group", cluster.SharedEverything)
+		b.refuse(field, fault.Refusef("request-serving nodes come in pairs across two zones, but group %s has %d", g.Name, len(nodes)).
+			Hintf("give it two nodes for each hosted cluster, and put shared nodes in a %s group", cluster.SharedEverything))
 	case len(zones) < 2:
-		b.refuse(field, "a request-serving pair needs two zones, but the nodes of group %s are in %s", g.Name, countZones(zones)).
-			Hintf("%s", b.zoneHint("fsn1, nbg1"))
+		b.refuse(field, fault.Refusef("a request-serving pair needs two zones, but the nodes of group %s are in %s", g.Name, countZones(zones)).
+			Hintf("%s", b.zoneHint("fsn1, nbg1")))
 	case slices.Max(slices.Collect(maps.Values(zones))) > len(nodes)/2:
-		b.refuse(field, "a request-serving pair needs two zones, but more than half of group %s is in one", g.Name).
-			Hintf("add nodes in another zone")
+		b.refuse(field, fault.Refusef("a request-serving pair needs two zones, but more than half of group %s is in one", g.Name).
+			Hintf("add nodes in another zone"))
 	case hosted > len(nodes)/2:
-		b.refuse(field, "%d hosted clusters need a pair each, but group %s has %s", hosted, g.Name, text.Count(len(nodes)/2, "pair")).
-			Hintf("raise its count to %d", 2*hosted)
+		b.refuse(field, fault.Refusef("%d hosted clusters need a pair each, but group %s has %s", hosted, g.Name, text.Count(len(nodes)/2, "pair")).
+			Hintf("raise its count to %d", 2*hosted))
 	}
 }
 

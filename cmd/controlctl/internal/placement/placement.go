@@ -173,10 +173,8 @@ func (b *builder) warn(format string, args ...any) {
 	}
 }
 
-func (b *builder) refuse(field, format string, args ...any) *fault.Error {
-	err := fault.Refusef("%s: %s", b.cluster.Where(field), fmt.Sprintf(format, args...))
-	b.refusals = append(b.refusals, err)
-	return err
+func (b *builder) refuse(field string, why *fault.Error) {
+	b.refusals = append(b.refusals, fmt.Errorf("%s: %w", b.cluster.Where(field), why))
 }
 
 func where(nodes []Node, keep func(Node) bool) []Node {

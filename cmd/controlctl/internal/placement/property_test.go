@@ -4,7 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -20,7 +19,7 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("rapid.seed", "8"); err != nil {
 		panic(err)
 	}
-	os.Exit(m.Run())
+	m.Run()
 }
 
 type group struct {
@@ -94,7 +93,6 @@ func describe(n placement.Node) string {
 
 func checkSpread(t *rapid.T, s shape, layout *placement.Layout) {
 	members, homes, indexes := map[string]int{}, map[string]string{}, map[placement.Role][]int{}
-	faults := map[string][]int{}
 	for _, n := range layout.Nodes {
 		indexes[n.Role] = append(indexes[n.Role], n.Index)
 		if members[n.Domain]++; s.provider != azure && members[n.Domain] > 10 {
@@ -108,16 +106,23 @@ func checkSpread(t *rapid.T, s shape, layout *placement.Layout) {
 			t.Fatalf("%s are in %s and %s, and only one domain keeps them apart", apart, home, n.Domain)
 		}
 		homes[apart] = n.Domain
+	}
+	for role, got := range indexes {
+		if slices.Sort(got); got[len(got)-1] != len(got)-1 || len(slices.Compact(got)) != len(got) {
+			t.Fatalf("%s numbers %v have a gap or a double", role, got)
+		}
+	}
+	checkEven(t, s, layout)
+}
+
+func checkEven(t *rapid.T, s shape, layout *placement.Layout) {
+	faults := map[string][]int{}
+	for _, n := range layout.Nodes {
 		if n.Slot != nil {
 			if faults[n.Domain] == nil {
 				faults[n.Domain] = make([]int, layout.FaultDomains)
 			}
 			faults[n.Domain][n.FaultDomain]++
-		}
-	}
-	for role, got := range indexes {
-		if slices.Sort(got); got[len(got)-1] != len(got)-1 || len(slices.Compact(got)) != len(got) {
-			t.Fatalf("%s numbers %v have a gap or a double", role, got)
 		}
 	}
 	even := slices.Collect(maps.Values(faults))

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/text"
 )
 
@@ -17,8 +18,8 @@ func (b *builder) checkSpread() {
 		}
 	}
 	if n := len(b.CloudDomains()); b.cluster.HCloud != nil && n > spreadGroupLimit {
-		b.refuse("workers", "the cluster needs %d placement groups, and a Hetzner project holds %d", n, spreadGroupLimit).
-			Hintf("use fewer availability groups or fewer, larger servers")
+		b.refuse("workers", fault.Refusef("the cluster needs %d placement groups, and a Hetzner project holds %d", n, spreadGroupLimit).
+			Hintf("use fewer availability groups or fewer, larger servers"))
 	}
 
 	masters := b.masters()
@@ -49,11 +50,11 @@ func (b *builder) checkRoom(g cluster.Group, domain string) {
 	grows := slices.ContainsFunc(b.Nodes, func(n Node) bool { return n.Domain == domain && !n.Exists })
 	switch {
 	case wanted > limit:
-		b.refuse(field, "%s has %d servers, but %s holds at most %d, so they could not all be kept apart", who, wanted, kind, limit).
-			Hintf("lower the count, or divide the nodes among several availability groups")
+		b.refuse(field, fault.Refusef("%s has %d servers, but %s holds at most %d, so they could not all be kept apart", who, wanted, kind, limit).
+			Hintf("lower the count, or divide the nodes among several availability groups"))
 	case b.members[domain] > limit && grows:
-		b.refuse(field, "%s would bring %s to %d servers, but %s holds at most %d", who, domain, b.members[domain], kind, limit).
-			Hintf("servers are never moved: drain and delete %s in %s, then run again", text.Count(b.members[domain]-limit, "other server"), domain)
+		b.refuse(field, fault.Refusef("%s would bring %s to %d servers, but %s holds at most %d", who, domain, b.members[domain], kind, limit).
+			Hintf("servers are never moved: drain and delete %s in %s, then run again", text.Count(b.members[domain]-limit, "other server"), domain))
 	case b.members[domain] == limit && b.cluster.ClusterAPI != nil:
 		b.warn("%s fills its placement group, which leaves no room for the extra server of a rollout", who)
 	}
