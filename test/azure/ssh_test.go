@@ -11,6 +11,7 @@ import (
 
 	"github.com/storagectl/storagectl/test/standin/azure"
 	"github.com/storagectl/storagectl/test/standin/inject"
+	"github.com/storagectl/storagectl/test/tier"
 )
 
 // session is a "controlctl ssh" whose OpenSSH has been started.
@@ -66,6 +67,7 @@ func TestSSHOpensARuleForAsLongAsItIsNeeded(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, azure.Config{}, small)
 	u.run("bootstrap", 0)
+	u.look("ssh --config", 0, "--stdio acme-node-0", "ConnectTimeout 600")
 	u.wantClosed()
 
 	first, second, master := u.connect("node-0"), u.connect("node-0"), u.connect("acme-master-0")
@@ -122,5 +124,16 @@ func TestSSHThatCannotOpenOrCloseItsRule(t *testing.T) {
 	u.run("ssh node-0", 1, "closing its SSH port", "the next ssh")
 	u.api.Intercept(nil)
 	u.run("ssh master-0", 0)
+	u.wantClosed()
+}
+
+func TestSessionsThatStartAndEndAtOnce(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, azure.Config{Work: 30 * time.Millisecond}, small)
+	u.run("bootstrap", 0)
+	// As the two ends of a join's pipe do.
+	u.ctl.Env = append(u.ctl.Env, "CONTROLCTL="+u.ctl.Path)
+	u.ctl.Path = tier.Program(t, tier.Tools, "bash")
+	u.ctl.Run(t, "-o", "pipefail", "-c", `"$CONTROLCTL" ssh master-0 | "$CONTROLCTL" ssh node-0`).Want(t, 0, "-p 47000", "-p 47001")
 	u.wantClosed()
 }

@@ -21,7 +21,11 @@ import (
 	"github.com/storagectl/storagectl/internal/text"
 )
 
-const connectSeconds = 30
+const (
+	connectSeconds = 30
+	// proxySeconds includes the time that the provider takes to open a route.
+	proxySeconds = 600
+)
 
 // SSH runs OpenSSH against a node, with a shell or the command, and returns its exit code.
 func (c *Cloud) SSH(ctx context.Context, name string, command []string) (code int, err error) {
@@ -34,7 +38,7 @@ func (c *Cloud) SSH(ctx context.Context, name string, command []string) (code in
 	}
 	err = c.reach(ctx, name, func(node provision.Node, route provision.Route) error {
 		args := []string{"-p", strconv.Itoa(route.Port)}
-		for _, option := range c.sshOptions(node) {
+		for _, option := range c.sshOptions(node, connectSeconds) {
 			args = append(args, "-o", option)
 		}
 		ssh := exec.CommandContext(ctx, program, slices.Concat(args, []string{"--", route.Host}, command)...)
@@ -117,19 +121,20 @@ func (c *Cloud) SSHConfig(ctx context.Context) (string, error) {
 	_, nodes, err := c.machines(ctx)
 	var config strings.Builder
 	for _, node := range nodes {
-		way := "HostName " + node.PublicIP
+		way, patience := "HostName "+node.PublicIP, connectSeconds
 		if node.PublicIP == "" {
+			patience = proxySeconds
 			way = "ProxyCommand " + literal(shellWords(slices.Concat([]string{"controlctl", "ssh"}, c.Flags, []string{"--stdio", node.Name})))
 		}
 		fmt.Fprintf(&config, "Host %s\n", text.Clean(node.Name))
-		for _, option := range append([]string{way}, c.sshOptions(node)...) {
+		for _, option := range append([]string{way}, c.sshOptions(node, patience)...) {
 			fmt.Fprintf(&config, "  %s\n", text.Clean(option))
 		}
 	}
 	return config.String(), err
 }
 
-func (c *Cloud) sshOptions(node provision.Node) []string {
+func (c *Cloud) sshOptions(node provision.Node, timeoutSeconds int) []string {
 	path := func(name string) string {
 		return `"` + literal(strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(c.State.Path(name))) + `"`
 	}
@@ -141,7 +146,7 @@ func (c *Cloud) sshOptions(node provision.Node) []string {
 		"StrictHostKeyChecking accept-new",
 		// Names and addresses are reused, so a host key is remembered by the machine's id.
 		"HostKeyAlias " + strings.ToLower(node.Name+"."+node.ID),
-		"ConnectTimeout " + strconv.Itoa(connectSeconds),
+		"ConnectTimeout " + strconv.Itoa(timeoutSeconds),
 	}
 }
 
