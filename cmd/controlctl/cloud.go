@@ -113,7 +113,11 @@ func (a *app) printNodes(nodes []provision.Node) {
 		if n.Slot != nil {
 			n.Domain += fmt.Sprintf(" (fault %d, update %d)", n.Slot.FaultDomain, n.Slot.UpdateDomain)
 		}
-		table.Row(n.Name, n.State, n.Group, n.ServerType, n.Location, n.Domain, n.PrivateIP, n.PublicIP)
+		public := n.PublicIP
+		if n.Via != "" {
+			public = "via " + n.Via
+		}
+		table.Row(n.Name, n.State, n.Group, n.ServerType, n.Location, n.Domain, n.PrivateIP, public)
 	}
 	a.console.Printf("\n")
 	table.Print()

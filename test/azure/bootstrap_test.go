@@ -42,7 +42,7 @@ func TestTheExampleFromBootstrapToDestroy(t *testing.T) {
 	u.has("acme-node-2:", "networkInterfaces acme-node-2: controlctl-all", "virtualMachines acme-node-2: Standard_D4s_v5, in acme-shard0")
 
 	u.look("bootstrap", 0)
-	u.look("status", 0, "acme-node-3", "running")
+	u.look("status", 0, "acme-node-3", "running", "via 127.0.1.1")
 	u.api.Deallocate("acme", "acme-node-3")
 	u.look("status", 3, "acme-node-3 is deallocated")
 
@@ -85,6 +85,9 @@ func TestAddressesAreGivenOrAutomaticAndReachKubeadm(t *testing.T) {
 		t.Errorf("the endpoint is not the load balancer:\n%s", data)
 	}
 	u.has("loadBalancers", "loadBalancers acme: 443 to controlctl-masters:6443, out from controlctl-all")
+
+	u.edit(small + "  - {name: new, count: 1, serverType: Standard_D2s_v5, addresses: [" + nodes["acme-master-0"].PrivateIP + "]}\n")
+	u.look("bootstrap", 3, "meant for acme-node-2, is in use by acme-master-0")
 }
 
 func TestPlacementShowsTheDomainsThatAzureGave(t *testing.T) {

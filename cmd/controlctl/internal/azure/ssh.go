@@ -32,19 +32,14 @@ func (p *Provider) Reach(ctx context.Context, id string, node provision.Node) (p
 	if err != nil {
 		return provision.Route{}, err
 	}
-	balancer := s.balancers.get(p.cluster.Name)
-	if !balancer.carries(id) || !s.nics.get(node.Name).carries(id) {
+	if !s.balancers.get(p.cluster.Name).carries(id) || !s.nics.get(node.Name).carries(id) {
 		return provision.Route{}, fault.Failf("its network interface or the load balancer is missing").Hintf("bootstrap creates what is missing")
-	}
-	public, err := p.publicIP(ctx, frontendOf(balancer))
-	if err != nil {
-		return provision.Route{}, err
 	}
 	if err := p.sweep(ctx, s, id); err != nil {
 		return provision.Route{}, fmt.Errorf("removing what an earlier ssh left: %w", err)
 	}
 	lease := newLease()
-	route := provision.Route{Host: public.address().String(), Close: func(ctx context.Context) error {
+	route := provision.Route{Host: node.Via, Close: func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, forwardDeadline)
 		defer cancel()
 		if err := p.release(ctx, node.Name, lease); err != nil {

@@ -90,7 +90,15 @@ func (p *Provider) Nodes(ctx context.Context, id string) ([]provision.Node, erro
 	if err != nil {
 		return nil, err
 	}
-	return p.nodes(ctx, s, id)
+	nodes, err := p.nodes(ctx, s, id)
+	if balancer := s.balancers.get(p.cluster.Name); err == nil && balancer.carries(id) {
+		var public *resource
+		public, err = p.publicIP(ctx, frontendOf(balancer))
+		for i := 0; i < len(nodes) && err == nil; i++ {
+			nodes[i].Via = public.address().String()
+		}
+	}
+	return nodes, err
 }
 
 func (p *Provider) nodes(ctx context.Context, s survey, id string) ([]provision.Node, error) {

@@ -79,6 +79,8 @@ type Node struct {
 	// PublicIP is empty where only [Provider.Reach] leads to the machine.
 	PublicIP  string `json:"publicIP,omitempty"`
 	PrivateIP string `json:"privateIP,omitempty"`
+	// Via is the public address of the load balancer that stands in front of such a machine.
+	Via string `json:"via,omitempty"`
 	// User is who logs in, and is root or may use sudo.
 	User string `json:"user"`
 }
