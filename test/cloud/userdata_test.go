@@ -9,6 +9,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/storagectl/storagectl/cloudinit"
 	"github.com/storagectl/storagectl/test/binary"
 	"github.com/storagectl/storagectl/test/lab"
 	"github.com/storagectl/storagectl/test/standin/hcloud"
@@ -106,6 +107,9 @@ func TestUserData(t *testing.T) {
 		for _, s := range servers {
 			schema(s.UserData).Want(t, 0, "Valid")
 		}
+		withDisks, err := cloudinit.UserData(cloudinit.Cluster{}, cloudinit.Node{}, cloudinit.DataDisksStep(cloudinit.Agent{}, []string{"--no-mirror"}))
+		l.must(err)
+		schema(withDisks).Want(t, 0, "Valid")
 		schema(strings.Replace(servers[0].UserData, "permissions:", "mode:", 1)).Want(t, 1, "mode")
 	})
 }
