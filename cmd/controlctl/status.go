@@ -14,7 +14,7 @@ func statusCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the cluster's machines, and what is missing",
-		Long:  `Show the cluster's machines, and what is missing. The exit code is 3 where the cluster is not healthy.
+		Long: `Show the cluster's machines, and what is missing. The exit code is 3 where the cluster is not healthy.
 Under Cluster API it shows each host's phase and time in it, its disks' health, and whether its layout is the approved one.`,
 	}
 	format, handed := ui.FormatFlag(cmd), newHandedFlags(cmd)

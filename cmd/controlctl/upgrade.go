@@ -145,18 +145,19 @@ func printRollout(c *ui.Console, p *rollout.Plan) {
 		c.Printf("\n%s\n", c.Paint(ui.Notice, "etcd has no fault tolerance in these windows: losing another master then stops the API."))
 	}
 	for _, w := range p.EtcdWindows {
-		c.Printf("  while server %d is replaced (%s left): begins at %s, ends at %s\n", w.Server, text.Count(w.Members, "member"), span(w.From), span(w.Until))
+		when := "from the start"
+		if w.From.Most > 0 {
+			when = "after " + span(w.From)
+		}
+		c.Printf("  %s, for 20m to 40m: server %d is away, which leaves %s\n", when, w.Server, text.Count(w.Members, "member"))
 	}
 }
 
 func span(s rollout.Span) string {
-	if s.Most == 0 {
-		return "the start"
-	}
 	return age(time.Duration(s.Least)*time.Minute) + " to " + age(time.Duration(s.Most)*time.Minute)
 }
 
-// age spells a duration as kubectl does, in two units at most.
+// age spells a duration as kubectl does, in at most two units.
 func age(d time.Duration) string {
 	const day = 24 * time.Hour
 	switch d = max(d, 0); {

@@ -111,9 +111,11 @@ func TestPartialDumps(t *testing.T) {
 			return slices.ContainsFunc(kinds, func(kind string) bool { return strings.Contains(document, "\nkind: "+kind+"\n") })
 		}), "\n---\n")
 	}
+	controlctl := offline(t, "")
 	check := func(want string, kinds ...string) {
 		t.Helper()
-		testCase{want: want}.check(t, w, examine(t, offline(t, without(kinds...)), "--from", "-"))
+		controlctl.Stdin = without(kinds...)
+		testCase{want: want}.check(t, w, examine(t, controlctl, "--from", "-"))
 	}
 	const deadlock = " surge-deadlock KubeadmControlPlane/shop-masters"
 	check("error"+deadlock, "Machine")
@@ -122,6 +124,14 @@ func TestPartialDumps(t *testing.T) {
 	w.addHost(w.Masters)
 	check("", "Machine")
 	check("", "Machine", "HetznerBareMetalMachineTemplate", "Cluster")
+
+	// The free host is no use to a worker, as its own selector and CAPH's condition both show.
+	w.Workers.addMachine()
+	w.Detailed, w.Masters.Rolling = true, "maxSurge: 0"
+	const waits = "error surge-deadlock Machine/shop-data-m2"
+	check(waits, "MachineDeployment")
+	check(waits, "MachineDeployment", "HetznerBareMetalHost")
+	check("", "MachineDeployment", "HetznerBareMetalHost", "HetznerBareMetalMachine")
 }
 
 func TestHostInV1Beta2(t *testing.T) {

@@ -170,6 +170,7 @@ func testRename(t *testing.T, lab *kubelab.Lab, controlctl binary.Command) {
 
 func benchmarkWorld() *world {
 	w := healthy("v1beta2", 997)
+	w.Detailed = true
 	// A real host lists some 150 CPU flags, which is most of its size.
 	w.CPUFlags = strings.Join(slices.Repeat([]string{"flag"}, 150), ", ")
 	for i, h := range w.Hosts {

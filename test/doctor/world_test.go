@@ -31,6 +31,8 @@ type world struct {
 	Now, Remediated    time.Time
 	MarkedUnhealthy    []string
 	CPUFlags           string
+	// Detailed adds the HetznerBareMetalMachines, and as many conditions as the controllers write.
+	Detailed bool
 }
 
 type group struct {

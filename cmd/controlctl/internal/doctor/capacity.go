@@ -26,8 +26,7 @@ func (e *examination) capacity() {
 	var pools []*pool
 	for _, g := range e.Groups {
 		if g.BareMetal() && g.Replicas > 0 {
-			p := &pool{Group: g, selected: slices.DeleteFunc(slices.Clone(e.Hosts), func(h *mgmt.Host) bool { return !g.Selects(h) })}
-			pools = append(pools, p)
+			pools = append(pools, e.pool(g))
 		}
 	}
 	// Groups with the least choice take their hosts first.
@@ -45,13 +44,17 @@ func (e *examination) capacity() {
 		}
 	}
 	for _, m := range e.Machines {
-		if m.Group == nil && hostless(m) && toldNoHost(m) {
-			p := &pool{Group: &mgmt.Group{Object: m.Object}}
-			if !slices.ContainsFunc(e.Hosts, func(h *mgmt.Host) bool { return h.Namespace == m.Namespace && p.free(h) }) {
-				e.add(surgeDeadlock, Error, m.Object, "It waits for a host, and none is free; Cluster API waits without end and reports no error. "+addHostAdvice, e.addHost(p))
-			}
+		if m.Group != nil || !hostless(m) {
+			continue
+		}
+		if p := e.pool(m.Alone()); len(p.waiting()) > 0 {
+			e.waits(p, p.Machines)
 		}
 	}
+}
+
+func (e *examination) pool(g *mgmt.Group) *pool {
+	return &pool{Group: g, selected: slices.DeleteFunc(slices.Clone(e.Hosts), func(h *mgmt.Host) bool { return !g.Selects(h) })}
 }
 
 func (p *pool) free(h *mgmt.Host) bool { return h.Consumer == "" && p.Rejects(h) == "" }
@@ -87,7 +90,7 @@ func toldNoHost(m *mgmt.Machine) bool {
 // waiting returns the machines that have no host, and for which none is free or about to be.
 func (p *pool) waiting() []*mgmt.Machine {
 	waiting := slices.DeleteFunc(slices.Clone(p.Machines), func(m *mgmt.Machine) bool {
-		return !hostless(m) || len(p.selected) == 0 && !toldNoHost(m) && p.Template == nil
+		return !hostless(m) || len(p.selected) == 0 && !toldNoHost(m) // a dump may just lack the hosts
 	})
 	for _, h := range p.selected {
 		leaving := h.State == "deprovisioning" || h.Machine != nil && h.Machine.Deleting()

@@ -36,15 +36,16 @@ var (
 
 // read returns the worst reading in a message, and the lines that give it.
 func read(message string) (reading, []string) {
-	for r, pattern := range []*regexp.Regexp{failingNowPattern, failedPattern, slowPattern, pastPattern, checkPattern} {
+	for r, pattern := range []*regexp.Regexp{failingNowPattern, failedPattern, slowPattern, pastPattern} {
 		lines := slices.DeleteFunc(strings.Split(strings.ReplaceAll(message, `\n`, "\n"), "\n"), func(l string) bool { return !pattern.MatchString(l) })
-		if len(lines) > 0 && reading(r) != informational {
+		if len(lines) > 0 {
 			return reading(r), lines
-		} else if len(lines) > 0 {
-			return informational, []string{message}
 		}
 	}
-	if strings.TrimSpace(message) == "" {
+	switch {
+	case checkPattern.MatchString(message):
+		return informational, []string{message}
+	case strings.TrimSpace(message) == "":
 		return unexplained, nil
 	}
 	return notADisk, []string{message}

@@ -134,8 +134,7 @@ type groupDocument struct {
 	} `json:"status"`
 }
 
-// ReadGroup reads a KubeadmControlPlane or a MachineDeployment, with no links.
-func ReadGroup(o kube.Object) (*Group, error) {
+func readGroup(o kube.Object) (*Group, error) {
 	var doc groupDocument
 	if err := kube.Decode(o, &doc); err != nil {
 		return nil, err

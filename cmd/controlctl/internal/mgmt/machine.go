@@ -30,6 +30,8 @@ type Machine struct {
 
 	Group *Group
 	Host  *Host
+
+	wants *Template
 }
 
 // Condition is one entry of an object's conditions.
@@ -104,10 +106,11 @@ func readMachine(o kube.Object) (*Machine, error) {
 
 func (m *Machine) addInfrastructure(o kube.Object) error {
 	var doc struct {
+		Spec   bareMetalSpec   `json:"spec"`
 		Status conditionFields `json:"status"`
 	}
 	err := kube.Decode(o, &doc)
-	m.InfrastructureAnnotations = o.Annotations
+	m.InfrastructureAnnotations, m.wants = o.Annotations, doc.Spec.template(o)
 	if c := doc.Status.all().Find("HostAssociateSucceeded", "HostAssociated"); c.Type != "" {
 		m.Conditions = append(m.Conditions, c)
 	}
@@ -123,6 +126,11 @@ func (m *Machine) belongsTo(g *Group) bool {
 	}
 	return cmp.Or(owner(m.Object, kube.ControlPlane), m.Labels[controlPlaneNameLabel]) == g.Name ||
 		has(m.Labels, controlPlaneLabel) && m.ClusterName == g.ClusterName
+}
+
+// Alone returns a bare-metal machine as a group of one, for where its own group is unknown.
+func (m *Machine) Alone() *Group {
+	return &Group{Object: m.Object, Replicas: 1, Infrastructure: kube.Ref{Kind: kube.BareMetalMachineTemplate.Name()}, Template: m.wants, Machines: []*Machine{m}}
 }
 
 // BareMetal reports whether the machine needs a host.

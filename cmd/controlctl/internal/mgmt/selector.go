@@ -71,27 +71,32 @@ type Template struct {
 	Image string
 }
 
-// ReadTemplate reads a HetznerBareMetalMachineTemplate.
-func ReadTemplate(o kube.Object) (*Template, error) {
+// bareMetalSpec is the spec of a HetznerBareMetalMachine, or of those that a template makes.
+type bareMetalSpec struct {
+	Selector Selector `json:"hostSelector"`
+	Install  struct {
+		RAID  int `json:"swraid"`
+		Image struct {
+			Path string `json:"path"`
+			URL  string `json:"url"`
+		} `json:"image"`
+	} `json:"installImage"`
+}
+
+func (s bareMetalSpec) template(o kube.Object) *Template {
+	return &Template{Object: o, Selector: s.Selector, RAID: s.Install.RAID == 1, Image: s.Install.Image.Path + s.Install.Image.URL}
+}
+
+func readTemplate(o kube.Object) (*Template, error) {
 	var doc struct {
 		Spec struct {
 			Template struct {
-				Spec struct {
-					Selector Selector `json:"hostSelector"`
-					Install  struct {
-						RAID  int `json:"swraid"`
-						Image struct {
-							Path string `json:"path"`
-							URL  string `json:"url"`
-						} `json:"image"`
-					} `json:"installImage"`
-				} `json:"spec"`
+				Spec bareMetalSpec `json:"spec"`
 			} `json:"template"`
 		} `json:"spec"`
 	}
 	err := kube.Decode(o, &doc)
-	spec := doc.Spec.Template.Spec
-	return &Template{Object: o, Selector: spec.Selector, RAID: spec.Install.RAID == 1, Image: spec.Install.Image.Path + spec.Install.Image.URL}, err
+	return doc.Spec.Template.Spec.template(o), err
 }
 
 // Selects reports whether the host's labels are those that the group asks for. Where the template

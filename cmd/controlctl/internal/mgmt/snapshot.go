@@ -43,10 +43,10 @@ func Read(ctx context.Context, source kube.Source, namespace string) (*Snapshot,
 	var errs [5]error
 	s.Hosts, errs[0] = each(l[kube.Host], ReadHost)
 	s.Clusters, errs[1] = each(l[kube.Cluster], readCluster)
-	s.Groups, errs[2] = each(slices.Concat(l[kube.ControlPlane], l[kube.MachineDeployment]), ReadGroup)
+	s.Groups, errs[2] = each(slices.Concat(l[kube.ControlPlane], l[kube.MachineDeployment]), readGroup)
 	s.Machines, errs[3] = each(l[kube.Machine], readMachine)
 	s.HealthChecks, errs[4] = each(l[kube.MachineHealthCheck], readHealthCheck)
-	templates, err := each(l[kube.BareMetalMachineTemplate], ReadTemplate)
+	templates, err := each(l[kube.BareMetalMachineTemplate], readTemplate)
 	if err := errors.Join(append(errs[:], err)...); err != nil {
 		return nil, err
 	}

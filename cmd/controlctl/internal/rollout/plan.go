@@ -150,9 +150,10 @@ func (c *Cluster) gather(ctx context.Context, folder string, observer Observer) 
 	return sources, scans, err
 }
 
-// steps puts moves first, then the control plane, then each deployment.
+// steps puts what is under way first, then moves, then the control plane, then each deployment.
 func (c *Cluster) steps(changes []mgmt.Change, differing []kube.Object) []*Step {
-	steps, move := []*Step{}, &Step{Name: "move"}
+	var steps []*Step
+	underway, move := []*Step{}, &Step{Name: "move"}
 	for _, change := range changes {
 		for _, h := range change.Leaving {
 			to := cmp.Or(approval.GroupOf(c.file, h.ServerID).Name, "no group")
@@ -181,13 +182,13 @@ func (c *Cluster) steps(changes []mgmt.Change, differing []kube.Object) []*Step 
 			steps = append(steps, s)
 		case len(s.Machines) > 0 || slices.ContainsFunc(g.Machines, func(m *mgmt.Machine) bool { return !m.Joined() || m.Deleting() }):
 			s.Underway, s.Reasons, s.objects = true, []string{"already under way"}, nil
-			steps = append(steps, s)
+			underway = append(underway, s)
 		}
 	}
 	if len(move.leaving) > 0 {
 		steps = append([]*Step{move}, steps...)
 	}
-	return steps
+	return append(underway, steps...)
 }
 
 // takesPart reports whether the group loses or gains the host of a leaving machine.

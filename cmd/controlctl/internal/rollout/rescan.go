@@ -147,10 +147,19 @@ func (r *Rescan) hint(host *mgmt.Host) {
 	if len(host.Disks) > 0 && !sameSet(wwns(host.Disks), wwns(found)) {
 		r.Changes = append(r.Changes, "the list of disks that CAPH checks the hints against")
 	}
+	object, status := host.SwapPatches(hints, found)
+	// An ignore-check-disk that controlctl set is part of its judgement of the old disks.
+	switch judged := strings.Fields(host.Annotations[mgmt.IgnoredDisksAnnotation]); {
+	case r.IgnoreCheckDisk && !sameSet(judged, hints):
+		r.Changes = append(r.Changes, "ignore-check-disk, which is set for these disks")
+		object.Set(kube.Patch{mgmt.IgnoreCheckDiskAnnotation: "true", mgmt.IgnoredDisksAnnotation: strings.Join(slices.Sorted(slices.Values(hints)), " ")}, "metadata", "annotations")
+	case !r.IgnoreCheckDisk && len(judged) > 0:
+		r.Changes = append(r.Changes, "ignore-check-disk, which is no longer needed")
+		object.Set(kube.Patch{mgmt.IgnoreCheckDiskAnnotation: nil, mgmt.IgnoredDisksAnnotation: nil}, "metadata", "annotations")
+	}
 	if len(r.Changes) == planned {
 		return
 	}
-	object, status := host.SwapPatches(hints, found)
 	if status != nil {
 		r.patches = append(r.patches, patch{host.Object, status, []string{"status"}})
 	}
