@@ -6,7 +6,7 @@ cd "$(dirname "$0")"
 debian=(
   qemu-system-x86 mmdebstrap cpio xz-utils binutils
   fdisk gdisk e2fsprogs dosfstools openssh-client
-  prometheus
+  prometheus man-db
 )
 conda=(golangci-lint=2.12.2 kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd)
 

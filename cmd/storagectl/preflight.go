@@ -155,6 +155,8 @@ func (a *app) printHealth(doc report.Health) {
 			word, tone := string(f.Severity), tones[f.Severity]
 			if f.Waived {
 				word, tone = "waived", ui.Faint
+			} else if f.Severity == smart.OK {
+				word, tone = "note", ui.Faint
 			}
 			c.Printf("  %s %s %s\n", c.Paint(tone, fmt.Sprintf("%-7s", word)), f.Message, c.Paint(ui.Faint, "["+string(f.Code)+"]"))
 		}

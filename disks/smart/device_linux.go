@@ -25,6 +25,9 @@ func Device(wake bool) Probe {
 			return Reading{}, ErrAsleep
 		}
 		r, err := ask(d, spareSleeper)
+		if r.Protocol == SCSI { // the kernel has read its rotation rate already
+			r.SolidState = d.Type == disks.SSD
+		}
 		switch {
 		case errors.Is(err, fs.ErrPermission):
 			err = fmt.Errorf("%w; run as root", err)

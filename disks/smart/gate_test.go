@@ -81,7 +81,7 @@ func TestBadWaivers(t *testing.T) {
 }
 
 func TestReadTest(t *testing.T) {
-	slow, fast := sample{kiBps: 30_000}, sample{kiBps: 40_000}
+	slow, fast, busy := sample{kiBps: 30_000}, sample{kiBps: 40_000}, sample{busy: "md1 was syncing"}
 	for _, c := range []struct {
 		kind    disks.Type
 		samples []sample // all of which must be taken
@@ -90,7 +90,8 @@ func TestReadTest(t *testing.T) {
 		{disks.HDD, []sample{slow}, "ok"},
 		{disks.SSD, []sample{slow, fast}, "ok"},
 		{disks.SSD, []sample{slow, slow, slow}, "fail slow-read=1 caph"},
-		{disks.NVMe, []sample{slow, {busy: "md1 was syncing"}, slow}, "ok read-inconclusive=1"},
+		{disks.NVMe, []sample{slow, busy, busy}, "ok read-inconclusive=1"},
+		{disks.NVMe, []sample{busy, slow, slow}, "fail slow-read=1 caph"},
 		{disks.SSD, []sample{slow, {failed: errors.New("input/output error")}}, "fail read-error=1 caph"},
 		{disks.SSD, []sample{{untested: os.ErrPermission}}, "ok read-inconclusive=1"},
 	} {

@@ -55,6 +55,7 @@ func readTest(h Health, measure func(attempt int) sample) Health {
 	var (
 		best int64
 		busy string
+		idle int
 	)
 	for attempt := 0; attempt < readAttempts && best < floor; attempt++ {
 		s := measure(attempt)
@@ -68,13 +69,15 @@ func readTest(h Health, measure func(attempt int) sample) Health {
 			return h
 		case s.busy != "":
 			busy = s.busy
+		default:
+			idle++
 		}
 		best = max(best, s.kiBps)
 	}
 	h.ReadKiBps = &best
 	switch speed := float64(best) / 1024; {
 	case best >= floor:
-	case busy != "":
+	case idle < 2: // one slow attempt may have been a spin-up
 		h.add(readInconclusive, OK, 1, "the read test is inconclusive: %.1f MiB/s while %s; repeat it when the disk is idle", speed, busy)
 	default:
 		h.add(slowRead, Fail, 1, "the idle disk read %.1f MiB/s at best in %d attempts; a sound one exceeds %.0f MiB/s", speed, readAttempts, float64(floor)/1024)

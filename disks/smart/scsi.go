@@ -140,7 +140,7 @@ func (r *Reading) decodeLogs(logs map[byte]map[int64][]byte) {
 		r.Celsius = new(int64(p[1]))
 	}
 	if p := logs[logSolidState][1]; len(p) >= 4 {
-		r.SolidState, r.WearPercent = true, new(int64(p[3]))
+		r.WearPercent = new(int64(p[3]))
 	}
 	if p := logs[logScans][0]; len(p) >= 4 {
 		r.PowerOnHours = new(bigEndian(p[:4]) / 60)
