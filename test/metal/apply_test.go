@@ -1,0 +1,119 @@
+package metal
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/storagectl/storagectl/test/kubelab"
+	"github.com/storagectl/storagectl/test/standin/robot"
+	"github.com/storagectl/storagectl/test/standin/site"
+)
+
+const caph = "/apis/infrastructure.cluster.x-k8s.io/v1beta1/namespaces/"
+
+// claim does what Cluster API and CAPH do when they give a server to a master.
+func claim(t *testing.T, lab *kubelab.Lab, namespace string, server int64) {
+	t.Helper()
+	lab.Do(t, http.MethodPost, "/apis/cluster.x-k8s.io/v1beta2/namespaces/"+namespace+"/machines", fmt.Appendf(nil, `{
+		"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Machine",
+		"metadata": {"name": "m%[1]d", "labels": {"cluster.x-k8s.io/control-plane": "", "cluster.x-k8s.io/control-plane-name": "metal-control-plane"},
+			"ownerReferences": [{"apiVersion": "controlplane.cluster.x-k8s.io/v1beta2", "kind": "KubeadmControlPlane", "name": "metal-control-plane", "uid": "1"}]},
+		"spec": {"clusterName": "metal", "bootstrap": {"dataSecretName": "x"},
+			"infrastructureRef": {"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "HetznerBareMetalMachine", "name": "m%[1]d"}}}`, server))
+	lab.Do(t, http.MethodPatch, fmt.Sprint(caph, namespace, "/hetznerbaremetalhosts/bm-metal-", server), fmt.Appendf(nil, `{"spec": {
+		"consumerRef": {"kind": "HetznerBareMetalMachine", "name": "m%d", "namespace": %q},
+		"status": {"provisioningState": "image-installing", "hetznerClusterRef": "metal", "errorCount": 0}}}`, server, namespace))
+}
+
+// Each subtest has server numbers of its own, since a server can be a host in only one namespace.
+func TestOnARealAPIServer(t *testing.T) {
+	t.Parallel()
+	lab := kubelab.Start(t)
+	lab.InstallCRDs(t, "v1beta2")
+	t.Run("apply", func(t *testing.T) { testApply(t, lab) })
+	t.Run("from the cluster", func(t *testing.T) { testFromCluster(t, lab) })
+	for _, version := range versions() {
+		t.Run("strict validation of "+version, func(t *testing.T) {
+			lab.InstallCRDs(t, version)
+			w := newWorld(t, "", servers(1, 2, 3, 4)...)
+			w.saveReports(1, 2, 3, 4)
+			for shape := range shapes() {
+				manifests := w.renderShape(shape, version, lab.Namespace(t))
+				lab.Kubectl(t, manifests, "apply", "--server-side", "--validate=strict", "--dry-run=server", "-f", "-").Want(t, 0)
+			}
+		})
+	}
+}
+
+func testApply(t *testing.T, lab *kubelab.Lab) {
+	const file = usual + "clusterAPI: {namespace: fresh}\ncontrolPlane: {servers: [11, 12, 13]}\n"
+	w := newWorld(t, file+"workers: [{name: a, servers: [14]}]", servers(11, 12, 13, 14, 15)...)
+	w.cluster(file + "workers: [{name: a, servers: [14, 15]}]")
+	w.bootstrap().Want(t, 0)
+	w.controlctl.Env = append(w.controlctl.Env, lab.Env(t)...)
+	run := func(args ...string) []string {
+		return append([]string{"bootstrap", "--apply", "--yes"}, append(w.Flags()[:4], args...)...)
+	}
+	w.cluster(file + "workers: [{name: a, servers: [14]}]")
+	w.controlctl.Run(t, run("--route-timeout=1ms")...).Want(t, 1, "CAPH has picked no master", "host route")
+	secret := parse(t, string(lab.Do(t, http.MethodGet, "/api/v1/namespaces/fresh/secrets/metal-hetzner", nil)))[0]
+	wantField(t, secret, "data.robot-password", base64.StdEncoding.EncodeToString([]byte(robot.Password)))
+	wantField(t, secret, "data.hcloud", base64.StdEncoding.EncodeToString([]byte(site.CloudToken)))
+
+	// A second run, with one more worker, while CAPH makes its choice.
+	w.cluster(file + "workers: [{name: a, servers: [14, 15]}]")
+	finished := make(chan struct{})
+	go func() {
+		defer close(finished)
+		if result := w.bootstrap("--apply"); result.Code != 0 {
+			t.Errorf("exit %d: %s", result.Code, result.Stderr)
+		}
+	}()
+	kubelab.Eventually(t, "the new host", func() bool {
+		return strings.Contains(string(lab.Do(t, http.MethodGet, caph+"fresh/hetznerbaremetalhosts", nil)), "bm-metal-15")
+	})
+	claim(t, lab, "fresh", 12)
+	<-finished
+	if got := w.Robot.Routed(failoverIP); got != 12 {
+		t.Errorf("the failover IP leads to %d, want CAPH's choice", got)
+	}
+
+	host := func() string {
+		return string(lab.Do(t, http.MethodGet, caph+"fresh/hetznerbaremetalhosts/bm-metal-12", nil))
+	}
+	before := host()
+	w.bootstrap("--apply").Want(t, 0, "leads to server 12")
+	if after := host(); after != before || !strings.Contains(after, "image-installing") {
+		t.Errorf("applying again changed the host:\n%s\n%s", before, after)
+	}
+	w.controlctl.Run(t, "doctor", "-n", "fresh").Want(t, 0, "0 errors and 0 warnings")
+
+	w.cluster(strings.Replace(file, "v1.34.3", "v1.35.0", 1) + "workers: [{name: a, servers: [14, 15]}]")
+	w.bootstrap("--apply").Want(t, 3, "would re-image", "controlctl upgrade")
+	lab.Kubectl(t, "", "get", "-n", "fresh", "kubeadmcontrolplanes", "-o=yaml").Want(t, 0, "version: v1.34.3")
+
+	// A claimed host is neither wiped nor reset, whatever the flags say.
+	w.cluster(file + "workers: [{name: a, servers: [14, 15]}]\nstorage: {wipeDisks: true}")
+	w.carve(12, "--cluster=another")
+	untouched := w.watch(12)
+	w.answer("metal\n", "--yes", "--rescan=12", "--wipe-host=12").Want(t, 3, "server 12 is not wiped: the Machine m12 claims it")
+	untouched()
+	w.Servers[12].RunOS()
+	w.bootstrap("--rescan=12", "--force-rescue=12").Want(t, 3, "is not reset, because the Machine m12 claims it")
+	w.wantResets(5)
+}
+
+func testFromCluster(t *testing.T, lab *kubelab.Lab) {
+	namespace := lab.Namespace(t)
+	const file = usual + "controlPlane: {servers: [7]}\n"
+	w := newWorld(t, file)
+	w.controlctl.Env = append(w.controlctl.Env, lab.Env(t)...)
+	lab.Kubectl(t, registeredHost("rack-7", namespace, 7, `{raid: {wwn: ["0x500000000007000b", "0x500000000007000a"]}}`), "create", "-f", "-").Want(t, 0)
+	w.controlctl.Run(t, "render", "--from-cluster").Want(t, 3, "CAPH allows no second host", "set clusterAPI.namespace to "+namespace)
+	w.cluster(file + "clusterAPI: {namespace: " + namespace + "}")
+	host := parse(t, w.controlctl.Run(t, "render", "--from-cluster").Want(t, 0).Stdout).one(t, "HetznerBareMetalHost", "rack-7")
+	wantField(t, host, "spec.rootDeviceHints.raid.wwn", "[0x500000000007000a, 0x500000000007000b]")
+}
