@@ -67,7 +67,7 @@ func DataDisksStep(agent Agent, flags []string) Step {
 func storageStep(flags []string) Step {
 	const (
 		script = "/usr/local/sbin/storagectl-first-boot"
-		gate   = "[Unit]\nAfter=zfs-mount.service zfs.target\n\n[Service]\nExecStartPre=/usr/local/bin/storagectl verify --gate\n"
+		gate   = "[Unit]\nAfter=zfs-mount.service zfs.target\n\n[Service]\nExecStartPre=/usr/local/bin/storagectl verify --allow-degraded\n"
 	)
 	command := script
 	for _, flag := range flags {

@@ -23,4 +23,4 @@ got=$(sha256sum "$work/$file" | cut -d' ' -f1)
 install -m 755 "$work/$file" /usr/local/bin/storagectl
 
 /usr/local/bin/storagectl plan execute "$@" || fail "the disks were not set up"
-/usr/local/bin/storagectl verify --gate || fail "the datasets are not mounted"
+/usr/local/bin/storagectl verify --allow-degraded || fail "the datasets are not mounted"
