@@ -53,7 +53,7 @@ var storageScript string
 
 // StorageStep sets up the disks, and keeps containerd and kubelet from starting, at this boot or any
 // later one, without their datasets.
-func StorageStep() Step { return storageStep([]string{"--approved", ApprovalsPath}) }
+func StorageStep() Step { return storageStep(nil) }
 
 // DataDisksStep is [StorageStep] for a cloud VM, which has no approval: flags say what to make of its disks.
 func DataDisksStep(agent Agent, flags []string) Step {

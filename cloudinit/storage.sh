@@ -1,5 +1,5 @@
 #!/bin/bash
-# Downloads the pinned storagectl, checks it, and carves or restores the layout. Arguments go to "plan execute".
+# Downloads the pinned storagectl, checks it, and carves or restores the approved layout, or the one that its flags ask for.
 set -euo pipefail
 . /etc/storagectl/agent.env
 fail() { echo "storagectl-first-boot: $*; this node will not join" >&2; exit 1; }
@@ -22,5 +22,9 @@ got=$(sha256sum "$work/$file" | cut -d' ' -f1)
 [ "$got" = "$want" ] || fail "the SHA-256 of $FOLDER/$file is $got, not $want"
 install -m 755 "$work/$file" /usr/local/bin/storagectl
 
-/usr/local/bin/storagectl plan execute "$@" || fail "the disks were not set up"
+if [ $# -eq 0 ]; then
+  /usr/local/bin/storagectl plan execute --approved /etc/storagectl/approvals.json
+else
+  /usr/local/bin/storagectl plan execute "$@"
+fi || fail "the disks were not set up"
 /usr/local/bin/storagectl verify --allow-degraded || fail "the datasets are not mounted"

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"encoding"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,7 +32,7 @@ type machineFlags struct {
 func addPlaceFlags(cmd *cobra.Command) *machineFlags {
 	f, flags := &machineFlags{}, cmd.Flags()
 	flags.StringVar(&f.images, "images", "", "work on the image files that `DIR`/machine.yaml lists")
-	flags.StringVar(&f.root, "root", "/", "the `DIR` at which the installed OS is mounted")
+	flags.StringVar(&f.root, "root", cmp.Or(os.Getenv("STORAGECTL_ROOT"), "/"), "the `DIR` at which the installed OS is mounted ($STORAGECTL_ROOT)")
 	return f
 }
 

@@ -14,6 +14,11 @@ import (
 
 const caph = "/apis/infrastructure.cluster.x-k8s.io/v1beta1/namespaces/"
 
+func registered(t *testing.T, lab *kubelab.Lab, namespace string, server int64) bool {
+	t.Helper()
+	return strings.Contains(string(lab.Do(t, http.MethodGet, caph+namespace+"/hetznerbaremetalhosts", nil)), fmt.Sprint("bm-metal-", server))
+}
+
 // claim does what Cluster API and CAPH do when they give a server to a master.
 func claim(t *testing.T, lab *kubelab.Lab, namespace string, server int64) {
 	t.Helper()
@@ -50,8 +55,7 @@ func TestOnARealAPIServer(t *testing.T) {
 
 func testApply(t *testing.T, lab *kubelab.Lab) {
 	const file = usual + "clusterAPI: {namespace: fresh}\ncontrolPlane: {servers: [11, 12, 13]}\n"
-	w := newWorld(t, file+"workers: [{name: a, servers: [14]}]", servers(11, 12, 13, 14, 15)...)
-	w.cluster(file + "workers: [{name: a, servers: [14, 15]}]")
+	w := newWorld(t, file+"workers: [{name: a, servers: [14, 15]}]", servers(11, 12, 13, 14, 15)...)
 	w.bootstrap().Want(t, 0)
 	w.controlctl.Env = append(w.controlctl.Env, lab.Env(t)...)
 	run := func(args ...string) []string {
@@ -72,9 +76,7 @@ func testApply(t *testing.T, lab *kubelab.Lab) {
 			t.Errorf("exit %d: %s", result.Code, result.Stderr)
 		}
 	}()
-	kubelab.Eventually(t, "the new host", func() bool {
-		return strings.Contains(string(lab.Do(t, http.MethodGet, caph+"fresh/hetznerbaremetalhosts", nil)), "bm-metal-15")
-	})
+	kubelab.Eventually(t, "the new host", func() bool { return registered(t, lab, "fresh", 15) })
 	claim(t, lab, "fresh", 12)
 	<-finished
 	if got := w.Robot.Routed(failoverIP); got != 12 {

@@ -98,7 +98,7 @@ func TestEverythingIsCheckedBeforeAnyChange(t *testing.T) {
 			change: func(w *world) { w.cluster(strings.Replace(threeMasters, failoverIP, "203.0.113.7", 1)) },
 			code:   2, phrases: []string{"203.0.113.7 is not a failover IP"},
 		},
-		"maintenance":      {change: func(w *world) { w.Robot.Fail("GET /server", robot.Fault{Status: 503}) }, code: 1, phrases: []string{"maintenance"}},
+		"maintenance":      {change: func(w *world) { w.Robot.Fail("GET /server", robot.Fault{Status: 503, Code: "MAINTENANCE"}) }, code: 1, phrases: []string{"maintenance"}},
 		"a mistyped force": {args: []string{"--force-rescue=7"}, code: 2, phrases: []string{"has no server 7"}},
 		"no agent":         {args: []string{"--agent=cluster.yaml"}, code: 2, phrases: []string{"is not a Linux program"}},
 		"no folder":        {args: []string{"--out=absent/out.yaml"}, code: 2, phrases: []string{"cannot be written"}},

@@ -87,6 +87,6 @@ func (c *Console) Disks(indent string, planned []planner.Disk) {
 		for _, what := range d.Destroys {
 			c.Printf("%s  %s\n", indent, c.Paint(Bad, "a re-image will destroy "+what))
 		}
-		c.Printf("\n")
+		c.Printf("%s\n", strings.TrimRight(indent, " "))
 	}
 }

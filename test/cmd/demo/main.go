@@ -16,6 +16,8 @@ import (
 type stage struct {
 	bin, dir string
 	env      []string
+	// unshown are arguments that only connect the stand-ins.
+	unshown []string
 }
 
 func (stage) sayf(format string, args ...any) { fmt.Printf("\n# "+format+"\n", args...) }
@@ -25,7 +27,7 @@ func (s stage) run(code int, line string) error {
 	fmt.Printf("$ %s\n", line)
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	defer cancel()
-	words := strings.Fields(line)
+	words := append(strings.Fields(line), s.unshown...)
 	cmd := exec.CommandContext(ctx, filepath.Join(s.bin, words[0]), words[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.dir, append(os.Environ(), s.env...), os.Stdout, os.Stderr
 	if err := cmd.Run(); cmd.ProcessState == nil || cmd.ProcessState.ExitCode() != code {
@@ -50,7 +52,7 @@ func run(args []string) error {
 }
 
 func play(s stage) error {
-	for _, act := range []func(stage) error{nodeDemo} {
+	for _, act := range []func(stage) error{nodeDemo, metalDemo} {
 		if err := act(s); err != nil {
 			return err
 		}

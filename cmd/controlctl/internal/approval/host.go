@@ -68,6 +68,10 @@ func Judge(c *cluster.Cluster, server int64, source Source) *Host {
 			h.stop(explain(r))
 		}
 	}
+	if len(h.Plan.Refusals) == 0 && !h.HasData() && !h.Plan.Has(planner.Create) {
+		h.stop(fault.Refusef("its plan has neither a pool nor room for Ceph, and a node with nothing carved does not pass its storage check").
+			Hintf("set storage.zfsPoolSize, or lower storage.osSize or storage.cephMinSize"))
+	}
 	h.checkHealth()
 	h.checkOSDisks()
 	h.checkOtherOS()

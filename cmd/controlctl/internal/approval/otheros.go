@@ -56,12 +56,15 @@ func (h *Host) checkOtherOS() {
 
 // arrayOf identifies the md array that v is a member of, or returns "".
 func arrayOf(v disks.Partition) string {
-	md, _ := disks.FirstOf(v.Signatures, disks.MD)
-	running := ""
+	md, member := disks.FirstOf(v.Signatures, disks.MD)
+	running, place := "", ""
+	if member { // the members of an array lie alike, which must do where the source tells no more
+		place = fmt.Sprint(v.Number, v.Extent)
+	}
 	if i := slices.IndexFunc(v.Holders, func(name string) bool { return strings.HasPrefix(name, "md") }); i >= 0 {
 		running = v.Holders[i]
 	}
-	return cmp.Or(md.UUID, running, md.Name)
+	return cmp.Or(md.UUID, running, md.Name, place)
 }
 
 func isBareLVM(v disks.Partition) bool {

@@ -72,8 +72,8 @@ func (m *Metal) apply(ctx context.Context, credentials []byte, manifests []kube.
 	}
 	for _, dryRun := range []bool{true, false} {
 		for _, o := range objects {
-			// A host's hints were pins, so taking them over changes their order at most.
-			options := kube.ApplyOptions{DryRun: dryRun, Force: m.ForceConflicts || o.Kind() == kube.Host}
+			// Hints were pins and Secrets are ours alone, but undoing someone's replicas would delete machines.
+			options := kube.ApplyOptions{DryRun: dryRun, Force: m.ForceConflicts || o.Kind() == kube.Host || o.Kind() == kube.Secret}
 			if err := m.client.Apply(ctx, options, o); fault.CodeOf(err) == fault.Refused {
 				return fault.Wrap(err).Hintf("--force-conflicts sets those fields as the cluster file says")
 			} else if err != nil {

@@ -19,6 +19,7 @@ import (
 
 // Fleet is a cluster's dedicated servers. Its methods may run at once for different servers.
 type Fleet struct {
+	// Robot may be nil where no server is reset; rescue host keys are then trusted like any other.
 	Robot    *robot.Client
 	State    *state.Dir
 	Identity Identity
