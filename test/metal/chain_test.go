@@ -91,7 +91,7 @@ controlPlane: {servers: [1]}`, failoverIP, namespace, downloads, sha256.Sum256(a
 	slices.Reverse(disks) // which swaps their kernel names
 	node := machine.Boot(lab.Config{Disks: disks, Systemd: true, Network: []string{"guestfwd=tcp:" + downloads + ":80-cmd:bash " + relay}})
 	const outcome = `; cat /var/log/cloud-init-output.log; : >/var/log/cloud-init-output.log
-		echo "ran: [$(cat /run/steps 2>/dev/null | xargs)] ours: $(ls /sys/class/block | grep -c '[56]$' || true)"`
+		echo "ran: [$(cat /run/steps 2>/dev/null | xargs)] ours: $(ls /sys/class/block | grep -cE '^(sd.|nvme.*p)[56]$' || true)"`
 	node.Run(". /lab/first-boot.sh; await_cloud_init"+outcome).Want(t, 0, "the SHA-256 of", "this node will not join", "ran: [] ours: 0", "cloud-init failed")
 
 	tampered.Store(false)
@@ -179,7 +179,7 @@ func userData(t *testing.T, stored manifests) []byte {
 		file{"/etc/systemd/system/containerd.service", "0644", "[Service]\nType=oneshot\nEnvironment=STORAGECTL_ROOT=/mnt\nExecStart=/bin/true\n"},
 		file{"/usr/local/sbin/install-kubernetes", "0755", "#!/bin/sh\necho containerd >>/run/steps\nsystemctl daemon-reload\nsystemctl start containerd\n"},
 		file{"/usr/local/bin/kubeadm", "0755", "#!/bin/sh\necho kubeadm >>/run/steps\nip address | grep -q " + failoverIP + " && echo failover-ip-bound >>/run/steps\n"})
-	config.Boot = []string{"mountpoint -q /mnt || bash -c '. /lab/lib.sh; settle; start_os'"}
+	config.Boot = []string{"mountpoint -q /mnt || bash -c '. /lab/lib.sh; settle; MDADM_NO_UDEV=1 start_os'"}
 	config.Commands = []string{"export STORAGECTL_ROOT=/mnt"} // where the lab's installed OS runs
 	var before, after []string
 	must(t, errors.Join(field(spec, "preKubeadmCommands").Decode(&before), field(spec, "postKubeadmCommands").Decode(&after)))
@@ -187,15 +187,17 @@ func userData(t *testing.T, stored manifests) []byte {
 		[]string{"kubeadm init --config /run/kubeadm/kubeadm.yaml && echo success > /run/cluster-api/bootstrap-success.complete"}, after)
 	data, err := yaml.Marshal(config)
 	must(t, err)
-	return append([]byte("## template: jinja\n#cloud-config\n"), data...)
+	// The other modules take minutes under emulation.
+	const modules = "cloud_init_modules: [bootcmd, write-files]\ncloud_config_modules: [runcmd]\ncloud_final_modules: [scripts-user]\n"
+	return append([]byte("## template: jinja\n#cloud-config\n"+modules), data...)
 }
 
 const firstBootHelpers = `
 verdict() { if "$@"; then echo cloud-init succeeded; else echo cloud-init failed; fi; }
 await_cloud_init() {
-  until [ -e /run/cloud-init/result.json ]; do sleep 1; done
+  until [ -e /run/cloud-init/result.json ]; do sleep 3; done
   verdict grep -q '"errors": \[\]' /run/cloud-init/result.json
 }
 # Has cloud-init run the same user data's commands once more, which saves a boot.
-boot_again() { verdict cloud-init single --name scripts_user --frequency always; }
+boot_again() { verdict cloud-init single --name scripts_user --frequency always 2>&1; }
 `
