@@ -65,14 +65,14 @@ func TestTemplatesStayTheSameFromReleaseToRelease(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "", servers(1, 2, 3, 4)...)
 	w.saveReports(1, 2, 3, 4)
-	for version, masters := range map[string]string{"v1beta2": "KCP2", "v1beta1": "KCP1"} {
+	for version, masters := range map[string]string{"v1beta2": "ce9f3c53", "v1beta1": "dbf9e597"} {
 		w.cluster(threeMasters + "workers: [{name: data, servers: [4]}, {name: web, count: 1, serverType: cx43}]\nclusterAPI: {version: " + version + "}")
 		m := parse(t, w.render().Want(t, 0).Stdout)
 		var names []string
 		for _, o := range slices.Concat(m.all("HetznerBareMetalMachineTemplate"), m.all("HCloudMachineTemplate"), m.all("KubeadmConfigTemplate")) {
 			names = append(names, get(o, "metadata.name"))
 		}
-		if got, want := strings.Join(names, " "), "NAMES"; got != want {
+		if got, want := strings.Join(names, " "), "metal-control-plane-a5941232 metal-data-c19ad2d7 metal-web-85c6abba metal-data-b7d02998 metal-web-47692fb9"; got != want {
 			t.Errorf("%s: the templates are %s, and were %s", version, got, want)
 		}
 		spec := get(m.one(t, "KubeadmControlPlane", ""), "spec.kubeadmConfigSpec")
