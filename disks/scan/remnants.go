@@ -60,16 +60,17 @@ func BehindAnyOS(ctx context.Context, r io.ReaderAt, diskBytes int64) ([]disks.S
 	)
 	found := make([][]disks.Signature, largestOS+1)
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(readers)
-	for gib := int64(1); gib <= largestOS && head+gib*disks.GiB < diskBytes && ctx.Err() == nil; gib++ {
+	for reader := range int64(readers) {
 		group.Go(func() (err error) {
-			at := head + gib*disks.GiB
-			found[gib], err = labelsAt(r, diskBytes, []int64{at, at + mib}, []int64{at, at + mib, at + 2*mib})
+			for gib := 1 + reader; gib <= largestOS && head+gib*disks.GiB < diskBytes && err == nil; gib += readers {
+				at := head + gib*disks.GiB
+				found[gib], err = labelsAt(r, diskBytes, []int64{at, at + mib}, []int64{at, at + mib, at + 2*mib})
+				err = cmp.Or(err, context.Cause(ctx))
+			}
 			return err
 		})
 	}
-	cancelled := context.Cause(ctx)
-	if err := cmp.Or(group.Wait(), cancelled); err != nil {
+	if err := group.Wait(); err != nil {
 		return nil, err
 	}
 	labels := slices.Concat(found...)

@@ -14,14 +14,10 @@ const (
 
 // md looks for the superblocks of metadata 1.1, 1.2, 1.0 and 0.90, and for those of firmware RAID.
 func (v *volume) md(head []byte) []disks.Signature {
-	tail := make([]byte, 128*disks.KiB)
-	tailAt := v.SizeBytes - int64(len(tail))
-	copy(tail, v.read(tailAt, int64(len(tail))))
-
 	for _, offset := range []int64{0, 4096, (v.SizeBytes - 8192) &^ 4095, v.SizeBytes&^65535 - 65536} {
 		sb := head[min(max(offset, 0), 4096):]
 		if offset > 4096 {
-			sb = tail[offset-tailAt:]
+			sb = v.read(offset, mdSize)
 		}
 		if has(sb, 0, mdMagic) {
 			s := v.found(disks.MD, max(offset, 0))
@@ -31,7 +27,7 @@ func (v *volume) md(head []byte) []disks.Signature {
 			return []disks.Signature{s}
 		}
 	}
-	if end := int64(len(tail)); has(tail, end-1024, "Intel Raid ISM Cfg Sig. ") || has(tail, end-512, "\xde\x11\xde\x11") {
+	if tail := v.read(v.SizeBytes-1024, 1024); has(tail, 0, "Intel Raid ISM Cfg Sig. ") || has(tail, 512, "\xde\x11\xde\x11") {
 		s := v.found(disks.MD, v.SizeBytes-1024)
 		s.Name = "firmware RAID"
 		return []disks.Signature{s}

@@ -42,8 +42,8 @@ func (v *volume) found(kind disks.SignatureKind, offset int64) disks.Signature {
 // Probe returns the signatures that a partition at e would show, containers before their contents.
 func Probe(disk io.ReaderAt, e disks.Extent) ([]disks.Signature, error) {
 	v := &volume{Extent: e, disk: disk}
-	head := make([]byte, headSize)
-	copy(head, v.read(0, min(headSize, e.SizeBytes)))
+	head := v.read(0, min(headSize, e.SizeBytes))
+	head = append(head, make([]byte, headSize-int64(len(head)))...)
 
 	found := v.md(head)
 	found = append(found, v.zfs(head)...)

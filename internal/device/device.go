@@ -46,7 +46,7 @@ func Open(path string, sectorSize int64, write bool) (*Device, error) {
 
 // ReadAt reads any range of bytes.
 func (d *Device) ReadAt(p []byte, offset int64) (int, error) {
-	if d.sector == 0 {
+	if d.takes(p, offset) {
 		return d.File.ReadAt(p, offset)
 	}
 	skip := offset % d.sector
@@ -59,7 +59,7 @@ func (d *Device) ReadAt(p []byte, offset int64) (int, error) {
 
 // WriteAt writes whole sectors.
 func (d *Device) WriteAt(p []byte, offset int64) (int, error) {
-	if d.sector == 0 {
+	if d.takes(p, offset) {
 		return d.File.WriteAt(p, offset)
 	}
 	buf := d.buffer(int64(len(p)))
@@ -67,10 +67,17 @@ func (d *Device) WriteAt(p []byte, offset int64) (int, error) {
 	return d.File.WriteAt(buf, offset)
 }
 
+// takes reports whether the kernel accepts p as it is. Go aligns most large allocations anyway.
+func (d *Device) takes(p []byte, offset int64) bool {
+	return d.sector == 0 || (address(p)|offset|int64(len(p)))%d.sector == 0
+}
+
+func address(p []byte) int64 { return int64(uintptr(unsafe.Pointer(unsafe.SliceData(p)))) }
+
 // buffer returns memory that is aligned as direct I/O needs it.
 func (d *Device) buffer(size int64) []byte {
 	buf := make([]byte, size+d.sector)
-	skip := -int64(uintptr(unsafe.Pointer(&buf[0]))) & (d.sector - 1)
+	skip := -address(buf) & (d.sector - 1)
 	return buf[skip : skip+size]
 }
 

@@ -39,7 +39,15 @@ func (l Layout) OSEnd(osGiB int64) int64 {
 
 // Erase takes installimage's erase steps: both GPT copies, the MBR, and the first 10 MiB.
 func Erase(t Target) error {
-	return errors.Join(t.Put(0, make([]byte, 10*disks.MiB)), t.Put(t.Bytes-33*512, make([]byte, 33*512)))
+	const chunk = 64 * disks.KiB
+	zeros, present := make([]byte, chunk), make([]byte, chunk)
+	errs := []error{t.Put(t.Bytes-33*512, zeros[:33*512])}
+	for at := int64(0); at < 10*disks.MiB; at += chunk {
+		if _, err := t.Medium.ReadAt(present, at); err != nil || !bytes.Equal(present, zeros) { // keeps the image sparse
+			errs = append(errs, t.Put(at, zeros))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // InstallOS erases the disk and makes an ESP, /boot and the volume group's partition, with boot code and

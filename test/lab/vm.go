@@ -75,8 +75,9 @@ func (vm *VM) reply(within time.Duration) (string, error) {
 func (vm *VM) Run(script string) binary.Result {
 	l := vm.lab
 	l.tb.Helper()
-	job := vm.Start(script)
+	began, job := time.Now(), vm.Start(script)
 	line, err := vm.reply(jobDeadline)
+	l.tb.Logf("%4.1fs %.70q", time.Since(began).Seconds(), script)
 	if err != nil {
 		l.tb.Fatalf("no answer from the guest to %q: %v\n%s", script, err, vm.Console())
 	}
