@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/disks/signature"
 	"github.com/storagectl/storagectl/disks/table"
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/text"
 	"github.com/storagectl/storagectl/planner"
 )
 
@@ -44,7 +46,7 @@ func (n *Node) Execute(ctx context.Context, o Options) (planner.Plan, error) {
 			return plan, fault.Wrap(err).Hintf(unchangedHint)
 		}
 	}
-	run := &carving{session: s, machine: r.Inventory, plan: &plan, recorder: newRecorder(r.Inventory, *plan.Record)}
+	run := &carving{session: s, machine: r.Inventory, plan: &plan, recorder: newRecorder(r.Inventory, *plan.Record), began: time.Now()}
 	if err := run.prepare(ctx); err != nil {
 		return plan, err
 	}
@@ -60,6 +62,7 @@ type carving struct {
 	machine  disks.Machine
 	plan     *planner.Plan
 	recorder *recorder
+	began    time.Time
 }
 
 // lastStage is the stage once the tables are written.
@@ -122,6 +125,9 @@ func (c *carving) write(ctx context.Context, o Options) error {
 	c.noteTables()
 	if err := c.register(ctx); err != nil {
 		return err
+	}
+	if c.Trace != nil {
+		c.Trace(fmt.Sprintf("partitioned %s in %s", text.Count(len(c.targets), "disk"), time.Since(c.began).Round(time.Millisecond)))
 	}
 	switch {
 	case c.plan.Pool == nil:

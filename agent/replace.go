@@ -18,6 +18,7 @@ import (
 // ReplaceOptions is what [Node.Replace] is asked for.
 type ReplaceOptions struct {
 	Old, New string
+	Health   HealthOptions
 	// Confirm is shown the steps. None is taken unless it returns nil.
 	Confirm func(planner.Replacement) error
 }
@@ -60,6 +61,7 @@ func (r *replacing) decide(ctx context.Context, o ReplaceOptions) (err error) {
 	if r.machine, err = r.Inventory(ctx); err != nil {
 		return err
 	}
+	r.machine, _ = r.markFailing(ctx, r.machine, o.Health)
 	if r.plan, err = planner.Replace(r.machine, o.Old, o.New); err != nil {
 		return err
 	}
@@ -182,30 +184,31 @@ func (r *replacing) layOut(ctx context.Context) error {
 
 // copy makes an extent equal to the same one of source, and writes only what differs.
 func (t *target) copy(ctx context.Context, source medium, e disks.Extent) error {
-	var step []disks.Write
 	for at := e.StartBytes; at < e.End(); at += disks.MiB {
 		size := min(disks.MiB, e.End()-at)
+		if isHole(source, at, size) && isHole(t, at, size) {
+			continue
+		}
 		want, err := device.Read(source, at, size)
 		if err != nil {
 			return fmt.Errorf("the surviving disk: %w", err)
 		}
 		// The boot code ends within a sector, ahead of the table.
 		sectors, err := device.Read(t, at, (size+t.SectorSize-1)/t.SectorSize*t.SectorSize)
+		if err == nil && !bytes.Equal(sectors[:size], want) {
+			copy(sectors, want)
+			err = t.apply(ctx, "the boot loader", disks.Change{{{Offset: at, Data: sectors}}})
+		}
 		if err != nil {
 			return err
 		}
-		if !bytes.Equal(sectors[:size], want) {
-			copy(sectors, want)
-			step = append(step, disks.Write{Offset: at, Data: sectors})
-		}
-		if len(step) == 8 || at+size == e.End() {
-			if err := t.apply(ctx, "the boot loader", disks.Change{step}); err != nil {
-				return err
-			}
-			step = nil
-		}
 	}
 	return nil
+}
+
+func isHole(m medium, offset, size int64) bool {
+	next, err := m.NextData(offset)
+	return err != nil || next >= offset+size
 }
 
 // arrayOf returns the md array that has a partition of the surviving disk as a member, or "".

@@ -19,7 +19,8 @@ import (
 
 func TestMain(m *testing.M) {
 	// Tens of thousands of runs on a heap of a few MiB would spend most of their time collecting.
-	debug.SetGCPercent(2000)
+	debug.SetGCPercent(-1)
+	debug.SetMemoryLimit(96 << 20)
 	os.Exit(m.Run())
 }
 
@@ -27,6 +28,7 @@ func TestMain(m *testing.M) {
 type rig struct {
 	firmware disks.Firmware
 	disks    []*rigDisk
+	pools    int
 
 	mu  sync.Mutex
 	cut *cut
@@ -80,7 +82,7 @@ func (r *rig) add(kind disks.Type, size, sectorSize int64) *rigDisk {
 }
 
 func (r *rig) clone() *rig {
-	c := &rig{firmware: r.firmware}
+	c := &rig{firmware: r.firmware, pools: r.pools}
 	for _, d := range r.disks {
 		c.disks = append(c.disks, &rigDisk{Disk: d.Disk, Memory: d.Clone(), rig: c})
 	}
@@ -180,11 +182,10 @@ func (d *rigDisk) Sync() error {
 	return nil
 }
 
-func (*rigDisk) Close() error                         { return nil }
-func (*rigDisk) Lock(context.Context) error           { return nil }
-func (*rigDisk) Unlock() error                        { return nil }
-func (*rigDisk) NextData(offset int64) (int64, error) { return offset, nil }
-func (*rigDisk) Discard(_, _ int64) error             { return errors.ErrUnsupported }
+func (*rigDisk) Close() error               { return nil }
+func (*rigDisk) Lock(context.Context) error { return nil }
+func (*rigDisk) Unlock() error              { return nil }
+func (*rigDisk) Discard(_, _ int64) error   { return errors.ErrUnsupported }
 
 func must(tb testing.TB, err error) {
 	tb.Helper()
@@ -203,7 +204,8 @@ func sized(osGiB, poolGiB int64) Options {
 func labelPool(tb testing.TB, on []*rigDisk, extents []disks.Extent) {
 	tb.Helper()
 	for i, d := range on {
-		must(tb, d.target().PutZFS(extents[i], image.Pool{Name: disks.PoolName, GUID: 77, Devices: []uint64{1, 2}, Written: 1}, i))
+		d.rig.pools++ // a later pool has the later timestamp
+		must(tb, d.target().PutZFS(extents[i], image.Pool{Name: disks.PoolName, GUID: 77, Devices: []uint64{1, 2}, Written: uint64(d.rig.pools)}, i))
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/storagectl/storagectl/disks/scan"
 	"github.com/storagectl/storagectl/internal/device"
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/text"
 )
 
 const (
@@ -254,7 +255,7 @@ func (t *target) stillBlank(extents []disks.Extent) error {
 		known := func(o disks.Signature) bool { return o.OffsetBytes == s.OffsetBytes }
 		if !slices.ContainsFunc(t.Remnants, known) {
 			return fault.Refusef("its free space holds %s at %s", s, disks.FormatSize(s.StartBytes)).
-				Hintf(unchangedHint+`; if that data is not needed, run "storagectl wipe --disk %s"`, t.ID())
+				Hintf(unchangedHint+`; if that data is not needed, run "storagectl wipe --disk %s"`, text.ShellQuote(t.ID()))
 		}
 	}
 	return err

@@ -155,8 +155,13 @@ func (s *session) clear(ctx context.Context, t *target, volumes []disks.Extent, 
 		labels = append(labels, t.metadata(e)...)
 	}
 	tables := t.metadata(whole)
+	for _, e := range volumes { // EBRs that a re-image has unlinked
+		tables = append(tables, disks.Between(e.StartBytes-3*disks.MiB, e.StartBytes))
+	}
 	if current, err := table.Read(t, t.SizeBytes, t.SectorSize); err == nil {
-		tables = append(tables, current.EBRs()...)
+		ebrs := current.EBRs()
+		slices.Reverse(ebrs) // each is found through the one before
+		tables = append(ebrs, tables...)
 	}
 	steps := [][]disks.Extent{labels, tables, {disks.RecordArea(t.SizeBytes)}}
 	for _, extents := range steps {

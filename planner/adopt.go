@@ -58,9 +58,9 @@ func adoptEntries(d disks.Disk) []Partition {
 		if _, inPool := poolLabel(p.Signatures); inPool || p.Label == PartitionName(disks.RoleZFS) || shaped && p.Number == zfsNumber {
 			role = disks.RoleZFS
 		}
-		ourGUID := p.GUID == disks.PartitionGUID(d, p.Extent) && (p.Label == PartitionName(role) || p.Label == "" && p.Number >= zfsNumber)
+		marked := p.Label == PartitionName(role) || p.GUID == disks.PartitionGUID(d, p.Extent)
 		_, twice := withRole(ours, role)
-		if !twice && !isFiller(p) && (ourGUID || shaped && (p.Number == zfsNumber || p.Number == cephNumber && cephLike)) {
+		if !twice && !isFiller(p) && (marked || shaped && (p.Number == zfsNumber || p.Number == cephNumber && cephLike)) {
 			ours = append(ours, Partition{Carved: disks.Carved{Role: role, Number: p.Number, Extent: p.Extent, GUID: p.GUID}, Action: Keep})
 		}
 	}
@@ -111,7 +111,8 @@ func (b *builder) adoptLabels(d *disk) []Partition {
 	case len(osds) > 0:
 		e := osds[0].Volume(d.SizeBytes)
 		// fdisk ends a last partition at a MiB boundary or at the last sector, depending on its version.
-		if e.End() != end/disks.MiB*disks.MiB && e.End() < end || e.End() > d.SizeBytes {
+		// BlueStore rounds its size down to 4 KiB.
+		if aligned := e.End() == end/disks.MiB*disks.MiB && end-e.End() >= 4*disks.KiB; !aligned && e.End() < end || e.End() > d.SizeBytes {
 			e = disks.Between(e.StartBytes, end)
 		}
 		if len(ours) > 0 && e.Overlap(ours[0].Extent) > 0 {

@@ -37,7 +37,10 @@ func (d *disk) dataEnd() int64 {
 func (b *builder) poolRoom(d *disk) disks.Extent {
 	room := disks.Between(b.dataStart(d), d.dataEnd())
 	if ceph, ok := withRole(d.ours, disks.RoleCeph); ok {
-		room = disks.Between(room.StartBytes, ceph.StartBytes-disks.MiB)
+		if !d.HasRoomForRecord([]disks.Carved{ceph.Carved}) && d.os {
+			room.StartBytes += legacyFirstStart % disks.GiB // where the search finds it after a re-image
+		}
+		room = disks.Between(room.StartBytes, (ceph.StartBytes/disks.MiB-1)*disks.MiB)
 		if d.table == disks.MBR && ceph.Action == Keep { // its extended partition starts too late
 			room.SizeBytes = 0
 		}

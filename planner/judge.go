@@ -45,9 +45,9 @@ func (b *builder) wipeHint(d *disk) string {
 		wipe += fmt.Sprintf(" --os-size %s --zfs-pool-size %s", b.policy.OSSize, b.policy.PoolSize)
 	}
 	if d.Root {
-		return fmt.Sprintf("move that data away and remove it; or, if nothing on the disk is needed, run %q from rescue", wipe)
+		return fmt.Sprintf(`move that data away and remove it; or, if nothing on the disk is needed, run "%s" from rescue`, wipe)
 	}
-	return fmt.Sprintf("%s; or, if its data is not needed, run %q", d.excludeHint(), wipe)
+	return fmt.Sprintf(`%s; or, if its data is not needed, run "%s"`, d.excludeHint(), wipe)
 }
 
 // unusable finds what rules a disk out whatever it holds.

@@ -24,6 +24,7 @@ host's new rootDeviceHints. If it is interrupted, the same command finishes it.`
 	var o agent.ReplaceOptions
 	cmd.Flags().StringVar(&o.Old, "old", "", "the `ID` of the disk that failed or was pulled")
 	cmd.Flags().StringVar(&o.New, "new", "", "the `ID` of the disk that takes its place")
+	addHealthFlags(cmd, &o.Health)
 	machine, flags := addMachineFlags(cmd, true), addPreviewFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if o.Old == "" || o.New == "" {

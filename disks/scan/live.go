@@ -152,7 +152,7 @@ func sysfsWWN(dir string) string {
 
 func vpdSerial(dir string) string {
 	page, _ := os.ReadFile(filepath.Join(dir, "device/vpd_pg80"))
-	return strings.Trim(string(page[min(len(page), 4):]), " \x00")
+	return strings.Trim(string(page[min(len(page), 4):]), " \n\x00")
 }
 
 // ataModel reads the whole model from the IDENTIFY data that the kernel keeps; sysfs's own is cut to 16 letters.

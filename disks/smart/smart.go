@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/storagectl/storagectl/disks"
+	"github.com/storagectl/storagectl/internal/patience"
 )
 
 // Verdict is a disk's health in one word.
@@ -147,15 +148,7 @@ func Silent(timeout time.Duration) error {
 func within[T any](ctx context.Context, timeout time.Duration, work func() T) (T, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, Silent(timeout))
 	defer cancel()
-	done := make(chan T, 1)
-	go func() { done <- work() }()
-	select {
-	case result := <-done:
-		return result, nil
-	case <-ctx.Done():
-		var none T
-		return none, context.Cause(ctx)
-	}
+	return patience.Await(ctx, func() (T, error) { return work(), nil })
 }
 
 // orZero reads an optional field.

@@ -60,3 +60,17 @@ func (m *Memory) WriteAt(p []byte, offset int64) (int, error) {
 	}
 	return len(p), nil
 }
+
+// NextData returns the first offset at or behind offset whose block is not all zero, or [io.EOF].
+func (m *Memory) NextData(offset int64) (int64, error) {
+	next := m.size
+	for block := range m.blocks {
+		if block >= offset/blockSize {
+			next = min(next, max(block*blockSize, offset))
+		}
+	}
+	if next == m.size {
+		return 0, io.EOF
+	}
+	return next, nil
+}

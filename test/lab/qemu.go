@@ -66,7 +66,9 @@ type Config struct {
 }
 
 func (l *Lab) qemuArgs(config Config) []string {
+	// QEMU translates code again at each new address, so norandmaps makes every program start faster.
 	cmdline := "console=ttyS0 quiet loglevel=3 panic=-1 mitigations=off cryptomgr.notests scsi_mod.scan=sync" +
+		" norandmaps init_on_alloc=0 apparmor=0 audit=0 nowatchdog" +
 		fmt.Sprintf(" LAB_UDEV=%t", !config.NoUdev)
 	switch {
 	case config.Systemd:

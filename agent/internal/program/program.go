@@ -4,6 +4,7 @@ package program
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/storagectl/storagectl/internal/patience"
 )
 
 const defaultTimeout = 5 * time.Minute
@@ -57,18 +60,13 @@ func (r Runner) Run(ctx context.Context, name string, args ...string) (string, e
 		return "", fmt.Errorf("%s: %w", line, err)
 	}
 	// A program that hangs on a dead disk cannot be killed, so the deadline must not depend on its exit.
-	done := make(chan error, 1)
-	go func() { done <- cmd.Wait() }()
-	select {
-	case <-ctx.Done():
-		return "", fmt.Errorf("%s: %w", line, context.Cause(ctx))
-	case err := <-done:
-		if said := strings.Join(strings.Fields(stderr.String()), " "); err != nil && said != "" {
-			err = errors.New(said[max(len(said)-600, 0):])
-		}
-		if err != nil {
-			return "", fmt.Errorf("%s: %w", line, err)
-		}
-		return stdout.String(), nil
+	exit, err := patience.Await(ctx, func() (error, error) { return cmd.Wait(), nil })
+	if err == nil && exit != nil {
+		said := strings.Join(strings.Fields(stderr.String()), " ")
+		err = errors.New(cmp.Or(said[max(len(said)-600, 0):], exit.Error()))
 	}
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", line, err)
+	}
+	return stdout.String(), nil
 }

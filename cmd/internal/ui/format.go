@@ -5,12 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf16"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/yaml"
+	"go.yaml.in/yaml/v3"
 )
 
 // Format is the value of -o.
@@ -76,7 +77,7 @@ func Emit[T any](c *Console, format Format, doc T, asText func()) error {
 	data := escapeControls(buf.String())
 	if format == YAML {
 		var err error
-		if data, err = yaml.JSONToYAML(data); err != nil {
+		if data, err = toYAML(data); err != nil {
 			return err
 		}
 	}
@@ -95,4 +96,34 @@ func escapeControls(doc string) []byte {
 		}
 	}
 	return out
+}
+
+// plainWord matches text that every YAML reader takes for a string, and notWords what they do not.
+var (
+	plainWord = regexp.MustCompile(`^[A-Za-z/][ -~]*$`)
+	notWords  = regexp.MustCompile(`(?i)^(y|n|yes|no|on|off)$`)
+)
+
+// toYAML keeps the order of the fields. All other text goes in double quotes, where it can be escaped.
+func toYAML(document []byte) ([]byte, error) {
+	var root yaml.Node
+	if err := yaml.Unmarshal(document, &root); err != nil {
+		return nil, err
+	}
+	var restyle func(*yaml.Node)
+	restyle = func(n *yaml.Node) {
+		if n.Kind != yaml.ScalarNode || plainWord.MatchString(n.Value) && !notWords.MatchString(n.Value) {
+			n.Style = 0
+		}
+		for _, child := range n.Content {
+			restyle(child)
+		}
+	}
+	restyle(&root)
+	var buf bytes.Buffer
+	encoder := yaml.NewEncoder(&buf)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	err := errors.Join(encoder.Encode(&root), encoder.Close())
+	return escapeControls(buf.String()), err
 }

@@ -3,10 +3,12 @@ package ui_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
 
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 	"github.com/storagectl/storagectl/internal/fault"
@@ -18,7 +20,7 @@ func console(stdin string) (c *ui.Console, stdout, stderr *strings.Builder) {
 }
 
 func TestTextCannotChangeTheScreen(t *testing.T) {
-	const hostile = "a\x1b[2J\u009b\nb"
+	const hostile = "a\x1b[2J\u009b\u202e\nb"
 	c, stdout, stderr := console("")
 	c.Printf("%s\n", hostile)
 	table := c.Table("NAME")
@@ -35,7 +37,7 @@ func TestTextCannotChangeTheScreen(t *testing.T) {
 	progress.Update(hostile, hostile)
 	progress.Done(hostile, hostile)
 	progress.Close()
-	if all := stdout.String() + stderr.String(); strings.ContainsAny(all, "\x1b\u009b") || strings.Contains(all, "\nb") {
+	if all := stdout.String() + stderr.String(); strings.ContainsAny(all, "\x1b\u009b\u202e") || strings.Contains(all, "\nb") {
 		t.Errorf("raw controls in %q", all)
 	}
 }
@@ -68,5 +70,14 @@ func TestOnlyYesConfirms(t *testing.T) {
 		if got := fault.CodeOf(c.Confirm(t.Context(), "Go on?")); got != want {
 			t.Errorf("%q: code %d, want %d", typed, got, want)
 		}
+	}
+}
+
+func TestYAMLReadsBackAsTheSameText(t *testing.T) {
+	want := []string{"0x5000c500", "1.30", "no", "null", "true", "a: b", "a #b", "tail ", "", "é\u202e", "two\nlines", "plain"}
+	c, stdout, _ := console("")
+	var got []string
+	if err := errors.Join(ui.Emit(c, ui.YAML, want, nil), yaml.UnmarshalStrict([]byte(stdout.String()), &got)); err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %q, %v from\n%s", got, err, stdout)
 	}
 }
