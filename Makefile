@@ -1,6 +1,6 @@
 export CGO_ENABLED := 0
 
-# TIERS names the slow test tiers to run as well: loop, vm, kube, prometheus, dist, or all.
+# TIERS names the slow test tiers to run as well: vm, kube, prometheus, dist, or all.
 TIERS ?=
 PKGS ?= ./...
 VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null)

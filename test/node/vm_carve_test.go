@@ -129,7 +129,7 @@ func TestVMMixedDisks(t *testing.T) {
 	a, b := nvmePair()
 	const tb4 = 4000787030016
 	g := boot(t, l, a, b, lab.Disk{Kind: lab.HDD, Serial: "h1", Bytes: tb4}, lab.Disk{Kind: lab.HDD, Serial: "h2", Bytes: tb4},
-		lab.Disk{Kind: lab.NVMe4K, Serial: "4kn", Bytes: 960197124096}, lab.Disk{Kind: lab.SAS, Serial: "sas"}, lab.Disk{Kind: lab.Virtio, Serial: "virt"})
+		lab.Disk{Kind: lab.NVMe4K, Serial: "fourk", Bytes: 960197124096}, lab.Disk{Kind: lab.SAS, Serial: "sas"}, lab.Disk{Kind: lab.Virtio, Serial: "virt"})
 	g.Must("install_os nvme0n1 nvme1n1 80 bios-gpt\n" + busyOS)
 	g.refuseForeignData()
 	g.refuseWithoutZFS()
@@ -143,7 +143,7 @@ func TestVMMixedDisks(t *testing.T) {
 	g.checkPool()
 	var asked planner.Plan
 	for _, d := range plan.Disks {
-		if d.Serial == "a" || d.Serial == "h1" || d.Serial == "4kn" {
+		if d.Serial == "a" || d.Serial == "h1" || d.Serial == "fourk" {
 			asked.Disks = append(asked.Disks, d)
 		}
 	}

@@ -17,10 +17,9 @@ import (
 // Tier is a class of tests that need the same things.
 type Tier string
 
-// The tiers. Those from Loop on are slow or need root.
+// The tiers. Those from VM on are slow or need root.
 const (
 	Tools      Tier = "tools"      // small programs that check our output, such as sfdisk
-	Loop       Tier = "loop"       // root and loop devices
 	VM         Tier = "vm"         // root and the QEMU lab
 	Kube       Tier = "kube"       // etcd, kube-apiserver, kube-scheduler, kubeadm, kubectl
 	Prometheus Tier = "prometheus" // prometheus and promtool
@@ -34,7 +33,7 @@ func Need(tb testing.TB, tier Tier, programs ...string) {
 	if tier != Tools && !slices.Contains(on, "all") && !slices.Contains(on, string(tier)) {
 		tb.Skipf("tier %s: not asked for (make test TIERS=%s)", tier, tier)
 	}
-	if (tier == Loop || tier == VM) && (runtime.GOOS != "linux" || os.Geteuid() != 0) {
+	if tier == VM && (runtime.GOOS != "linux" || os.Geteuid() != 0) {
 		tb.Skipf("tier %s: needs root on Linux", tier)
 	}
 	for _, program := range programs {

@@ -1,0 +1,131 @@
+// Package manual keeps the README and the pages under docs true.
+package manual
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/storagectl/storagectl/test/binary"
+	"github.com/storagectl/storagectl/test/image"
+	"github.com/storagectl/storagectl/test/tier"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// pages returns each page's text by its path from the top of the checkout.
+func pages(t *testing.T) map[string]string {
+	t.Helper()
+	t.Chdir(tier.Root(t))
+	paths, err := filepath.Glob("docs/*.md")
+	must(t, err)
+	all := map[string]string{}
+	for _, path := range append(paths, "README.md") {
+		data, err := os.ReadFile(path)
+		must(t, err)
+		all[path] = string(data)
+	}
+	return all
+}
+
+var (
+	link        = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
+	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	notInAnchor = regexp.MustCompile(`[^a-z0-9 _-]`)
+	// commandLine finds a command at the start of a line, behind a pipe or in backquotes, up to the shell's own syntax.
+	commandLine = regexp.MustCompile("(?m)(?:^|`|\\| |^sudo )((?:storagectl|controlctl) [a-z][^`|>#\n\\\\'\"\\[]*)")
+	fenced      = regexp.MustCompile("(?s)```text\n.*?```")
+	subcommand  = regexp.MustCompile(`(?m)^  ([a-z][a-z-]*)  +[A-Z]`)
+)
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	all := pages(t)
+	for path, page := range all {
+		if path != "README.md" && !strings.Contains(all["README.md"], "("+path+")") {
+			t.Errorf("the README does not list %s", path)
+		}
+		for _, match := range link.FindAllStringSubmatch(page, -1) {
+			target := path
+			if match[1] != "" {
+				target = filepath.Join(filepath.Dir(path), match[1])
+			}
+			anchored := match[2] == "" || slices.ContainsFunc(heading.FindAllStringSubmatch(all[target], -1), func(h []string) bool {
+				return strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-") == match[2]
+			})
+			if _, err := os.Stat(target); err != nil || !anchored {
+				t.Errorf("%s: %s leads nowhere", path, match[0])
+			}
+		}
+	}
+}
+
+// TestEveryCommandLineParses has the programs check each command and flag; --help keeps them from acting.
+func TestEveryCommandLineParses(t *testing.T) {
+	seen := map[string]bool{}
+	for path, page := range pages(t) {
+		for _, match := range commandLine.FindAllStringSubmatch(fenced.ReplaceAllString(page, ""), -1) {
+			words := strings.Fields(match[1])
+			if line := strings.Join(words, " "); !seen[line] {
+				seen[line] = true
+				result := binary.Command{Path: binary.Build(t, words[0])}.Run(t, slices.Insert(words[1:], 1, "--help")...)
+				if result.Code != 0 && !strings.Contains(result.Stderr, "flag needs an argument") || !strings.Contains(result.Stdout+result.Stderr, words[0]+" "+words[1]) {
+					t.Errorf("%s: %s: %s", path, line, result.Stderr)
+				}
+			}
+		}
+	}
+	if len(seen) < 40 {
+		t.Errorf("found only %d command lines", len(seen))
+	}
+}
+
+func TestEveryCommandIsListed(t *testing.T) {
+	page := pages(t)["docs/commands.md"]
+	var check func(program string, path ...string)
+	check = func(program string, path ...string) {
+		_, help, _ := strings.Cut(binary.Command{Path: binary.Build(t, program)}.Run(t, append(path, "--help")...).Want(t, 0).Stdout, "Available Commands:")
+		for _, match := range subcommand.FindAllStringSubmatch(help, -1) {
+			command := append(slices.Clone(path), match[1])
+			if match[1] != "help" && !strings.Contains(page, "`"+strings.Join(command, " ")) {
+				t.Errorf("docs/commands.md lacks %s %s", program, command)
+			}
+			if match[1] == "plan" || match[1] == "host" {
+				check(program, command...)
+			}
+		}
+	}
+	check("storagectl")
+	check("controlctl")
+}
+
+func exampleMachine(t *testing.T, attached ...image.Disk) *image.Machine {
+	t.Helper()
+	m := &image.Machine{Dir: t.TempDir(), NICMbps: 1000, Disks: attached}
+	must(t, m.Install(image.UEFI, 80, 0, 1))
+	return m
+}
+
+// TestTheNodePagesCommandsRun runs the shell blocks about one node, with images in the live machine's place.
+func TestTheNodePagesCommandsRun(t *testing.T) {
+	all, agent := pages(t), binary.Build(t, "storagectl")
+	block := regexp.MustCompile("(?s)```sh\n((?:sudo )?storagectl .*?)```")
+	for _, path := range []string{"README.md", "docs/plan.md", "docs/kubeaid.md"} {
+		blocks := block.FindAllStringSubmatch(all[path], -1)
+		if len(blocks) == 0 {
+			t.Errorf("%s has no commands", path)
+		}
+		for _, match := range blocks {
+			m := exampleMachine(t, image.NVMe(0), image.NVMe(1))
+			script := `sudo() { "$@"; }; storagectl() { "$AGENT" "$@" --images .; }` + "\n" + match[1]
+			binary.Command{Path: "sh", Dir: m.Dir, Env: []string{"AGENT=" + agent}}.Run(t, "-ec", script).Want(t, 0, "created ZFS partition 5")
+		}
+	}
+}
