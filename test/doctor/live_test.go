@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -166,45 +165,4 @@ func testRename(t *testing.T, lab *kubelab.Lab, controlctl binary.Command) {
 	lab.Do(t, http.MethodPatch, "/apis/cluster.x-k8s.io/v1beta2/namespaces/"+w.Namespace+"/machines/shop-data-m0/status",
 		[]byte(`{"status": {"nodeRef": {"name": "bm-shop-1003"}}}`))
 	testCase{}.check(t, w, examine(t, controlctl, "-n", w.Namespace))
-}
-
-func benchmarkWorld() *world {
-	w := healthy("v1beta2", 997)
-	w.Detailed = true
-	// A real host lists some 150 CPU flags, which is most of its size.
-	w.CPUFlags = strings.Join(slices.Repeat([]string{"flag"}, 150), ", ")
-	for i, h := range w.Hosts {
-		if i%10 == 0 {
-			h.Annotations[wipeDisk] = "all"
-		}
-	}
-	return w
-}
-
-func BenchmarkDoctor1000Hosts(b *testing.B) {
-	lab, w := kubelab.Start(b), benchmarkWorld()
-	lab.InstallCRDs(b, w.Version)
-	w.create(b, lab)
-	controlctl := binary.Command{Path: binary.Build(b, "controlctl"), Env: lab.Env(b)}
-	run := func(b *testing.B, args ...string) {
-		if n := len(examine(b, controlctl, args...).Findings); n != 100 {
-			b.Fatalf("%d findings, want 100", n)
-		}
-	}
-	dump := lab.Kubectl(b, "", "get", "cluster-api,hetznerbaremetalhosts", "-A", "-o", "yaml").Want(b, 0).Stdout
-	path := writeFile(b, dump)
-	b.Run("dump", func(b *testing.B) {
-		for b.Loop() {
-			run(b, "--from", path)
-		}
-		b.ReportMetric(float64(len(dump))/1e6, "dump-MB")
-	})
-	b.Run("live", func(b *testing.B) {
-		reads := calls(b, lab, "LIST|GET", func() {
-			for b.Loop() {
-				run(b)
-			}
-		})
-		b.ReportMetric(float64(reads)/float64(b.N), "lists/op")
-	})
 }
