@@ -3,7 +3,9 @@ package doctor_test
 import (
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"sigs.k8s.io/yaml"
 
@@ -22,12 +24,22 @@ func thousandHosts() *world {
 	return w
 }
 
+// findAll also reports controlctl's CPU time, which a busy machine distorts far less than the clock's.
 func findAll(b *testing.B, controlctl binary.Command, args ...string) {
+	cpu := func() time.Duration {
+		var usage syscall.Rusage
+		if err := syscall.Getrusage(syscall.RUSAGE_CHILDREN, &usage); err != nil {
+			b.Fatal(err)
+		}
+		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	before := cpu()
 	for b.Loop() {
 		if n := len(examine(b, controlctl, args...).Findings); n != 100 {
 			b.Fatalf("%d findings, want 100", n)
 		}
 	}
+	b.ReportMetric((cpu()-before).Seconds()/float64(b.N), "cpu-s/op")
 }
 
 func BenchmarkDoctor1000HostsDump(b *testing.B) {

@@ -1,0 +1,255 @@
+// Package upgrade_test runs upgrade, status and host rescan on clusters that bootstrap made: a real API
+// server and the real agent, with stand-ins for the servers and the controllers.
+package upgrade_test
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/storagectl/storagectl/test/binary"
+	"github.com/storagectl/storagectl/test/kubelab"
+	"github.com/storagectl/storagectl/test/standin/robot"
+	"github.com/storagectl/storagectl/test/standin/site"
+	"github.com/storagectl/storagectl/test/standin/sshhost"
+)
+
+const failoverIP = "203.0.113.99"
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+// suite is what the tests share.
+type suite struct {
+	lab                    *kubelab.Lab
+	controlctl, storagectl string
+	version                string
+	clusters               *atomic.Int64
+}
+
+// cluster is a bootstrapped cluster. Its servers are numbered from base+1: three masters, two of the
+// group data, and two of the group web, which has a larger OS.
+type cluster struct {
+	suite
+	t         *testing.T
+	site      *site.Site
+	base      int64
+	namespace string
+	dir, file string
+	// apiDown makes a master's own API server answer that it is not ready.
+	apiDown map[int64]*atomic.Bool
+
+	controllers
+}
+
+func address(server int64) string { return fmt.Sprintf("127.77.%d.%d", server/100, server%100) }
+
+func (s suite) start(t *testing.T, failover bool) *cluster {
+	c := &cluster{suite: s, t: t, base: 100 * s.clusters.Add(1), namespace: s.lab.Namespace(t), dir: t.TempDir(), apiDown: map[int64]*atomic.Bool{}}
+	var specs []site.Spec
+	for server := c.base + 1; server <= c.base+7; server++ {
+		specs = append(specs, site.Spec{Server: robot.Server{Number: server, IP: address(server)}, SSH: sshhost.Config{Agent: s.storagectl}})
+	}
+	c.site = must(site.Start(c.dir, specs...))
+	t.Cleanup(c.site.Close)
+	kubernetes := "endpoint: api.example.com"
+	if failover {
+		c.site.Robot.AddFailover(failoverIP, 0)
+		kubernetes = "endpoint: " + failoverIP + ", failoverIP: true, port: " + c.serveAPIs()
+	}
+	c.file = fmt.Sprintf(`apiVersion: storagectl/v1
+kind: Cluster
+name: shop
+kubernetes: {version: v1.34.3, %s}
+hcloud: {location: fsn1}
+clusterAPI: {version: %s, namespace: %s}
+agent: {url: "https://downloads.example.com/releases", version: v0.1.0}
+storage: {osSize: 50, wipeDisks: false}
+controlPlane: {servers: [#1, #2, #3]}
+workers:
+  - {name: data, servers: [#4, #5]}
+  - {name: web, servers: [#6, #7], storage: {osSize: 80}}
+`, kubernetes, s.version, c.namespace)
+	c.during(c.background("bootstrap", "--apply", "--yes"), func() { c.reconcile() }).Want(t, 0)
+	c.settle()
+	return c
+}
+
+// serveAPIs gives each master a /readyz, and returns their port.
+func (c *cluster) serveAPIs() (port string) {
+	for server := c.base + 1; server <= c.base+3; server++ {
+		down := new(atomic.Bool)
+		api := &httptest.Server{
+			Listener: must(new(net.ListenConfig).Listen(c.t.Context(), "tcp", address(server)+":"+cmp.Or(port, "0"))),
+			Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				if down.Load() {
+					w.WriteHeader(http.StatusInternalServerError)
+				}
+			})},
+		}
+		api.StartTLS()
+		c.t.Cleanup(api.Close)
+		c.apiDown[server] = down
+		_, port, _ = net.SplitHostPort(api.Listener.Addr().String())
+	}
+	return port
+}
+
+// numbered writes the server's number for each #N.
+func (c *cluster) numbered(s string) string {
+	for n := int64(1); n <= 9; n++ {
+		s = strings.ReplaceAll(s, fmt.Sprint("#", n), fmt.Sprint(c.base+n))
+	}
+	return s
+}
+
+// edit changes the cluster file by pairs of old and new text, and returns what undoes that.
+func (c *cluster) edit(pairs ...string) (undo func()) {
+	before := c.file
+	if c.file = strings.NewReplacer(pairs...).Replace(before); c.file == before && len(pairs) > 0 {
+		c.t.Fatalf("the file has none of %q", pairs)
+	}
+	return func() { c.file = before }
+}
+
+func (c *cluster) command(args []string) (binary.Command, []string) {
+	check(os.WriteFile(filepath.Join(c.dir, "cluster.yaml"), []byte(c.numbered(c.file)), 0o600))
+	for i, arg := range args {
+		args[i] = c.numbered(arg)
+	}
+	if args[0] != "doctor" {
+		args = append(append(args, c.site.Flags()...), "--agent", c.storagectl)
+	}
+	return binary.Command{Path: c.controlctl, Dir: c.dir, Env: slices.Concat(c.site.Env(), c.lab.Env(c.t))}, args
+}
+
+// run runs controlctl, and wants the exit code and each phrase.
+func (c *cluster) run(line string, code int, phrases ...string) binary.Result {
+	c.t.Helper()
+	command, args := c.command(strings.Fields(line))
+	for i, phrase := range phrases {
+		phrases[i] = c.numbered(phrase)
+	}
+	return command.Run(c.t, args...).Want(c.t, code, phrases...)
+}
+
+// process is a controlctl that runs while the test plays the controllers.
+type process struct {
+	cmd  *exec.Cmd
+	done chan struct{}
+
+	mu     sync.Mutex
+	output strings.Builder
+}
+
+func (p *process) Write(data []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.output.Write(data)
+}
+
+func (p *process) said() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.output.String()
+}
+
+func (p *process) ended() bool {
+	select {
+	case <-p.done:
+		return true
+	case <-time.After(time.Millisecond):
+		return false
+	}
+}
+
+func (c *cluster) background(args ...string) *process {
+	command, args := c.command(args)
+	ctx, cancel := context.WithCancel(context.WithoutCancel(c.t.Context()))
+	p := &process{cmd: exec.CommandContext(ctx, command.Path, args...), done: make(chan struct{})}
+	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = command.Dir, append(os.Environ(), command.Env...), p, p
+	check(p.cmd.Start())
+	go func() {
+		_ = p.cmd.Wait() // the exit code says how it went
+		close(p.done)
+	}()
+	c.t.Cleanup(func() {
+		cancel()
+		if <-p.done; c.t.Failed() {
+			c.t.Logf("%q said:\n%s", args[0], p.said())
+		}
+	})
+	return p
+}
+
+// during calls step until the process ends.
+func (c *cluster) during(p *process, step func()) binary.Result {
+	c.t.Helper()
+	kubelab.Eventually(c.t, "controlctl to end", func() bool {
+		step()
+		return p.ended()
+	})
+	return binary.Result{Args: p.cmd.Args, Stdout: p.said(), Code: p.cmd.ProcessState.ExitCode()}
+}
+
+// agent runs storagectl on a server's disks.
+func (c *cluster) agent(server int64, args ...string) binary.Result {
+	c.t.Helper()
+	return binary.Command{Path: c.storagectl}.Run(c.t, append(args, "--images", c.site.Servers[server].Dir)...)
+}
+
+// revisions returns the resourceVersion of every object that controlctl could change.
+func (c *cluster) revisions() map[string]string {
+	all := map[string]string{}
+	for _, resource := range []string{
+		"secrets", "clusters", "kubeadmcontrolplanes", "machinedeployments", "machines", "kubeadmconfigtemplates",
+		"hetznerbaremetalhosts", "hetznerbaremetalmachinetemplates",
+	} {
+		for _, o := range c.list(resource) {
+			all[resource+"/"+o.Metadata.Name] = o.Metadata.ResourceVersion
+		}
+	}
+	return all
+}
+
+// changes returns the objects that were made or changed during do.
+func (c *cluster) changes(do func()) []string {
+	before := c.revisions()
+	do()
+	var changed []string
+	for name, revision := range c.revisions() {
+		if before[name] != revision {
+			changed = append(changed, name)
+		}
+	}
+	slices.Sort(changed)
+	return changed
+}
+
+// unchanged is run for a command that must change nothing.
+func (c *cluster) unchanged(line string, code int, phrases ...string) {
+	c.t.Helper()
+	if changed := c.changes(func() { c.t.Helper(); c.run(line, code, phrases...) }); len(changed) > 0 {
+		c.t.Fatalf("%s changed %v", line, changed)
+	}
+}
