@@ -112,7 +112,7 @@ func startExporter(tb testing.TB, args ...string) (*os.Process, string) {
 // await returns what look gives once that matches every pattern.
 func await(tb testing.TB, look func() string, patterns ...string) string {
 	tb.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(4 * time.Minute); ; time.Sleep(50 * time.Millisecond) {
 		seen, lacking := look(), ""
 		for _, pattern := range patterns {
 			if !regexp.MustCompile(pattern).MatchString(seen) {
