@@ -13,8 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/disks/smart"
 )
@@ -41,6 +39,7 @@ type Config struct {
 type Exporter struct {
 	config  Config
 	metrics metrics
+	changed chan struct{} // holds a signal once any series but an age may have changed
 
 	mu      sync.Mutex // guards what follows, and is never held during I/O
 	disks   map[identity]*disk
@@ -53,13 +52,14 @@ type Exporter struct {
 
 // New returns an exporter that has asked nothing yet.
 func New(config Config) *Exporter {
-	return &Exporter{config: config, metrics: newMetrics(), disks: map[identity]*disk{}}
+	return &Exporter{config: config, metrics: newMetrics(), changed: make(chan struct{}, 1), disks: map[identity]*disk{}}
 }
 
-func (e *Exporter) registry() *prometheus.Registry {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{e})
-	return registry
+func (e *Exporter) noteChange() {
+	select {
+	case e.changed <- struct{}{}:
+	default:
+	}
 }
 
 // identity is a disk's labels. It takes the serial too, as some disks share a WWN.
@@ -107,8 +107,11 @@ func (e *Exporter) start(round *sync.WaitGroup, t *task, ask func() (store func(
 		return
 	}
 	t.started = time.Now()
+	overdue := time.AfterFunc(e.config.Timeout, e.noteChange)
 	round.Go(func() {
+		defer e.noteChange()
 		store := ask()
+		overdue.Stop()
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		t.took, t.started = time.Since(t.started), time.Time{}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,8 +14,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/prometheus/common/expfmt"
 
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/disks/smart"
@@ -69,11 +69,11 @@ func (m *machine) config() Config {
 	}
 }
 
-func run(t *testing.T, config Config) *Exporter {
+func run(t *testing.T, config Config) http.Handler {
 	e := New(config)
 	e.pollAndWait(t.Context(), firstRound)
 	go e.keepPolling(t.Context())
-	return e
+	return e.handler(t.Context())
 }
 
 func pass(d time.Duration) {
@@ -82,22 +82,15 @@ func pass(d time.Duration) {
 }
 
 // expect checks a scrape for lines, without the prefix that all share. One that starts with ! must be absent.
-func expect(t *testing.T, e *Exporter, lines ...string) {
+func expect(t *testing.T, exporter http.Handler, lines ...string) {
 	t.Helper()
-	families, err := e.registry().Gather()
-	if err != nil {
-		t.Fatal(err)
-	}
-	var scrape strings.Builder
-	for _, family := range families {
-		if _, err := expfmt.MetricFamilyToText(&scrape, family); err != nil {
-			t.Fatal(err)
-		}
-	}
+	response := httptest.NewRecorder()
+	exporter.ServeHTTP(response, nil)
+	scrape := response.Body
 	for _, line := range lines {
 		absent, negated := strings.CutPrefix(line, "!")
 		if negated && strings.Contains(scrape.String(), absent) || !negated && !strings.Contains(scrape.String(), "\nstoragectl_"+line+"\n") {
-			t.Fatalf("want %s in:\n%s", line, &scrape)
+			t.Fatalf("want %s in:\n%s", line, scrape)
 		}
 	}
 }
@@ -108,7 +101,9 @@ func TestAHungDiskIsAskedOnceAndHidesNothing(t *testing.T) {
 		e := run(t, m.config())
 		release := make(chan struct{})
 		m.do(func() { m.hung["A"] = release })
-		pass(10 * time.Minute)
+		pass(91 * time.Second) // the deadline has passed, and nothing else has happened since
+		expect(t, e, `disk_probe_success{disk="A",serial="A"} 0`)
+		pass(509 * time.Second)
 		expect(t, e,
 			`disk_verdict{disk="A",serial="A",verdict="unknown"} 1`, `disk_probe_success{disk="A",serial="A"} 0`, `disk_probe_age_seconds{disk="A",serial="A"} 600`,
 			`disk_verdict{disk="B",serial="B",verdict="ok"} 1`, `disk_probe_age_seconds{disk="B",serial="B"} 0`)
@@ -198,6 +193,6 @@ unused devices: <none>
 	}
 	e := New(config)
 	e.pollAndWait(t.Context(), time.Minute)
-	expect(t, e, `md_degraded{array="md0"} 0`, `md_degraded{array="md1"} 1`, `md_synced_ratio{array="md1"} 0.25`, `md_degraded{array="md2"} 1`,
+	expect(t, e.handler(t.Context()), `md_degraded{array="md0"} 0`, `md_degraded{array="md1"} 1`, `md_synced_ratio{array="md1"} 0.25`, `md_degraded{array="md2"} 1`,
 		`pool_state{pool="primary",state="degraded"} 1`, `pool_state{pool="primary",state="online"} 0`, `source_success{source="md"} 1`)
 }

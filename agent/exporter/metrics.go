@@ -99,6 +99,7 @@ func flag(b bool) float64 {
 	return 0
 }
 
+// collector collects all but the [ages].
 type collector struct{ *Exporter }
 
 // Describe says nothing, which spares each scrape the check of every series against its description.
@@ -152,8 +153,18 @@ func (c collector) collectDisk(out sink, key identity, d *disk) {
 	out.put(m.probeSuccess, flag(d.failure(c.config.Timeout) == nil), key.id, key.serial)
 	out.put(m.probeDuration, d.took.Seconds(), key.id, key.serial)
 	out.put(m.asleep, flag(d.asleep), key.id, key.serial)
-	if !d.succeeded.IsZero() {
-		out.put(m.probeAge, time.Since(d.succeeded).Seconds(), key.id, key.serial)
+}
+
+// ages collects the only series that change with nothing but time.
+type ages struct{ collector }
+
+func (a ages) Collect(ch chan<- prometheus.Metric) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for key, d := range a.disks {
+		if !d.gone && !d.succeeded.IsZero() {
+			sink(ch).put(a.metrics.probeAge, time.Since(d.succeeded).Seconds(), key.id, key.serial)
+		}
 	}
 }
 

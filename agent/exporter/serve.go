@@ -3,14 +3,11 @@ package exporter
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"net"
 	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/exporter-toolkit/web"
 
 	"github.com/storagectl/storagectl/internal/fault"
@@ -40,14 +37,9 @@ func (e *Exporter) Serve(ctx context.Context, address, webConfig string) error {
 	e.pollAndWait(ctx, min(firstRound, e.config.Timeout))
 	go e.keepPolling(ctx)
 
-	registry := e.registry()
-	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	mux.Handle("GET /{$}", http.RedirectHandler("metrics", http.StatusFound))
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{
-		ErrorLog: slog.NewLogLogger(e.config.Log.Handler(), slog.LevelError), ErrorHandling: promhttp.ContinueOnError,
-		MaxRequestsInFlight: 8,
-	}))
+	mux.Handle("GET /metrics", e.handler(ctx))
 	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	if err := web.Serve(listener, server, &web.FlagConfig{WebConfigFile: &webConfig}, e.config.Log); !errors.Is(err, http.ErrServerClosed) {
@@ -62,7 +54,7 @@ func (e *Exporter) WriteTextfile(ctx context.Context, path string) error {
 	if ctx.Err() != nil {
 		return fault.Failf("interrupted; %s is unchanged", path)
 	}
-	if err := prometheus.WriteToTextfile(path, e.registry()); err != nil {
+	if err := prometheus.WriteToTextfile(path, registry(collector{e}, ages{collector{e}})); err != nil {
 		return fault.Failf("cannot write %s: %w", path, err).Hintf("name a file in the folder of node_exporter's --collector.textfile.directory")
 	}
 	return nil

@@ -113,7 +113,7 @@ func TestPrometheusFiresTheAlert(t *testing.T) {
 	}
 }
 
-// BenchmarkScrape times 10,000 scrapes of the real binary over loopback, compressed as Prometheus asks for them.
+// BenchmarkScrape times 10,000 scrapes of the real binary over loopback.
 func BenchmarkScrape(b *testing.B) {
 	m := node(b, 58)
 	storagectl(b, "plan", "execute", "--images", m.Dir).Want(b, 0)
