@@ -77,6 +77,8 @@ func TestFromServerNumbersToALayoutThatTheNodeAccepts(t *testing.T) {
 	if w.read(savedManifests) != w.read("out.yaml") {
 		t.Error("the installed node changed the manifests")
 	}
+	w.cluster(oneMaster + "storage: {osSize: 80, rootSize: 60}\nworkers: [{name: data, servers: [4]}]")
+	w.bootstrap().Want(t, 0, "applying them by hand re-images")
 }
 
 func TestEverythingIsCheckedBeforeAnyChange(t *testing.T) {
@@ -126,7 +128,7 @@ func TestAWrongPasswordCostsOneLogin(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, threeMasters, servers(1, 2, 3)...)
 	w.controlctl.Env = append(w.controlctl.Env, "HETZNER_ROBOT_PASSWORD=mistyped")
-	w.bootstrap().Want(t, 1, "Robot rejected the user name or password", "blocks your address")
+	w.bootstrap().Want(t, 1, "Robot rejected the user name or password", "blocks your address", "debug: Robot: GET /server: 401")
 	if got := w.Robot.FailedLogins(); got != 1 {
 		t.Errorf("%d failed logins", got)
 	}
@@ -145,7 +147,7 @@ func TestALiveNodeIsResetOnlyByName(t *testing.T) {
 
 	w.write("secrets.yaml", "")
 	must(t, os.Chmod(filepath.Join(w.dir, "secrets.yaml"), 0o644))
-	w.bootstrap("--ssh-key=key", "--force-rescue=1,2", "--secrets-out=secrets.yaml").Want(t, 0, "kubectl apply --server-side")
+	w.bootstrap("--force-rescue=1,2", "--secrets-out=secrets.yaml").Want(t, 0, "kubectl apply --server-side")
 	w.wantResets(2)
 	if w.Robot.Calls("POST /key") > 0 {
 		t.Error("the key was registered a second time")
@@ -188,6 +190,7 @@ func TestAKeyInSSHAgentWorks(t *testing.T) {
 	// An agent gives no key away, so CAPH gets one of its own.
 	secret := parse(t, w.read("secrets.yaml")).one(t, "Secret", "metal-ssh")
 	wantField(t, secret, "data.ssh-privatekey", base64.StdEncoding.EncodeToString([]byte(w.read(stateFolder+"id_ed25519"))))
+	must(t, os.Remove(filepath.Join(w.dir, stateFolder, "ssh-key.json")))
 	w.bootstrap("--rescan=1,2").Want(t, 0, "server 1: reported", "server 2: reported")
 }
 

@@ -41,6 +41,7 @@ func (s labServer) Reset(rescue []ssh.PublicKey) []ssh.PublicKey {
 
 func TestFromRobotToACarvedNode(t *testing.T) {
 	t.Parallel()
+	start := time.Now()
 	machine, management := lab.New(t), kubelab.Start(t)
 	management.InstallCRDs(t, "v1beta2")
 	namespace := management.Namespace(t)
@@ -65,11 +66,15 @@ storage: {osSize: 80, rootSize: 50}
 controlPlane: {servers: [1]}`, failoverIP, namespace, downloads, sha256.Sum256(agent)))
 	w.controlctl.Env = append(w.controlctl.Env, management.Env(t)...)
 	rescue, results := bootstrapTheVM(t, w, machine, disks)
-	kubelab.Eventually(t, "the manifests", func() bool { return len(results) > 0 || registered(t, management, namespace, 1) })
+	for len(results) == 0 && !registered(t, management, namespace, 1) { // bootstrap has a deadline
+		time.Sleep(time.Second)
+	}
 	if len(results) == 0 {
 		claim(t, management, namespace, 1)
 	}
 	(<-results).Want(t, 0, "server 1: waiting for the rescue system", "health ok", "leads to server 1")
+
+	t.Log("applied after", time.Since(start))
 
 	// CAPH's part: installimage on the hinted disks, as the template says.
 	stored := parse(t, management.Kubectl(t, "", "get", "-n", namespace, "-o=json",
@@ -94,6 +99,7 @@ controlPlane: {servers: [1]}`, failoverIP, namespace, downloads, sha256.Sum256(a
 		echo "ran: [$(cat /run/steps 2>/dev/null | xargs)] ours: $(ls /sys/class/block | grep -cE '^(sd.|nvme.*p)[56]$' || true)"`
 	node.Run(". /lab/first-boot.sh; await_cloud_init"+outcome).Want(t, 0, "the SHA-256 of", "this node will not join", "ran: [] ours: 0", "cloud-init failed")
 
+	t.Log("first boot over after", time.Since(start))
 	tampered.Store(false)
 	node.Run(". /lab/first-boot.sh; echo 1 >/sys/block/sda/device/delete; boot_again"+outcome).
 		Want(t, 0, "approv", "this node will not join", "ran: [] ours: 0", "cloud-init failed")
@@ -129,9 +135,10 @@ func bootstrapTheVM(t *testing.T, w *world, machine *lab.Lab, disks []lab.Disk) 
 
 	results := make(chan binary.Result, 1)
 	go func() {
-		defer close(results)
+		result := binary.Result{Code: -1}
+		defer func() { results <- result }() // also where the run fails the test
 		w.controlctl.Timeout = 15 * time.Minute
-		results <- w.bootstrap("--apply", "--ssh-address=1="+address)
+		result = w.bootstrap("--apply", "--ssh-address=1="+address)
 	}()
 	var keys []ssh.PublicKey
 	select {

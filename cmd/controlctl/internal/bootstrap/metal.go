@@ -3,17 +3,13 @@ package bootstrap
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/approval"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/fleet"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/hcloud"
@@ -27,8 +23,6 @@ import (
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
-const manifestsFile = "manifests.yaml"
-
 // Metal takes a cluster from Robot's server numbers to Cluster API. It serves one run.
 type Metal struct {
 	Cluster *cluster.Cluster
@@ -36,7 +30,8 @@ type Metal struct {
 	// Fleet comes without its Robot client and identity, which the run fills in.
 	Fleet *fleet.Fleet
 	// Show draws the approval box.
-	Show func(*approval.Review)
+	Show   func(*approval.Review)
+	Debugf func(format string, args ...any)
 	MetalOptions
 
 	servers map[int64]robot.Server
@@ -145,6 +140,7 @@ func (m *Metal) check(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		api.Debugf = m.Debugf
 		if m.servers, err = api.Servers(ctx, numbers...); err != nil {
 			return err
 		}
@@ -198,80 +194,4 @@ func (m *Metal) checkFlags() error {
 		errs = append(errs, fault.Inputf("--out and --secrets-out name one file, %s", m.Out))
 	}
 	return errors.Join(errs...)
-}
-
-// handOver asks for the approval, then writes and applies.
-func (m *Metal) handOver(ctx context.Context, done *Handover, manifests []byte) error {
-	objects, err := kube.Parse("the manifests", manifests)
-	if err != nil {
-		return err
-	}
-	question := "Approve, and write the manifests?"
-	if m.Apply {
-		if err := mgmt.RefuseReimage(ctx, m.client, m.Cluster.ClusterAPI.Namespace, objects); err != nil {
-			return err
-		}
-		question = fmt.Sprintf("Approve, and apply the manifests to %s? CAPH then installs the servers that are new.", m.client.Server)
-	}
-	if !m.Yes {
-		if err := m.Console.Confirm(ctx, question); err != nil {
-			return err
-		}
-	}
-	if err := m.Fleet.State.Write(manifestsFile, manifests); err != nil {
-		return err
-	}
-	if done.Manifests = m.Fleet.State.Path(manifestsFile); m.Out != "" {
-		if err := renameio.WriteFile(m.Out, manifests, 0o644, renameio.WithTempDir(filepath.Dir(m.Out))); err != nil {
-			return fmt.Errorf("--out: %w", err)
-		}
-		done.Manifests = m.Out
-	}
-	if !m.Apply && m.SecretsOut == "" {
-		return nil
-	}
-	secrets, err := m.credentials(ctx)
-	if err != nil {
-		return err
-	}
-	if m.SecretsOut != "" {
-		// A new file, so that an older one's wider mode is not inherited.
-		file, err := renameio.NewPendingFile(m.SecretsOut, renameio.WithTempDir(filepath.Dir(m.SecretsOut)), renameio.WithStaticPermissions(0o600))
-		if err != nil {
-			return fmt.Errorf("--secrets-out: %w", err)
-		}
-		defer file.Cleanup() //nolint:errcheck // it does nothing after the replace
-		if _, err = file.Write(secrets); err == nil {
-			err = file.CloseAtomicallyReplace()
-		}
-		if err != nil {
-			return fmt.Errorf("--secrets-out: %w", err)
-		}
-	}
-	if !m.Apply {
-		return nil
-	}
-	if err := m.apply(ctx, secrets, objects); err != nil {
-		return err
-	}
-	done.Applied = true
-	done.FailoverServer, err = m.routeToFirstMaster(ctx)
-	return err
-}
-
-func (m *Metal) credentials(ctx context.Context) ([]byte, error) {
-	key := m.Fleet.Identity.Unattended
-	credentials := capi.Credentials{CloudToken: m.token, KeyName: m.Cluster.Name, PublicKey: key.Public()}
-	private, err := os.ReadFile(key.Path)
-	if err != nil {
-		return nil, err
-	}
-	if credentials.PrivateKey = string(private); m.Fleet.Robot != nil {
-		stored, err := m.Fleet.Robot.EnsureKey(ctx, m.Cluster.Name, key.Signer.PublicKey())
-		if err != nil {
-			return nil, fmt.Errorf("registering CAPH's SSH key: %w", err)
-		}
-		credentials.KeyName, credentials.Robot = stored.Name, m.Fleet.Robot.Credentials()
-	}
-	return capi.RenderCredentials(m.Cluster, credentials)
 }

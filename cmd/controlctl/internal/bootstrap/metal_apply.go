@@ -7,10 +7,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/mgmt"
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/input"
 )
 
 const (
@@ -66,7 +68,7 @@ func (m *Metal) apply(ctx context.Context, credentials []byte, manifests []kube.
 	if err != nil {
 		return err
 	}
-	objects = append(objects, manifests...)
+	objects = append(slices.DeleteFunc(objects, func(o kube.Object) bool { return m.locksOut(ctx, o) }), manifests...)
 	if err := m.ensureNamespace(ctx); err != nil {
 		return err
 	}
@@ -87,6 +89,22 @@ func (m *Metal) apply(ctx context.Context, credentials []byte, manifests []kube.
 		}
 	}
 	return nil
+}
+
+// locksOut reports whether applying secret would take away the SSH key that CAPH has installed on nodes.
+func (m *Metal) locksOut(ctx context.Context, secret kube.Object) bool {
+	if !slices.ContainsFunc(m.live.Machines, func(machine *mgmt.Machine) bool {
+		return machine.Namespace == secret.Namespace && machine.ClusterName == m.Cluster.Name
+	}) {
+		return false
+	}
+	// If it cannot be read, applying it tells why.
+	stored, err := m.client.Get(ctx, kube.Secret, secret.Namespace, secret.Name)
+	if err != nil || input.String(stored.Node, "data", capi.PublicKeyKey) == input.String(secret.Node, "data", capi.PublicKeyKey) {
+		return false
+	}
+	m.Console.Warnf("%s holds another SSH key than ours; it stays, since the nodes let only that one in", secret)
+	return true
 }
 
 func (m *Metal) ensureNamespace(ctx context.Context) error {

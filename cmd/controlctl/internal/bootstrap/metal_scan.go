@@ -190,7 +190,7 @@ func (m *Metal) decide(h *metalHost, loginErr error) string {
 		h.approach, h.why = awaitIt, "was reset by an earlier run"
 	case h.source != nil && !forced:
 		h.approach = useSaved
-		return fmt.Sprintf("out of reach, so its saved report is used; --rescan %d takes a new one", h.Number)
+		return fmt.Sprintf("%v, so its saved report is used; --rescan %d takes a new one", loginErr, h.Number)
 	case !silent && !shutOut:
 		h.approach, h.err = giveUp, loginErr
 	case h.claimed():

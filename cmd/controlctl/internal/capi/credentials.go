@@ -5,6 +5,9 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/robot"
 )
 
+// PublicKeyKey is where the SSH Secret has the public key.
+const PublicKeyKey = "ssh-publickey"
+
 // Credentials are what CAPH needs to do its work.
 type Credentials struct {
 	// CloudToken is needed even where there are only Robot servers.

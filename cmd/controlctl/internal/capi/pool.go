@@ -58,7 +58,7 @@ func (in Input) newPool(name string, g cluster.Group, node placement.Node) *pool
 		}
 	} else {
 		p.Location, p.PlacementGroup = node.Location, in.placementGroup(node.Domain)
-		p.SecretFiles = []secretFile{{"/root/.ssh/authorized_keys", sshSecret(c.Name), "ssh-publickey"}}
+		p.SecretFiles = []secretFile{{"/root/.ssh/authorized_keys", sshSecret(c.Name), PublicKeyKey}}
 		// A server made without a key of the project gets a root password that has to be changed first.
 		p.add(cloudinit.Step{Before: []string{"usermod --password '*' root"}})
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -33,15 +34,24 @@ type Identity struct {
 // to CAPH, so then, as without a keyFile, the state folder gets its own if create is set.
 func LoadIdentity(ctx context.Context, keyFile string, dir *state.Dir, create bool) (Identity, error) {
 	var id Identity
+	keyFile, err := chosenKey(keyFile, dir)
+	if err != nil {
+		return id, err
+	}
 	held := agentSigners(ctx)
 	if keyFile != "" {
 		signer, plain, err := readKey(keyFile, held)
 		if err != nil {
-			return id, err
+			return id, fault.Wrap(err).Hintf("--ssh-key names the key, and %s remembers it", dir.Path(choiceFile))
 		}
 		id.Public, id.signers = signer.PublicKey(), []ssh.Signer{signer}
 		if held = nil; plain {
 			id.Unattended = state.Key{Signer: signer, Path: keyFile}
+		}
+		if create {
+			if err := state.Save(dir, choiceFile, keyChoice{keyFile}); err != nil {
+				return id, err
+			}
 		}
 	}
 	own, found, err := dir.Key()
@@ -63,6 +73,21 @@ func LoadIdentity(ctx context.Context, keyFile string, dir *state.Dir, create bo
 	}
 	id.signers = append(id.signers, held...)
 	return id, nil
+}
+
+const choiceFile = "ssh-key.json"
+
+type keyChoice struct {
+	Path string `json:"path"`
+}
+
+// chosenKey falls back on the key file of an earlier run, so that a forgotten flag does not give CAPH another key.
+func chosenKey(keyFile string, dir *state.Dir) (string, error) {
+	if keyFile != "" {
+		return filepath.Abs(keyFile)
+	}
+	choice, _, err := state.Load[keyChoice](dir, choiceFile)
+	return choice.Path, err
 }
 
 func readKey(path string, held []ssh.Signer) (signer ssh.Signer, plain bool, err error) {

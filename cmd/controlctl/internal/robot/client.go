@@ -51,6 +51,9 @@ func CredentialsFromEnv() (Credentials, error) {
 
 // Client calls Robot. It is safe for concurrent use.
 type Client struct {
+	// Debugf, unless it is nil, is told of each call.
+	Debugf func(format string, args ...any)
+
 	endpoint    string
 	credentials Credentials
 	http        *http.Client
@@ -243,6 +246,9 @@ func (c *Client) send(ctx context.Context, method, path string, form url.Values)
 		return nil, fmt.Errorf("no answer from Robot: %w", err)
 	}
 	defer response.Body.Close()
+	if c.Debugf != nil {
+		c.Debugf("Robot: %s %s: %d", method, path, response.StatusCode)
+	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
 	if err != nil {
 		return nil, fmt.Errorf("the answer of Robot to %s %s broke off: %w", method, path, err)
