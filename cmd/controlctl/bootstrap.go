@@ -87,3 +87,9 @@ func (a *app) bootstrapCloud(ctx context.Context, c *cluster.Cluster, flags boot
 		}
 	})
 }
+
+// flowConsole is the console as package bootstrap, which lies below ui, knows it.
+func (a *app) flowConsole() bootstrap.Console {
+	c := a.console
+	return bootstrap.Console{Dialogue: c, Progress: func() bootstrap.Progress { return c.Progress() }, In: c.In, Out: c.Out, Err: c.Err}
+}

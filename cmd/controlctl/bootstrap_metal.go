@@ -70,7 +70,7 @@ func (a *app) bootstrapMetal(ctx context.Context, c *cluster.Cluster, flags boot
 		box = ui.NewConsole("controlctl", nil, a.console.Err, a.console.Err)
 	}
 	run := &bootstrap.Metal{
-		Cluster: c, Console: a.console, Fleet: servers, Debugf: a.debugf, MetalOptions: own.MetalOptions,
+		Cluster: c, Console: a.flowConsole(), Fleet: servers, Debugf: a.debugf, MetalOptions: own.MetalOptions,
 		Show: func(review *approval.Review) { drawReview(box, review) },
 	}
 	if flags.dryRun {

@@ -58,7 +58,7 @@ func (a *app) cloud(c *cluster.Cluster, offline bool) (*bootstrap.Cloud, error) 
 	if err != nil {
 		return nil, err
 	}
-	cloud := &bootstrap.Cloud{Cluster: c, Provider: provider, State: dir, Console: a.console}
+	cloud := &bootstrap.Cloud{Cluster: c, Provider: provider, State: dir, Console: a.flowConsole()}
 	if file, err := filepath.Abs(a.file); err == nil && a.file != "-" {
 		cloud.Flags = []string{"-f", file}
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/provision"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
-	"github.com/storagectl/storagectl/cmd/internal/ui"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/text"
 )
@@ -25,7 +24,7 @@ type Cloud struct {
 	Cluster  *cluster.Cluster
 	Provider provision.Provider
 	State    *state.Dir
-	Console  *ui.Console
+	Console  Console
 	// Flags make another run of controlctl use the same file and state folder.
 	Flags []string
 }

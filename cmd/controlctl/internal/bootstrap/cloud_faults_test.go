@@ -47,7 +47,9 @@ func (w *world) run(workers int) *bootstrap.Cloud {
 		w.t.Fatal(err)
 	}
 	console := ui.NewConsole("controlctl", strings.NewReader(""), io.Discard, io.Discard)
-	return &bootstrap.Cloud{Cluster: c, Provider: w.connect(c), State: dir, Console: console}
+	return &bootstrap.Cloud{Cluster: c, Provider: w.connect(c), State: dir, Console: bootstrap.Console{
+		Dialogue: console, Progress: func() bootstrap.Progress { return console.Progress() },
+	}}
 }
 
 func (w *world) create(ctx context.Context, workers int, keep bool) error {

@@ -19,14 +19,13 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/provision"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/robot"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
-	"github.com/storagectl/storagectl/cmd/internal/ui"
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
 // Metal takes a cluster from Robot's server numbers to Cluster API. It serves one run.
 type Metal struct {
 	Cluster *cluster.Cluster
-	Console *ui.Console
+	Console Console
 	// Fleet comes without its Robot client and identity, which the run fills in.
 	Fleet *fleet.Fleet
 	// Show draws the approval box.

@@ -13,7 +13,6 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/fleet"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/mgmt"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/robot"
-	"github.com/storagectl/storagectl/cmd/internal/ui"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/text"
 )
@@ -225,7 +224,7 @@ func (m *Metal) scan(ctx context.Context, hosts metalHosts) error {
 	if err != nil {
 		return fmt.Errorf("registering the SSH key: %w", err)
 	}
-	m.work(hosts.with(askHost, awaitIt, resetIt), func(h *metalHost, progress *ui.Progress) (err error) {
+	m.work(hosts.with(askHost, awaitIt, resetIt), func(h *metalHost, progress Progress) (err error) {
 		if h.approach == resetIt {
 			progress.Update(h.label(), "arming the rescue system and resetting")
 			if err := m.Fleet.Rescue(ctx, h.Number, key, h.resetType); err != nil {
@@ -247,7 +246,7 @@ func (m *Metal) scan(ctx context.Context, hosts metalHosts) error {
 }
 
 // work runs step on the hosts at once, with a live line for each.
-func (m *Metal) work(hosts metalHosts, step func(*metalHost, *ui.Progress) error) {
+func (m *Metal) work(hosts metalHosts, step func(*metalHost, Progress) error) {
 	progress := m.Console.Progress()
 	defer progress.Close()
 	hosts.each(func(h *metalHost) {
@@ -259,7 +258,7 @@ func (m *Metal) work(hosts metalHosts, step func(*metalHost, *ui.Progress) error
 	})
 }
 
-func (m *Metal) report(ctx context.Context, h *metalHost, progress *ui.Progress) error {
+func (m *Metal) report(ctx context.Context, h *metalHost, progress Progress) error {
 	progress.Update(h.label(), "running storagectl report")
 	policy := approval.Policy(m.Cluster, h.Number)
 	if h.registered != nil && len(policy.OSDisks) == 0 {

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/approval"
-	"github.com/storagectl/storagectl/cmd/internal/ui"
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/text"
@@ -73,7 +72,7 @@ func (m *Metal) wipe(ctx context.Context, all metalHosts) error {
 	if err := m.readManagement(ctx); err != nil {
 		return err
 	}
-	m.work(hosts, func(h *metalHost, progress *ui.Progress) error {
+	m.work(hosts, func(h *metalHost, progress Progress) error {
 		if m.live != nil {
 			h.registered = m.live.Host(h.Number)
 		}
@@ -86,7 +85,7 @@ func (m *Metal) wipe(ctx context.Context, all metalHosts) error {
 	return context.Cause(ctx)
 }
 
-func (m *Metal) wipeHost(ctx context.Context, h *metalHost, doomed []disks.Disk, progress *ui.Progress) error {
+func (m *Metal) wipeHost(ctx context.Context, h *metalHost, doomed []disks.Disk, progress Progress) error {
 	if err := m.Fleet.Forget(h.Number); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/robot"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/patience"
 )
 
 const (
@@ -88,10 +89,7 @@ func (f *Fleet) Await(ctx context.Context, server robot.Server) (*Host, error) {
 		default:
 			return nil, err
 		}
-		select {
-		case <-waiting.Done():
-		case <-time.After(pause):
-		}
+		_ = patience.Sleep(waiting, pause) // the loop's condition sees the deadline
 	}
 	if ctx.Err() != nil {
 		return nil, fault.Failf("interrupted while its rescue system was starting").Hintf("run the command again; it waits without another reset")

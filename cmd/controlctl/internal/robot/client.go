@@ -21,6 +21,7 @@ import (
 
 	"github.com/storagectl/storagectl/internal/buildinfo"
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/patience"
 )
 
 const (
@@ -178,7 +179,7 @@ func call[T any](ctx context.Context, c *Client, method, path string, form url.V
 		case method != http.MethodGet || !Uncertain(err):
 			return reply, err
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := patience.Sleep(ctx, pause); err != nil {
 			return reply, err
 		}
 	}
@@ -263,13 +264,4 @@ func (c *Client) send(ctx context.Context, method, path string, form url.Values)
 	_ = json.Unmarshal(body, &failure)
 	failure.Error.Status = response.StatusCode
 	return nil, &failure.Error
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
 }
