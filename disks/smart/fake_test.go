@@ -54,12 +54,11 @@ func (f *fakeATA) registers(count, mid, high byte) senseError {
 	return senseError{0x72, 1, 0, 0x1d, 0, 0, 0, 14, 9, 12, 0, 0, 0, count, 0, 0, 0, mid, 0, high, 0, 0x50}
 }
 
-func sealed(page []byte) []byte {
+func seal(page []byte) {
 	page[511] = 0
 	for _, b := range page[:511] {
 		page[511] -= b
 	}
-	return page
 }
 
 func counter(id uint8, raw int64) Attribute {
@@ -79,9 +78,9 @@ func newATA(model string, rotationRate uint16, attributes ...Attribute) *fakeATA
 		copy(f.thresholds[2+12*(29-i):], []byte{a.ID, a.Threshold})
 	}
 	f.data[367] = 0x10
-	sealed(f.identity)
-	sealed(f.data)
-	sealed(f.thresholds)
+	seal(f.identity)
+	seal(f.data)
+	seal(f.thresholds)
 	return f
 }
 
@@ -94,7 +93,7 @@ func (f *fakeATA) withSelfTests(results ...byte) *fakeATA {
 	for i, result := range results {
 		copy(f.selfTests[2+24*((21-i)%21):], []byte{1, result << 4})
 	}
-	sealed(f.selfTests)
+	seal(f.selfTests)
 	return f
 }
 

@@ -57,7 +57,7 @@ func TestRules(t *testing.T) {
 		{"failed status outranks a corrupt page", scsiHealth(changed(hdd(), func(f *fakeATA) { f.status, f.data = new(false), nil })), "fail status-failed=1 no-answer=1 caph"},
 		{"hidden status", scsiHealth(changed(hdd(), hideStatus)), "ok caph"},
 		{"hidden status, failing attribute", scsiHealth(changed(hdd(failing), hideStatus)), "fail status-failed=1 failing-now=1 caph"},
-		{"SMART off", scsiHealth(changed(hdd(), func(f *fakeATA) { f.identity[170] = 0; sealed(f.identity) })), "unknown no-answer=1 caph"},
+		{"SMART off", scsiHealth(changed(hdd(), func(f *fakeATA) { f.identity[170] = 0; seal(f.identity) })), "unknown no-answer=1 caph"},
 		{"at the threshold", scsiHealth(hdd(failing)), "fail failing-now=1 caph"},
 		{"once hot", scsiHealth(hdd(Attribute{ID: 190, Value: 62, Worst: 45, Threshold: 45})), "warn failed-in-the-past=1 caph"},
 		{"threshold zero", scsiHealth(hdd(Attribute{ID: 9})), "ok"},
@@ -72,7 +72,7 @@ func TestRules(t *testing.T) {
 		{"SSD that lost data", scsiHealth(newATA("Micron_5300", 1, counter(187, 3))), "warn media-errors=3"},
 		{"self-test failed, then aborted", scsiHealth(hdd().withSelfTests(1, 7, 0)), "warn self-test-failed=1"},
 		{"self-test failed, then passed", scsiHealth(hdd().withSelfTests(0, 7)), "ok"},
-		{"self-test failed, no log", scsiHealth(changed(hdd(), func(f *fakeATA) { f.data[363] = 0x79; sealed(f.data) })), "warn self-test-failed=1"},
+		{"self-test failed, no log", scsiHealth(changed(hdd(), func(f *fakeATA) { f.data[363] = 0x79; seal(f.data) })), "warn self-test-failed=1"},
 
 		{"NVMe sound", nvmeHealthOf(newNVMe(0, 100, 99, 0)), "ok"},
 		{"NVMe worn", nvmeHealthOf(newNVMe(4, 100, 100, 0)), "warn worn-out=100 caph"},
@@ -176,12 +176,12 @@ func TestCheckAsksAllAtOnceAndOutlastsAHungDisk(t *testing.T) {
 func FuzzATA(f *testing.F) {
 	seed := hdd(counter(197, 3)).withSelfTests(7)
 	f.Add(seed.identity, seed.data, seed.thresholds, seed.selfTests, []byte(seed.registers(0, 0x4f, 0xc2)), true)
-	f.Fuzz(func(t *testing.T, identity, data, thresholds, selfTests, sense []byte, seal bool) {
+	f.Fuzz(func(t *testing.T, identity, data, thresholds, selfTests, sense []byte, sealed bool) {
 		senseError(sense).ataRegisters()
 		pages := [][]byte{identity, data, thresholds, selfTests}
 		for i, page := range pages {
-			if pages[i] = slices.Clone(page[:min(len(page), 512)]); seal && len(page) >= 512 {
-				sealed(pages[i]) // gets the fuzzer past the checksum
+			if pages[i] = slices.Clone(page[:min(len(page), 512)]); sealed && len(page) >= 512 {
+				seal(pages[i]) // gets the fuzzer past the checksum
 			}
 		}
 		h := scsiHealth(&fakeATA{identity: pages[0], data: pages[1], thresholds: pages[2], selfTests: pages[3], status: new(true)})
