@@ -139,18 +139,23 @@ func (c *carving) write(ctx context.Context, o Options) error {
 	return nil
 }
 
-// clearDiscarded removes the labels of given-up data from where new partitions will lie. The planner
-// refuses any other label there.
+// clearDiscarded removes the labels of given-up data, as far as they lie behind the OS, and from where new
+// partitions will lie. The planner refuses any other label there.
 func (c *carving) clearDiscarded(ctx context.Context, t *target) error {
 	p, _ := planned(*c.plan, t.Disk)
+	var places []disks.Extent
+	for _, damaged := range p.Damaged {
+		places = append(places, slices.DeleteFunc(signature.Places(damaged.Extent), func(e disks.Extent) bool { return e.StartBytes < p.OSBytes })...)
+	}
 	for _, e := range createdExtents(p) {
 		if len(planner.Contents(t.Disk, e)) > 0 {
-			if err := t.zero(ctx, "discarded labels", signature.Places(e)); err != nil {
-				return err
-			}
+			places = append(places, signature.Places(e)...)
 		}
 	}
-	return nil
+	if len(places) == 0 {
+		return nil
+	}
+	return t.zero(ctx, "discarded labels", places)
 }
 
 func (c *carving) noteTables() {

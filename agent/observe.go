@@ -113,7 +113,7 @@ func searchOldLabels(behindOS bool) look {
 		found, err := scan.FirstMiBs(r, d.SizeBytes)
 		if behindOS && err == nil {
 			var more []disks.Signature
-			more, err = scan.BehindAnyOS(ctx, r, d.SizeBytes)
+			more, err = scan.BehindAnyOS(ctx, d, r)
 			found = append(found, more...)
 		}
 		// What begins with an entry is that partition's own.

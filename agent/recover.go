@@ -96,10 +96,10 @@ func (n *Node) searchable(ctx context.Context, ids []string) ([]disks.Disk, erro
 		return nil, err
 	}
 	obstacle := func(d disks.Disk) string {
-		switch {
+		switch _, recorded := d.Record.MemberFor(d); {
 		case d.Unreadable != "":
 			return "it cannot be read: " + d.Unreadable
-		case d.Record != nil || d.RecordState == disks.RecordNewer:
+		case recorded || d.RecordState == disks.RecordNewer:
 			return `it has a layout record, from which "storagectl plan execute" restores it`
 		case d.UsedWhole():
 			return "it is used as a whole, without partitions"

@@ -165,7 +165,7 @@ func (r *replacing) write(ctx context.Context) error {
 // layOut writes the new disk's table, and copies to it what makes the surviving OS disk boot. GRUB finds
 // its next stage by sector number, and the two disks' layouts are the same.
 func (r *replacing) layOut(ctx context.Context) error {
-	if err := r.fresh.addEntries(ctx, r.plan.New.Table, r.entries(r.fresh.Disk)); err != nil || r.plan.Source == "" {
+	if err := r.fresh.addEntries(ctx, r.plan.New.Table, r.entries(r.fresh.Disk)); err != nil || len(r.plan.Copies) == 0 {
 		return err
 	}
 	source, err := r.open(r.survivor, false)

@@ -58,16 +58,17 @@ func (m Member) ID() string { return m.identity().ID() }
 // Is is [Disk.Is] of the member.
 func (m Member) Is(id string) bool { return m.identity().Is(id) }
 
-// Matches reports whether d is this member. Serials decide only where a WWN is lacking, as it can be
-// under another kernel.
+// Matches reports whether d is this member. Serials decide only where the WWNs cannot be compared:
+// another kernel may give a disk none, or one of another kind.
 func (m Member) Matches(d Disk) bool {
 	switch {
 	case m.LUN != nil && d.LUN != nil:
 		return *m.LUN == *d.LUN
-	case m.WWN != "" && d.WWN != "":
-		return SameID(m.WWN, d.WWN)
+	case m.WWN == "" || d.WWN == "":
+		return SameID(m.Serial, d.Serial)
 	}
-	return SameID(m.Serial, d.Serial)
+	otherKind := len(FoldID(m.WWN)) != len(FoldID(d.WWN))
+	return SameID(m.WWN, d.WWN) || otherKind && SameID(m.Serial, d.Serial) && m.SizeBytes == d.SizeBytes
 }
 
 // MemberFor returns the member that d is.

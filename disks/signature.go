@@ -38,7 +38,7 @@ type Signature struct {
 	Members []string `json:"members,omitempty"`
 	// MinBytes is the smallest device that can take this ZFS device's place.
 	MinBytes int64 `json:"minBytes,omitempty"`
-	// WrittenUnix is when the pool last committed anything. It is 0 for a pool that was never finished.
+	// WrittenUnix is when an OSD was made, or when a pool last committed anything: 0 if it never did.
 	WrittenUnix int64 `json:"writtenUnix,omitempty"`
 }
 

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/storagectl/storagectl/disks"
@@ -81,10 +82,35 @@ func isLegacyStart(offset int64) bool {
 	return offset > legacyFirstStart && offset%disks.MiB == 0 && (offset-legacyFirstStart)%disks.GiB <= 2*disks.MiB
 }
 
+// checkFindable objects where an OS disk's partitions would be lost with its table: no record has them,
+// and they lie where the search for labels does not look.
+func (b *builder) checkFindable(d *disk) {
+	if !d.os || d.recorded || len(d.ours) == 0 || d.ours[0].Action != Keep {
+		return
+	}
+	first, room := d.ours[0], d.HasRoomForRecord(nil)
+	if isLegacyStart(first.StartBytes) && first.StartBytes < legacyFirstStart+disks.TiB+disks.GiB || room && b.plan.OSInstalled {
+		return
+	}
+	p := problem{Unfindable, fmt.Sprintf("partition %d begins at an unusual place and is in no layout record, so a re-image would lose it", first.Number),
+		`run "storagectl plan execute" in the installed OS first, which writes the record`}
+	if !room {
+		p.hint = fmt.Sprintf(`re-image it by hand only, and run "storagectl recover --disk %s" ahead of "plan execute"`, d.handle())
+	}
+	if b.plan.OSInstalled {
+		b.warnf("%s: %s; %s", d, p.text, p.hint)
+	} else {
+		b.refuseDisk(d, p)
+	}
+}
+
 // adoptLabels finds kubeaid-storagectl's partitions on an OS disk whose table a re-image has erased.
+// That tool carves anew when the OS size changes, so there can be several layouts; the newest is live.
 func (b *builder) adoptLabels(d *disk) []Partition {
 	labels := where(d.Remnants, func(s disks.Signature) bool { return isLegacyStart(s.StartBytes) })
-	slices.SortFunc(labels, func(a, b disks.Signature) int { return cmp.Compare(a.OffsetBytes, b.OffsetBytes) })
+	slices.SortFunc(labels, func(a, b disks.Signature) int {
+		return cmp.Or(cmp.Compare(b.WrittenUnix, a.WrittenUnix), cmp.Compare(a.OffsetBytes, b.OffsetBytes))
+	})
 	pools := where(labels, func(s disks.Signature) bool { return s.Kind == disks.ZFS && s.Name == disks.PoolName })
 	osds := where(labels, func(s disks.Signature) bool { return s.Kind == disks.BlueStore })
 
@@ -92,37 +118,51 @@ func (b *builder) adoptLabels(d *disk) []Partition {
 	restore := func(role disks.Role, number int, e disks.Extent) {
 		ours = append(ours, Partition{Carved: disks.Carved{Role: role, Number: number, Extent: e, GUID: disks.PartitionGUID(d.Disk, e)}, Action: Restore})
 	}
-	cephStart := int64(-1)
+	var zfs disks.Extent
 	if len(pools) > 0 {
-		// That tool makes a new pool when the OS size changes, so there can be several; the last one written is live.
-		pool := slices.MaxFunc(pools, func(a, b disks.Signature) int { return cmp.Compare(a.WrittenUnix, b.WrittenUnix) })
-		e := disks.Extent{StartBytes: pool.StartBytes, SizeBytes: b.legacyPoolSize(pool, osds)}
-		restore(disks.RoleZFS, zfsNumber, e)
-		osds = where(osds, func(s disks.Signature) bool { return s.StartBytes >= e.End() })
-		if cephStart = e.End(); d.Table == disks.MBR {
-			cephStart += disks.MiB
-		}
+		zfs = disks.Extent{StartBytes: pools[0].StartBytes, SizeBytes: b.legacyPoolSize(pools[0], osds)}
 	}
-	end := d.SizeBytes
-	if d.Table != disks.MBR {
-		end -= gptBackupBytes + d.SectorSize
+	if len(osds) > 0 && len(pools) > 0 && osds[0].StartBytes < zfs.End() && osds[0].WrittenUnix > pools[0].WrittenUnix {
+		zfs = disks.Extent{} // an OSD was made over it
 	}
-	switch {
-	case len(osds) > 0:
-		e := osds[0].Volume(d.SizeBytes)
-		// fdisk ends a last partition at a MiB boundary or at the last sector, depending on its version.
-		// BlueStore rounds its size down to 4 KiB.
-		if aligned := e.End() == end/disks.MiB*disks.MiB && end-e.End() >= 4*disks.KiB; !aligned && e.End() < end || e.End() > d.SizeBytes {
-			e = disks.Between(e.StartBytes, end)
-		}
-		if len(ours) > 0 && e.Overlap(ours[0].Extent) > 0 {
-			e = disks.Between(cephStart, end)
-		}
-		restore(disks.RoleCeph, cephNumber, e)
-	case cephStart > 0 && end-cephStart >= legacyCephMin:
-		restore(disks.RoleCeph, cephNumber, disks.Between(cephStart, end))
+	if zfs.SizeBytes > 0 {
+		restore(disks.RoleZFS, zfsNumber, zfs)
+	}
+	osds = where(osds, func(s disks.Signature) bool { return s.StartBytes >= zfs.End() })
+	if ceph := b.legacyCeph(d, zfs, osds); ceph.SizeBytes > 0 {
+		restore(disks.RoleCeph, cephNumber, ceph)
 	}
 	return ours
+}
+
+// legacyCeph returns the extent of the newest of osds, or of the unused partition behind the pool.
+func (b *builder) legacyCeph(d *disk, zfs disks.Extent, osds []disks.Signature) disks.Extent {
+	behindPool := disks.Between(zfs.End(), d.SizeBytes-gptBackupBytes-d.SectorSize)
+	if d.Table == disks.MBR {
+		behindPool = disks.Between(zfs.End()+disks.MiB, d.SizeBytes)
+	}
+	if len(osds) == 0 {
+		if zfs.SizeBytes == 0 || behindPool.SizeBytes < legacyCephMin {
+			return disks.Extent{}
+		}
+		return behindPool
+	}
+	newest := osds[0]
+	adjacent := zfs.SizeBytes > 0 && newest.StartBytes-zfs.End() <= disks.MiB
+	if i := slices.IndexFunc(osds, func(s disks.Signature) bool { return s.UUID != newest.UUID && s.WrittenUnix == newest.WrittenUnix }); i >= 0 && !adjacent {
+		b.refuseDisk(d, problem{Foreign, fmt.Sprintf("it has labels of two OSDs, at %s and %s, and neither is the newer", size(newest.StartBytes), size(osds[i].StartBytes)),
+			"put the right one's entry back with sfdisk, as partition 6 behind a filler 5"})
+	}
+	// fdisk ends a last partition at a MiB boundary or at the last sector, depending on its version.
+	// BlueStore rounds its size down to 4 KiB.
+	e, end := newest.Volume(d.SizeBytes), behindPool.End()
+	if aligned := e.End() == end/disks.MiB*disks.MiB && end-e.End() >= 4*disks.KiB; !aligned && e.End() < end || e.End() > d.SizeBytes {
+		e = disks.Between(e.StartBytes, end)
+	}
+	if e.Overlap(zfs) > 0 {
+		return behindPool
+	}
+	return e
 }
 
 // legacyPoolSize is the size by the label, which only a damaged label lacks.

@@ -76,7 +76,7 @@ func (b *builder) poolExisted() bool {
 
 // mayExtend reports whether a machine that was carved before may get new partitions on d.
 func (b *builder) mayExtend(d *disk) bool {
-	gap := b.plan.Pool != nil && b.plan.Pool.Degraded || len(b.missing) > 0 && !b.poolGivenUp
+	gap := b.hasGap()
 	untouched := !d.recorded && !d.os && len(d.ours) == 0
 	switch {
 	case len(d.damaged) > 0 && !b.policy.DiscardDamaged:
@@ -102,7 +102,11 @@ func (b *builder) allocatePool(open []*disk) {
 	chosen, reason := b.choosePoolDisks(fitting, prefer)
 
 	if b.hasLayout() && (len(chosen) == 0 || len(chosen) == 1 && !b.policy.NoMirror) {
-		b.warnf("there is no pool, and no room for one of %s: %s; a smaller --zfs-pool-size, or all, takes what is free", size(need), b.describeRoom(room, need))
+		advice := "a smaller --zfs-pool-size, or all, takes what is free"
+		if slices.ContainsFunc(open, func(d *disk) bool { return d.table == disks.MBR }) {
+			advice += ", but on MBR only in a run that restores the entries, as after the next re-image"
+		}
+		b.warnf("there is no pool, and no room for one of %s: %s; %s", size(need), b.describeRoom(room, need), advice)
 		return
 	}
 	if b.policy.PoolLayout == Stripe && len(chosen) > 0 {

@@ -19,6 +19,7 @@ func word(id string) string { return text.ShellQuote(id) }
 func (b *builder) judge(d *disk) {
 	switch p, found := b.problemOf(d); {
 	case !found:
+		b.checkFindable(d)
 		b.judgeOverlap(d)
 		b.warnOfRepairs(d)
 	case b.record == nil, p.code == NewerRecord, d.os && p.code != Unreadable && p.code != InUse:

@@ -65,6 +65,11 @@ func (b *builder) hasLayout() bool {
 	})
 }
 
+// hasGap reports whether the layout lacks a disk.
+func (b *builder) hasGap() bool {
+	return b.plan.Pool != nil && b.plan.Pool.Degraded || len(b.missing) > 0 && !b.poolGivenUp
+}
+
 // isTwin reports whether d only shares its WWN with the member, which is another disk that is present.
 func (b *builder) isTwin(d *disk, m disks.Member) bool {
 	return !disks.SameID(d.Serial, m.Serial) && slices.ContainsFunc(b.machine.Disks, func(o disks.Disk) bool {
@@ -159,7 +164,8 @@ func (b *builder) nextRecord(digest string) *disks.Record {
 	}
 	carved := false
 	for _, d := range b.usable() {
-		if !d.recorded && !d.os && len(d.ours) == 0 {
+		// While a disk is missing, one that the OS was installed on in its place waits for "replace".
+		if !d.recorded && len(d.ours) == 0 && (!d.os || b.hasGap()) {
 			continue
 		}
 		carved = carved || len(d.ours) > 0
@@ -177,6 +183,7 @@ func (d *disk) nextMember() disks.Member {
 	if !d.recorded {
 		m = disks.Member{WWN: d.WWN, Serial: d.Serial, LUN: d.LUN}
 	}
+	m.WWN = cmp.Or(d.WWN, m.WWN)
 	m.SizeBytes, m.OS, m.Partitions, m.Discarded = d.SizeBytes, d.os, nil, d.discarded()
 	for _, p := range d.ours {
 		m.Partitions = append(m.Partitions, p.Carved)

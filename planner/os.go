@@ -21,6 +21,9 @@ const (
 // chooseOS marks the OS disks, and settles each disk's table and the end of its OS.
 func (b *builder) chooseOS() {
 	ids, reason := b.givenOSDisks()
+	if len(ids) == 1 && !b.plan.OSInstalled && (b.record == nil && !b.policy.NoMirror || slices.ContainsFunc(b.missing, func(m disks.Member) bool { return m.OS })) {
+		ids = b.withStandIn(ids[0])
+	}
 	if len(ids) > 0 {
 		b.checkPins(ids)
 	} else if !b.machine.Azure {
@@ -98,6 +101,27 @@ func (b *builder) givenOSDisks() (ids []string, reason string) {
 	return adopted, "the existing layout shows it"
 }
 
+// withStandIn gives an OS mirror that has lost a half the pinned or the best matching disk without data of ours.
+func (b *builder) withStandIn(id string) []string {
+	survivors := where(b.disks, func(d *disk) bool { return d.ID() == id })
+	free := ranked(where(b.disks, func(d *disk) bool {
+		return !d.recorded && len(d.ours) == 0 && d.ID() != id && d.SizeBytes >= b.osNeeds()
+	}), b.policy.OSOn)
+	if pinned := where(free, func(d *disk) bool { return slices.ContainsFunc(b.policy.OSDisks, d.Is) }); len(pinned) > 0 {
+		free = pinned
+	}
+	if len(survivors) == 0 || len(free) == 0 {
+		b.warnf("only one disk of the OS mirror is left, %s", id)
+		return []string{id}
+	}
+	standIn := partner(survivors[0], free)[1]
+	b.warnf(`%s takes the place of a missing OS disk; once the OS is installed, run "storagectl replace" to give it that disk's partitions`, standIn)
+	return []string{id, standIn.ID()}
+}
+
+// osNeeds is the size of the smallest disk that the OS fits on.
+func (b *builder) osNeeds() int64 { return osHead + int64(b.policy.OSSize) + tailBytes }
+
 func (b *builder) checkPins(ids []string) {
 	for _, pin := range b.policy.OSDisks {
 		found := b.machine.Find(pin)
@@ -114,7 +138,7 @@ func (b *builder) checkPins(ids []string) {
 }
 
 func (b *builder) pickOSDisks() (ids []string, reason string) {
-	need := osHead + int64(b.policy.OSSize) + tailBytes
+	need := b.osNeeds()
 	var pinned []*disk
 	for _, pin := range b.policy.OSDisks {
 		switch found := where(b.disks, func(d *disk) bool { return d.Is(pin) }); {

@@ -113,6 +113,7 @@ const (
 	OSDisksChanged RefusalCode = "os-disks-changed" // a pin disagrees with the disks
 	OSOverlap      RefusalCode = "os-overlap"       // the OS covers, or would cover, our data
 	PoolLost       RefusalCode = "pool-lost"        // no device of the recorded pool is left
+	Unfindable     RefusalCode = "unfindable"       // a re-image would lose track of data
 	NotApproved    RefusalCode = "not-approved"     // the digest differs from the approval
 	NoRoot         RefusalCode = "no-root"          // nothing is carved from rescue
 	HostNotReady   RefusalCode = "host-not-ready"   // the OS cannot take the pool as it is

@@ -106,7 +106,13 @@ func (b *builder) successor(r *Replacement, target disks.Disk) (*disk, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &disk{Disk: target, others: target.Partitions, table: disks.GPT}
+	if err := b.checkOld(r, old); err != nil {
+		return nil, err
+	}
+	d := &disk{Disk: target, others: where(target.Partitions, func(p disks.Partition) bool { return !p.IsExtended() }), table: disks.GPT}
+	if d.Root { // the OS was installed again after the swap
+		d.os, d.table, d.osEnd = true, d.Table, d.installedEnd()
+	}
 	b.disks = append(b.disks, d)
 	if p, found := b.problemOf(d); found {
 		return nil, p.err(d)
@@ -114,12 +120,15 @@ func (b *builder) successor(r *Replacement, target disks.Disk) (*disk, error) {
 	if d.Failing != "" {
 		return nil, problem{Unhealthy, "it is not healthy: " + d.Failing, "have it swapped again, or pass --ignore-health"}.err(d)
 	}
-	if source := b.survivor(d); old.OS && source != nil {
+	if source := b.survivor(d); old.OS && source != nil && !d.Root {
 		d.table = source.table
 	}
-	d.os = old.OS
+	d.os = d.os || old.OS
 	for _, c := range old.Partitions {
 		e := disks.Between(c.StartBytes, d.dataEnd())
+		if e.StartBytes < d.osEnd {
+			return nil, problem{OSOverlap, fmt.Sprintf("its OS ends at %s, and the old disk's data began at %s", size(d.osEnd), size(e.StartBytes)), "install the OS at the size that it had"}.err(d)
+		}
 		if c.Role == disks.RoleZFS {
 			e.SizeBytes = min(e.SizeBytes, c.SizeBytes)
 			if need := b.smallestPoolDevice(c); e.SizeBytes < need {
@@ -143,6 +152,20 @@ func (b *builder) successor(r *Replacement, target disks.Disk) (*disk, error) {
 	}
 	r.Old = old.ID()
 	return d, nil
+}
+
+// checkOld guards against naming a working disk by mistake, since a replaced disk's data is not used again.
+func (b *builder) checkOld(r *Replacement, old disks.Member) error {
+	present := where(b.machine.Disks, func(d disks.Disk) bool { return old.Matches(d) && d.Unreadable == "" })
+	if len(present) == 0 {
+		return nil
+	}
+	if missing := where(b.missing, func(m disks.Member) bool { return m.ID() != old.ID() }); len(missing) > 0 {
+		return fault.Refusef("%s is present and readable, while the recorded disk %s is missing", present[0], missing[0].ID()).
+			Hintf("replace the missing one first: --old %s", word(missing[0].ID()))
+	}
+	r.Warnings = append(r.Warnings, fmt.Sprintf("%s is still present and readable; its data will not be used again", present[0]))
+	return nil
 }
 
 func tooSmall(d *disk, what string, need int64) error {
@@ -226,9 +249,10 @@ func (b *builder) survivor(d *disk) *disk {
 	return nil
 }
 
-// mirrorOS gives d the OS partitions of the surviving half, where d is an OS disk.
+// mirrorOS gives d the OS partitions of the surviving half, where d is an OS disk. A disk that the
+// OS already runs from has its own boot loader, and only joins the arrays that still lack it.
 func (b *builder) mirrorOS(r *Replacement, d *disk) error {
-	if !d.os {
+	if !d.os || d.Root && b.survivor(d) == nil {
 		return nil
 	}
 	source := b.survivor(d)
@@ -261,5 +285,8 @@ func (b *builder) mirrorOS(r *Replacement, d *disk) error {
 		r.Copies = append(r.Copies, disks.Between(d.SectorSize, min(r.OSPartitions[0].StartBytes, disks.MiB)))
 	}
 	r.Copies = append(r.Copies, disks.Extent{SizeBytes: bootCodeBytes})
+	if d.Root || slices.ContainsFunc(d.Partitions, func(p disks.Partition) bool { return p.InUse() }) {
+		r.Copies = nil
+	}
 	return nil
 }

@@ -51,8 +51,10 @@ func (a *app) printReplacement(r planner.Replacement) {
 	c := a.console
 	c.Disks("", []planner.Disk{r.New})
 	c.Printf("To take the place of %s:\n", r.Old)
-	if r.Source != "" {
+	if len(r.Copies) > 0 {
 		c.Printf("  - copy the OS's partition entries, the ESP and the boot loader from %s\n", r.Source)
+	}
+	if r.Source != "" {
 		c.Printf("  - add the new partitions to the md arrays\n")
 	}
 	if _, ok := r.New.Partition(disks.RoleZFS); ok {

@@ -49,22 +49,25 @@ func FirstMiBs(r io.ReaderAt, diskBytes int64) ([]disks.Signature, error) {
 	return labelsAt(r, diskBytes, []int64{mib, 5 * mib}, []int64{mib, 6 * mib})
 }
 
-// BehindAnyOS returns the labels at each place where kubeaid-storagectl would have begun a partition
-// behind an OS of 1 to 1,024 whole GiB. It reads five sectors for each size.
-func BehindAnyOS(ctx context.Context, r io.ReaderAt, diskBytes int64) ([]disks.Signature, error) {
+// BehindAnyOS returns the labels at each place where kubeaid-storagectl or storagectl would have begun a
+// partition behind an OS of 1 to 1,024 whole GiB. It reads seven sectors for each size.
+func BehindAnyOS(ctx context.Context, d disks.Disk, r io.ReaderAt) ([]disks.Signature, error) {
 	const (
 		mib       = disks.MiB
 		head      = 1538 * mib // installimage's own partitions on MBR, and one filler
 		largestOS = 1024
-		readers   = 8 // lets a hard drive order its seeks
 	)
+	diskBytes, readers := d.SizeBytes, int64(1)
+	if d.Type == disks.HDD {
+		readers = 8 // lets it order its seeks
+	}
 	found := make([][]disks.Signature, largestOS+1)
 	group, ctx := errgroup.WithContext(ctx)
-	for reader := range int64(readers) {
+	for reader := range readers {
 		group.Go(func() (err error) {
 			for gib := 1 + reader; gib <= largestOS && head+gib*disks.GiB < diskBytes && err == nil; gib += readers {
-				at := head + gib*disks.GiB
-				found[gib], err = labelsAt(r, diskBytes, []int64{at, at + mib}, []int64{at, at + mib, at + 2*mib})
+				at, ours := head+gib*disks.GiB, (gib+2)*disks.GiB
+				found[gib], err = labelsAt(r, diskBytes, []int64{at, at + mib, ours}, []int64{at, at + mib, at + 2*mib, ours})
 				err = cmp.Or(err, context.Cause(ctx))
 			}
 			return err

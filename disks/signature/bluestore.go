@@ -46,10 +46,12 @@ func parseBlueStore(s disks.Signature, label []byte) disks.Signature {
 	const (
 		osdAt, uuidSize = 23, 36
 		sizeAt          = 82 // behind the text, the encoding's header and the OSD's UUID in binary
+		bornAt          = 90
 		clusterKey      = "\x09\x00\x00\x00ceph_fsid\x24\x00\x00\x00"
 	)
 	s.UUID = cString(label[osdAt : osdAt+uuidSize])
 	s.SizeBytes = size64(binary.LittleEndian.Uint64(label[sizeAt:]))
+	s.WrittenUnix = le32(label[bornAt:])
 	if _, value, ok := bytes.Cut(label, []byte(clusterKey)); ok && len(value) >= uuidSize {
 		s.CephCluster = cString(value[:uuidSize])
 	}

@@ -32,7 +32,7 @@ func TestARealBlueStoreLabelIsFoundAtEachCopy(t *testing.T) {
 		must(t, disk.Put(e.StartBytes+gib*disks.GiB, label))
 		found, err := signature.Probe(disk.Medium, e)
 		if must(t, err); len(found) != 1 || found[0].SizeBytes != 60*disks.GiB || found[0].CephCluster != "11111111-2222-3333-4444-555555555555" ||
-			found[0].UUID != "657438c9-1422-4d6a-8dbc-f33b9d56fa95" {
+			found[0].WrittenUnix != 0x6b2ddc59 || found[0].UUID != "657438c9-1422-4d6a-8dbc-f33b9d56fa95" {
 			t.Errorf("at %d GiB: %+v", gib, found)
 		}
 	}

@@ -77,9 +77,13 @@ func nvList(pairs ...[]byte) []byte {
 const CephCluster = "c0ffee00-0000-4000-8000-000000000001"
 
 // PutBlueStore writes every copy of the label of the OSD with that UUID into e.
-func (t Target) PutBlueStore(e disks.Extent, osd string) error {
+func (t Target) PutBlueStore(e disks.Extent, osd string) error { return t.PutBlueStoreMade(e, osd, 0) }
+
+// PutBlueStoreMade is [Target.PutBlueStore] for an OSD that was made at a Unix time.
+func (t Target) PutBlueStoreMade(e disks.Extent, osd string, made uint32) error {
 	label := slices.Concat([]byte("bluestore block device\n"+osd+"\n"), make([]byte, 22))
 	label = binary.LittleEndian.AppendUint64(label, uint64(e.SizeBytes&^4095))
+	label = binary.LittleEndian.AppendUint32(label, made)
 	label = append(label, "\x09\x00\x00\x00ceph_fsid\x24\x00\x00\x00"+CephCluster...)
 	var errs []error
 	for _, offset := range disks.BlueStoreOffsets() {

@@ -82,8 +82,10 @@ func (l *Lab) qemuArgs(config Config) []string {
 	if len(config.Network) > 0 {
 		nic = "user,model=virtio-net-pci,restrict=on," + strings.Join(config.Network, ",")
 	}
+	// With room for one CPU only, QEMU 7.2 leaves out memory barriers, and NVMe requests get lost for 30 s.
+	cpus := fmt.Sprintf("%d,maxcpus=%d", max(config.CPUs, 1), max(config.CPUs, 2))
 	args := []string{
-		"-M", "q35", "-accel", "tcg", "-cpu", "qemu64", "-smp", fmt.Sprint(max(config.CPUs, 1)), "-m", "2G",
+		"-M", "q35", "-accel", "tcg", "-cpu", "qemu64", "-smp", cpus, "-m", "2G",
 		"-nodefaults", "-display", "none", "-no-reboot", "-nic", nic,
 		"-kernel", filepath.Join(Cache(), "vmlinux"), "-initrd", filepath.Join(Cache(), "initrd"), "-append", cmdline,
 		"-serial", "file:" + l.dir + "/console",

@@ -75,7 +75,10 @@ func TestRecordedEntriesAreRestored(t *testing.T) {
 func TestALargerOSIsRefusedWithAnAccount(t *testing.T) {
 	eachLayout(t, func(t *testing.T, f *folder) {
 		ceph := f.carve().Disks[0].Partitions[1].Extent
-		f.edit(0, func(d image.Target) error { return d.PutBlueStore(ceph, osd) })
+		zfs := disks.Extent{StartBytes: 82 * disks.GiB, SizeBytes: 220 * disks.GiB}
+		f.edit(0, func(d image.Target) error {
+			return errors.Join(d.PutBlueStore(ceph, osd), d.PutZFS(zfs, pool(7, 1), 0))
+		})
 		before := f.fingerprint(0, ceph)
 		must(t, f.Rescue())
 		f.run("plan show --os-size 100").Want(t, 3, "would overwrite the first 19.5 GiB of ZFS partition 5", "keep --os-size at 80 or below")
@@ -84,7 +87,9 @@ func TestALargerOSIsRefusedWithAnAccount(t *testing.T) {
 		f.reimage(100)
 		f.refuses("--os-size 100", "has overwritten the first 19.5 GiB of ZFS partition 5", "intact: Ceph partition 6", "--discard-damaged")
 		f.run("plan execute --os-size 100 --discard-damaged").Want(t, 0, "restored Ceph partition 6", "there is no pool")
-		f.leaves(nil, "plan execute --os-size 100", 0, "keep partition 6")
+		if again := f.leaves(nil, "plan execute --os-size 100", 0, "keep partition 6"); strings.Contains(again.Stderr, "GUID 7") {
+			t.Errorf("the pool that was given up is still seen: %s", again.Stderr)
+		}
 		if f.fingerprint(0, ceph) != before {
 			t.Error("the intact Ceph data changed")
 		}
@@ -227,4 +232,53 @@ func TestANewerRecordIsNeverOverwritten(t *testing.T) {
 	})
 	f.refuses(sizes, "written by a newer storagectl")
 	f.leaves(nil, "wipe --disk HD1 --yes", 3, "written by a newer storagectl")
+}
+
+func TestOfTwoOldOSDsTheNewerIsAdopted(t *testing.T) {
+	for _, osGiB := range []int64{80, 50} {
+		f := newFolder(t, image.UEFI)
+		f.reimage(osGiB)
+		behind := func(osGiB int64) disks.Extent {
+			return disks.Between(image.UEFI.OSEnd(osGiB)+2*disks.MiB, image.Size512GB-33*512)
+		}
+		for i := range 2 {
+			f.edit(i, func(d image.Target) error {
+				return errors.Join(d.PutBlueStoreMade(behind(50), strings.Repeat("d", 36), 100), d.PutBlueStoreMade(behind(80), osd, 200))
+			})
+		}
+		if got := f.plan("plan execute --zfs-pool-size 0").Disks[0].Partitions; len(got) != 1 || got[0].Extent != behind(80) {
+			t.Errorf("behind an OS of %d GiB: %+v", osGiB, got)
+		}
+	}
+}
+
+func TestAReimageThatWouldLoseTrackOfDataIsRefused(t *testing.T) {
+	f := newFolder(t, image.UEFI)
+	zfs := disks.Extent{StartBytes: 82*disks.GiB + 300*disks.MiB, SizeBytes: 220 * disks.GiB}
+	for i := range 2 {
+		f.edit(i, func(d image.Target) error {
+			return errors.Join(d.PutZFS(zfs, pool(7, 1), i),
+				d.Add(disks.GPT, disks.Partition{Number: 5, Extent: zfs}, disks.Partition{Number: 6, Extent: disks.Between(zfs.End(), d.Bytes-33*512)}))
+		})
+	}
+	f.run("plan show "+sizes).Want(t, 0, "a re-image would lose it")
+	f.run("plan show --reimage "+sizes).Want(t, 3, "a re-image would lose it", "storagectl recover")
+}
+
+func TestOurDataIsSeenWithoutAnyRecord(t *testing.T) {
+	f := newFolder(t, image.UEFI)
+	f.reimage(50)
+	f.edit(0, func(d image.Target) error {
+		return d.PutZFS(disks.Extent{StartBytes: 82 * disks.GiB, SizeBytes: 220 * disks.GiB}, pool(7, 1), 0)
+	})
+	f.refuses("--os-size 50", `its free space holds a ZFS pool "primary" (GUID 7) at 82 GiB`, "storagectl recover")
+}
+
+func TestAKernelThatNamesDisksDifferentlyStillRestores(t *testing.T) {
+	f := newFolder(t, image.UEFI)
+	f.carve()
+	f.Disks[0].WWN, f.Disks[1].WWN = "nvme.144d-4e5631-4578616d706c65-00000001", ""
+	f.reimage(80)
+	f.run("plan execute "+sizes).Want(t, 0, "(nvme0n1): restored ZFS partition 5", "(nvme1n1): restored ZFS partition 5")
+	f.run("verify").Want(t, 0)
 }

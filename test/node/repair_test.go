@@ -171,3 +171,25 @@ func TestTablesThatSfdiskMade(t *testing.T) {
 		f.leaves(nil, "plan execute --no-mirror "+c.flags, 0, "nothing was written")
 	}
 }
+
+func TestReplaceAfterTheOSWasInstalledAgain(t *testing.T) {
+	eachLayout(t, func(t *testing.T, f *folder) {
+		f.carve()
+		f.Disks[1] = image.NVMe(8)
+		must(t, f.Rescue())
+		if got := f.plan("plan show " + sizes).OSDisks; len(got) != 2 || got[1] != f.Disks[1].WWN {
+			t.Errorf("in rescue the OS goes on %q", got)
+		}
+		f.reimage(80)
+		f.edit(1, func(d image.Target) error { return d.Put(100*disks.MiB, []byte("its own ESP")) })
+		theOS := disks.Between(disks.MiB, f.layout.OSEnd(80))
+		before := f.fingerprint(1, theOS)
+		f.leaves([]int{1}, "plan execute "+sizes, 0, "restored ZFS partition 5")
+		f.leaves(nil, "replace --old HD1 --new NV9 --yes", 3, "is present and readable, while the recorded disk eui.0025388b11000002 is missing")
+		f.run("replace --old NV2 --new NV9 --yes").Want(t, 0, "create partition 5 at 82 GiB")
+		f.leaves(nil, "replace --old NV9 --new NV9 --yes", 0)
+		if f.run("verify").Want(t, 0); f.fingerprint(1, theOS) != before {
+			t.Error("the running OS's partitions changed")
+		}
+	})
+}

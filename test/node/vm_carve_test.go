@@ -20,8 +20,8 @@ const osState = `for d in nvme0n1 nvme1n1; do
 done; cksum /mnt/marker /mnt/boot/kernel; grep -c UU /proc/mdstat`
 
 // busyOS keeps the OS writing for as long as /run/busy exists.
-const busyOS = `head -c 1M /dev/urandom >/mnt/boot/kernel; touch /run/busy
-(while [ -e /run/busy ]; do echo line; read -rt 0.5 <>/dev/ptmx || true; done | dd of=/mnt/log bs=5 oflag=dsync) >/dev/null 2>&1 &`
+const busyOS = `head -c 1M /dev/urandom >/mnt/boot/kernel; touch /run/busy; mkfifo /run/never
+(while [ -e /run/busy ]; do echo line; read -rt 0.5 <>/run/never || true; done | dd of=/mnt/log bs=5 oflag=dsync) >/dev/null 2>&1 &`
 
 func nvmePair() (a, b lab.Disk) {
 	return lab.Disk{Kind: lab.NVMe, Serial: "a"}, lab.Disk{Kind: lab.NVMe, Serial: "b"}
