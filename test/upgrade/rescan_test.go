@@ -2,6 +2,7 @@ package upgrade_test
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -37,6 +38,13 @@ func testStatusAndRescan(c *cluster) {
 	undo()
 
 	c.agent(c.base+4, "replace", "--old", old.WWN, "--new", spare.WWN, "--yes").Want(t, 0)
+	// On images, replace leaves the md arrays to a kernel: the OS mirror is degraded until this stands in for it.
+	c.unchanged("host rescan #4 --yes", 3, "an md array lies on", "storagectl replace")
+	check(server.Edit(1, func(disk image.Target) error {
+		const superblock, boot = "\xfc\x4e\x2b\xa9\x01\x00\x00\x00", 1 << 30
+		volume := image.UEFI.OSEnd(0)
+		return errors.Join(disk.Put(volume-boot+4096, []byte(superblock)), disk.Put(volume+4096, []byte(superblock)))
+	}))
 	c.unchanged("host rescan #4 --dry-run", 0, "rootDeviceHints, from", spare.WWN)
 	c.unchanged("host rescan #4", 3, "not confirmed")
 	approvals := func() []json.RawMessage {
