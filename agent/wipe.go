@@ -190,9 +190,8 @@ func (s *session) clear(ctx context.Context, t *target, volumes []disks.Extent, 
 func (t *target) metadata(e disks.Extent) []disks.Extent {
 	found, _ := signature.Probe(t, e) // what cannot be read is overwritten all the same
 	if md, ok := disks.FirstOf(found, disks.MD); ok {
-		if data, err := signature.ArrayData(t, e, md); err == nil {
-			return slices.Concat(signature.Places(data), signature.Places(e))
-		}
+		inner, _ := signature.ArrayPlaces(t, e, md)
+		return append(inner, signature.Places(e)...)
 	}
 	return signature.Places(e)
 }

@@ -35,16 +35,19 @@ func (v *volume) md(head []byte) []disks.Signature {
 	return nil
 }
 
-// ArrayData returns where the data of the md array lies whose member e has the superblock s. What the
-// array held is found there again as soon as a new array is made in the same place.
-func ArrayData(disk io.ReaderAt, e disks.Extent, s disks.Signature) (disks.Extent, error) {
+// ArrayPlaces returns where the contents of an md array begin, given its member e with the superblock s.
+// They show again as soon as a new array is made there. mdadm chooses their offset by the size, so an
+// earlier array's contents may begin at any MiB up to 129.
+func ArrayPlaces(disk io.ReaderAt, e disks.Extent, s disks.Signature) ([]disks.Extent, error) {
+	var places []disks.Extent
+	for offset := disks.MiB; offset <= 129*disks.MiB && offset+disks.MiB <= e.SizeBytes; offset += disks.MiB {
+		places = append(places, disks.Extent{StartBytes: e.StartBytes + offset, SizeBytes: headSize})
+	}
 	v := &volume{Extent: e, disk: disk}
-	sb := v.read(s.OffsetBytes-e.StartBytes, mdSize)
-	if !has(sb, 0, mdMagic) || le32(sb[4:]) != 1 {
-		return e, v.err
+	if sb := v.read(s.OffsetBytes-e.StartBytes, mdSize); has(sb, 0, mdMagic) && le32(sb[4:]) == 1 {
+		if sectors := size64(binary.LittleEndian.Uint64(sb[128:])); sectors < e.SizeBytes/512 {
+			places = append(places, Places(disks.Between(e.StartBytes+sectors*512, e.End()))...)
+		}
 	}
-	if sectors := size64(binary.LittleEndian.Uint64(sb[128:])); sectors < e.SizeBytes/512 {
-		return disks.Between(e.StartBytes+sectors*512, e.End()), nil
-	}
-	return e, nil
+	return places, v.err
 }

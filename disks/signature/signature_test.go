@@ -104,7 +104,7 @@ func FuzzProbe(f *testing.F) {
 		more, atErr := signature.ZFSAt(disk.Medium, disk.Bytes, e.StartBytes)
 		must(t, errors.Join(err, atErr))
 		for _, s := range append(found, more...) {
-			if _, err := signature.ArrayData(disk.Medium, e, s); err != nil || s.SizeBytes < 0 || s.StartBytes < 0 || s.OffsetBytes < e.StartBytes {
+			if _, err := signature.ArrayPlaces(disk.Medium, e, s); err != nil || s.SizeBytes < 0 || s.StartBytes < 0 || s.OffsetBytes < e.StartBytes {
 				t.Fatalf("%+v, %v", s, err)
 			}
 		}

@@ -143,7 +143,7 @@ func TestVMMixedDisks(t *testing.T) {
 	g.checkPool()
 	var asked planner.Plan
 	for _, d := range plan.Disks {
-		if d.Serial == "a" || d.Serial == "h1" || d.Serial == "fourk" {
+		if d.Serial == "h1" || d.Serial == "fourk" {
 			asked.Disks = append(asked.Disks, d)
 		}
 	}

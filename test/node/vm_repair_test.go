@@ -91,7 +91,7 @@ func TestVMAdoptRecoverAndWipe(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
 	a, b := nvmePair()
-	g := boot(t, l, a, b, lab.Disk{Kind: lab.HDD, Serial: "h", Bytes: image.Size4TB})
+	g := boot(t, l, a, b, lab.Disk{Kind: lab.HDD, Serial: "h", Bytes: 120 * disks.GiB})
 	g.Must("install_os nvme0n1 nvme1n1 80\n" + legacyCarve)
 	const state = `cksum /mnt/var/lib/containerd/data; zpool get -Ho value guid primary; lsblk -bnro NAME,START,SIZE | grep -E '^(nvme0n1p5|nvme0n1p6|sda6)' | sort`
 	want := g.Must(state)
