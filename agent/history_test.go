@@ -72,7 +72,7 @@ func (h *history) live() {
 	var trespass string
 	h.rig.watch = func(d *rigDisk, e disks.Extent) {
 		for _, v := range h.data {
-			if v.disk == d && v.extent.Overlap(e) > 0 && !(v.damaged && h.options.Policy.DiscardDamaged) {
+			if v.disk == d && v.extent.Overlap(e) > 0 && (!v.damaged || !h.options.Policy.DiscardDamaged) {
 				trespass = fmt.Sprintf("%s: wrote %+v within the data at %+v", d.Serial, e, v.extent)
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -21,7 +20,7 @@ func TestMain(m *testing.M) {
 	// Tens of thousands of runs on a heap of a few MiB would spend most of their time collecting.
 	debug.SetGCPercent(-1)
 	debug.SetMemoryLimit(96 << 20)
-	os.Exit(m.Run())
+	m.Run()
 }
 
 // rig is a machine in memory whose power can be cut at any write.
@@ -71,14 +70,13 @@ func tears() []tear {
 
 var errPowerCut = errors.New("power cut")
 
-func (r *rig) add(kind disks.Type, size, sectorSize int64) *rigDisk {
+func (r *rig) add(kind disks.Type, size, sectorSize int64) {
 	n := len(r.disks)
 	d := &rigDisk{rig: r, Memory: image.NewMemory(size), Disk: disks.Disk{
 		Name: fmt.Sprint("disk", n), WWN: fmt.Sprintf("0x5000c500a000%04x", n+1), Serial: fmt.Sprint("S", n),
 		Type: kind, SizeBytes: size, SectorSize: sectorSize, Virtual: true,
 	}}
 	r.disks = append(r.disks, d)
-	return d
 }
 
 func (r *rig) clone() *rig {

@@ -20,7 +20,7 @@ func (m Machine) Merged() Machine {
 			first := &m.Disks[n-1]
 			first.OtherNames = slices.Concat(first.OtherNames, []string{d.Name}, d.OtherNames)
 			first.Root = first.Root || d.Root
-			first.Use = first.Use.With(d.Use)
+			first.Use = first.With(d.Use)
 			continue
 		}
 		m.Disks = append(m.Disks, d)

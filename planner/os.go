@@ -31,39 +31,47 @@ func (b *builder) chooseOS() {
 	}
 	b.plan.OSDisks = append(b.plan.OSDisks, ids...)
 
-	osTable := disks.GPT
 	for _, d := range b.disks {
 		d.os = slices.Contains(ids, d.ID()) && (d.ID() != "" || d.Root)
-		if d.os && b.machine.Firmware == disks.BIOS && d.SizeBytes < installimageGPTFrom {
-			osTable = disks.MBR
-		}
 	}
-	if i := slices.IndexFunc(b.disks, func(d *disk) bool { return d.Root && d.Table != disks.NoTable }); i >= 0 && b.plan.OSInstalled {
-		osTable = b.disks[i].Table
-	}
+	osTable := b.osTable()
 	for _, d := range b.disks {
 		if d.table = disks.GPT; d.Table == disks.MBR {
 			d.table = disks.MBR
 		}
-		if !d.os {
-			continue
+		if d.os {
+			d.explainf("OS: %s", reason)
+			b.placeOS(d, osTable)
 		}
-		d.explainf("OS: %s", reason)
-		if d.SectorSize != 512 {
-			b.warnf("%s has %d-byte sectors, which installimage does not support for an OS disk", d, d.SectorSize)
+	}
+}
+
+// osTable returns the kind of table that the OS has, or that installimage will give it.
+func (b *builder) osTable() disks.TableKind {
+	for _, d := range b.disks {
+		running := b.plan.OSInstalled && d.Root && d.Table == disks.MBR
+		if running || !b.plan.OSInstalled && d.os && b.machine.Firmware == disks.BIOS && d.SizeBytes < installimageGPTFrom {
+			return disks.MBR
 		}
-		if b.plan.OSInstalled {
-			if d.osEnd = d.installedEnd(); d.Table == disks.NoTable && osTable == disks.MBR {
-				d.table = disks.MBR // a mirror half that is being replaced
-			}
-			continue
+	}
+	return disks.GPT
+}
+
+func (b *builder) placeOS(d *disk, table disks.TableKind) {
+	if d.SectorSize != 512 {
+		b.warnf("%s has %d-byte sectors, which installimage does not support for an OS disk", d, d.SectorSize)
+	}
+	if b.plan.OSInstalled {
+		if d.osEnd = d.installedEnd(); d.Table == disks.NoTable { // a mirror half that is being replaced
+			d.table = table
 		}
-		if d.WWN == "" {
-			b.warnf("%s has no WWN, so no rootDeviceHints can name it", d)
-		}
-		if d.table, d.osEnd = osTable, installimageHead+int64(b.policy.OSSize); osTable == disks.MBR {
-			d.osEnd -= disks.MiB
-		}
+		return
+	}
+	if d.WWN == "" {
+		b.warnf("%s has no WWN, so no rootDeviceHints can name it", d)
+	}
+	if d.table, d.osEnd = table, installimageHead+int64(b.policy.OSSize); table == disks.MBR {
+		d.osEnd -= disks.MiB
 	}
 }
 

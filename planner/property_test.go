@@ -3,7 +3,6 @@ package planner_test
 import (
 	"flag"
 	"fmt"
-	"os"
 	"slices"
 	"testing"
 
@@ -17,9 +16,9 @@ import (
 func TestMain(m *testing.M) {
 	// Flags on the command line are parsed later, and so still win.
 	if flag.Set("rapid.seed", "1") != nil || flag.Set("rapid.checks", "500") != nil {
-		os.Exit(2)
+		panic("rapid has lost its flags")
 	}
-	os.Exit(m.Run())
+	m.Run()
 }
 
 func anyMachine(t *rapid.T) disks.Machine {

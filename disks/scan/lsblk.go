@@ -49,7 +49,7 @@ func (l lsblkDevice) name() string { return path.Base(strings.TrimSpace(cmp.Or(l
 
 // bytes is false for a size that lsblk has rounded, such as 1.8T.
 func (l lsblkDevice) bytes() (int64, bool) {
-	n, err := strconv.ParseInt(strings.TrimSuffix(strings.TrimSpace(l.Size), "B"), 10, 64)
+	n, err := strconv.ParseInt(strings.TrimSuffix(strings.TrimSuffix(strings.TrimSpace(l.Size), "B"), ".0"), 10, 64)
 	return n, err == nil
 }
 

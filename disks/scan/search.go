@@ -33,7 +33,7 @@ func Search(ctx context.Context, d disks.Disk, r Sparse, quick bool, progress fu
 		}
 	}
 	for _, thorough := range []bool{false, true} {
-		for at := disks.MiB; at < d.SizeBytes && !(thorough && quick); {
+		for at := disks.MiB; at < d.SizeBytes && (!thorough || !quick); {
 			if err := context.Cause(ctx); err != nil {
 				return nil, err
 			}

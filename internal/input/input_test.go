@@ -39,6 +39,7 @@ func TestEveryFormGivesTheSameValue(t *testing.T) {
 		}
 		forms[kind] = plain
 		forms[kind+" crlf"] = strings.ReplaceAll(plain, "\n", "\r\n")
+		forms[kind+" fenced"] = "```" + kind + "\n" + plain + "```\n"
 		forms[kind+" bom"] = "\ufeff" + plain
 		forms[kind+" utf-16"] = utf16
 		forms[kind+" utf-16 without a mark"] = utf16[2:]

@@ -51,12 +51,12 @@ var (
 	yamlKey = regexp.MustCompile(`^[\w./-]+\s*:(?:\s|$)`)
 )
 
-// blankPrompts empties the lines that a terminal put around pasted output, and keeps line numbers.
+// blankPrompts empties the lines that a terminal or a chat put around pasted output, and keeps line numbers.
 // Only lines that start in the first column can be prompts, and in a mapping those are all keys.
 func blankPrompts(data []byte) []byte {
 	out := make([]byte, 0, len(data))
 	for line := range bytes.Lines(data) {
-		if line[0] != ' ' && !yamlKey.Match(line) && prompt.Match(line) {
+		if bytes.HasPrefix(line, []byte("```")) || line[0] != ' ' && !yamlKey.Match(line) && prompt.Match(line) {
 			line = []byte("\n")
 		}
 		out = append(out, line...)

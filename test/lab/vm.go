@@ -35,7 +35,7 @@ func (l *Lab) Boot(config Config) *VM {
 	l.tb.Helper()
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: l.dir + "/jobs"})
 	check(l.tb, err)
-	defer listener.Close()
+	defer func() { check(l.tb, listener.Close()) }()
 	check(l.tb, listener.SetDeadline(time.Now().Add(bootDeadline)))
 
 	ctx, kill := context.WithCancel(context.Background())
