@@ -85,6 +85,13 @@ func TestBadFilesNameTheCause(t *testing.T) {
 	}
 }
 
+func TestANoBreakSpaceIsNamed(t *testing.T) {
+	_, err := input.Parse("f", []byte("# pasted\na:\u00a01\nb: 2\n"))
+	if hints := strings.Join(fault.HintsOf(err), ""); !strings.Contains(hints, "line 2 has a no-break space") {
+		t.Errorf("got %v, with the hint %q", err, hints)
+	}
+}
+
 func TestStrictDecodingReportsEveryMistake(t *testing.T) {
 	docs, err := input.Parse("f", []byte("wnn: a\nsize: big\nrota: [1]\nsize: 2\n"))
 	if err != nil {

@@ -33,6 +33,10 @@ func Parse(name string, data []byte) ([]*yaml.Node, error) {
 	} else {
 		docs, err = parseYAML(data)
 	}
+	if before, _, found := bytes.Cut(data, []byte("\u00a0")); err != nil && found {
+		return nil, fault.Inputf("%s: %w", name, err).
+			Hintf("line %d has a no-break space, as text copied from a web page does; type a plain space there", 1+bytes.Count(before, []byte("\n")))
+	}
 	if err != nil {
 		return nil, fault.Inputf("%s: %w", name, err).Hintf("check that it is complete, well-formed JSON or YAML")
 	}
