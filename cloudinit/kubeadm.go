@@ -3,6 +3,7 @@ package cloudinit
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"maps"
 	"net/netip"
 	"slices"
@@ -55,18 +56,43 @@ type typeMeta struct {
 	Kind       string `json:"kind"`
 }
 
-func kubeadmKind(kind string) typeMeta { return typeMeta{"kubeadm.k8s.io/v1beta4", kind} }
+// readsV1beta4 is false for v1.30, the one release that nodes install whose kubeadm needs v1beta3.
+func (c Cluster) readsV1beta4() bool { return !strings.HasPrefix(c.KubernetesVersion, "v1.30.") }
+
+func (c Cluster) kind(kind string) typeMeta {
+	if c.readsV1beta4() {
+		return typeMeta{"kubeadm.k8s.io/v1beta4", kind}
+	}
+	return typeMeta{"kubeadm.k8s.io/v1beta3", kind}
+}
 
 type argument struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`
 }
 
+// arguments are a list in v1beta4, and a map before.
+type arguments struct {
+	list   []argument
+	asList bool
+}
+
+func (a arguments) MarshalJSON() ([]byte, error) {
+	if a.asList {
+		return json.Marshal(a.list)
+	}
+	byName := map[string]string{}
+	for _, arg := range a.list {
+		byName[arg.Name] = arg.Value
+	}
+	return json.Marshal(byName)
+}
+
 type registration struct {
-	Name             string     `json:"name"`
-	CRISocket        string     `json:"criSocket"`
-	KubeletExtraArgs []argument `json:"kubeletExtraArgs"`
-	Taints           []Taint    `json:"taints,omitempty"`
+	Name             string    `json:"name"`
+	CRISocket        string    `json:"criSocket"`
+	KubeletExtraArgs arguments `json:"kubeletExtraArgs"`
+	Taints           []Taint   `json:"taints,omitempty"`
 }
 
 type localAPI struct {
@@ -112,8 +138,8 @@ func (n Node) localAPI() (api localAPI) {
 	return api
 }
 
-func joinConfig(node Node) ([]byte, error) {
-	join := joinConfiguration{typeMeta: kubeadmKind("JoinConfiguration"), NodeRegistration: node.registration()}
+func joinConfig(cluster Cluster, node Node) ([]byte, error) {
+	join := joinConfiguration{typeMeta: cluster.kind("JoinConfiguration"), NodeRegistration: node.registration(cluster)}
 	join.Discovery.File.KubeConfigPath = "/etc/kubernetes/discovery.conf" // join.sh brings it
 	if node.Role != Worker {
 		join.ControlPlane = new(node.localAPI())
@@ -123,17 +149,17 @@ func joinConfig(node Node) ([]byte, error) {
 
 func initConfig(cluster Cluster, node Node) ([]byte, error) {
 	shared := clusterConfiguration{
-		typeMeta: kubeadmKind("ClusterConfiguration"), ClusterName: cluster.Name,
+		typeMeta: cluster.kind("ClusterConfiguration"), ClusterName: cluster.Name,
 		KubernetesVersion: cluster.KubernetesVersion, ControlPlaneEndpoint: cluster.Endpoint,
 	}
 	shared.APIServer.CertSANs = cluster.CertSANs
 	shared.Networking.PodSubnet, shared.Networking.ServiceSubnet = cluster.Pods, cluster.Services
-	first, firstErr := yaml.Marshal(initConfiguration{kubeadmKind("InitConfiguration"), node.localAPI(), node.registration()})
+	first, firstErr := yaml.Marshal(initConfiguration{cluster.kind("InitConfiguration"), node.localAPI(), node.registration(cluster)})
 	second, secondErr := yaml.Marshal(shared)
 	return bytes.Join([][]byte{first, second}, []byte("---\n")), cmp.Or(firstErr, secondErr)
 }
 
-func (n Node) registration() registration {
+func (n Node) registration(cluster Cluster) registration {
 	args := []argument{{"node-ip", n.Address.String()}}
 	var labels []string
 	for _, key := range slices.Sorted(maps.Keys(n.Labels)) {
@@ -148,6 +174,6 @@ func (n Node) registration() registration {
 		taints = append([]Taint{own}, taints...)
 	}
 	return registration{
-		Name: n.Name, CRISocket: "unix:///run/containerd/containerd.sock", KubeletExtraArgs: args, Taints: taints,
+		Name: n.Name, CRISocket: "unix:///run/containerd/containerd.sock", KubeletExtraArgs: arguments{args, cluster.readsV1beta4()}, Taints: taints,
 	}
 }

@@ -30,7 +30,7 @@ func UserData(cluster Cluster, node Node, steps ...Step) (string, error) {
 		Permissions string `json:"permissions"`
 		Content     string `json:"content"`
 	}
-	join, err := joinConfig(node)
+	join, err := joinConfig(cluster, node)
 	files := []writeFile{
 		{InstallPath, "0755", InstallScript(cluster.KubernetesVersion, cluster.ContainerdVersion)},
 		{JoinPath, "0755", joinScript},

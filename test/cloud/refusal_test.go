@@ -20,7 +20,7 @@ func TestTheFileIsCheckedAgainstHetznerFirst(t *testing.T) {
 		"sold out":         {[]string{"cx43", "cx53"}, []string{"cx53 is sold out in fsn1"}},
 		"architecture":     {[]string{"fsn1", "fsn1, image: 900", "cx43", "cax21"}, []string{`no image "900" for arm servers`}},
 		"not Debian's kin": {[]string{"fsn1", "fsn1, image: rocky-9"}, []string{"choose Ubuntu or Debian"}},
-		"old Kubernetes":   {[]string{"v1.34.3", "v1.30.2"}, []string{"kubernetes.version: cloud servers cannot install v1.30.2"}},
+		"old Kubernetes":   {[]string{"v1.34.3", "v1.29.2"}, []string{"kubernetes.version: cloud servers cannot install v1.29.2"}},
 		"small subnet":     {[]string{"workers:", "network: {subnet: 10.0.0.0/29}\nworkers:"}, []string{"10.0.0.0/29 has no address left for acme-node-2"}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -54,6 +54,21 @@ func contains(tb testing.TB, text string, phrases ...string) {
 	}
 }
 
+func TestAnUnquoted130GetsTheFilesThatItsKubeadmReads(t *testing.T) {
+	t.Parallel()
+	l := newLaptop(t, hcloud.Config{}, strings.Replace(sized(1, 0), "v1.34.3", "1.30", 1))
+	l.bootstrap()
+	files := nodeFiles(t, l.server("acme-master-0"))
+	contains(t, files[initFile], "kubernetesVersion: v1.30.0")
+	for _, name := range []string{initFile, joinFile} {
+		contains(t, files[name], "apiVersion: kubeadm.k8s.io/v1beta3", "node-ip: 10.0.0.2")
+	}
+	tier.Need(t, tier.Kube, "kubeadm")
+	// A later kubeadm reads v1beta3 only to migrate it, and validates it then, for a version near its own.
+	l.write("old.yaml", strings.Replace(files[initFile], "v1.30.0", "v1.34.3", 1))
+	binary.Command{Path: tier.Program(t, tier.Kube, "kubeadm"), Dir: l.Dir}.Run(t, "config", "migrate", "--old-config", "old.yaml").Want(t, 0, "name: node-ip")
+}
+
 func TestUserData(t *testing.T) {
 	t.Parallel()
 	l := newLaptop(t, hcloud.Config{}, labelled)

@@ -12,8 +12,8 @@ import (
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
-// installable is what has packages, and reads kubeadm's v1beta4: the releases from v1.31 on.
-var installable = regexp.MustCompile(`^v1\.(3[1-9]|[4-9]\d)\.\d+$`)
+// installable is what has packages, and works with containerd 2: the releases from v1.30 on.
+var installable = regexp.MustCompile(`^v1\.[3-9]\d\.\d+$`)
 
 // UserData returns what node runs at first boot, with address as its private one. fallback is the
 // API's address where the file names no endpoint; it is also put in the API's certificate.
@@ -21,7 +21,7 @@ func UserData(c *cluster.Cluster, node placement.Node, address, fallback netip.A
 	k := c.Kubernetes
 	if !installable.MatchString(k.Version) {
 		return "", fault.Inputf("%s: cloud servers cannot install %s", c.Where("kubernetes.version"), k.Version).
-			Hintf("name a final release from v1.31.0 on")
+			Hintf("name a final release from v1.30.0 on")
 	}
 	endpoint := netip.AddrPortFrom(fallback, cloudinit.APIPort).String()
 	if k.Endpoint != "" {
