@@ -98,6 +98,9 @@ func (a *API) applyFirewall(r *request, f *schema.Firewall) reply {
 
 func (a *API) removeFirewall(r *request, f *schema.Firewall) reply {
 	return decode(r, func(body firewallBody) reply {
+		if !slices.ContainsFunc(body.RemoveFrom, among(f.AppliedTo)) {
+			return failure(404, "firewall_resource_not_found", "the firewall is not applied to the resource")
+		}
 		return actionList(a.firewallAction(r, f, "remove_firewall", onSuccess(func() { lift(f, body.RemoveFrom) })))
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +21,13 @@ import (
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/test/standin/inject"
 )
+
+// TestMain collects garbage less often. The heap is small and each case drops megabytes of JSON, so
+// the default would collect several times a case.
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(1000)
+	m.Run()
+}
 
 // world is a project and a laptop.
 type world struct {
@@ -216,18 +224,20 @@ func TestInterruptAtEachCall(t *testing.T) {
 	})
 }
 
+// killed is a killed run as the API sees it: one that does not hear a reply and never calls again.
+func killed(_ string, now bool) inject.Fault {
+	if now {
+		return inject.LoseReply
+	}
+	return inject.Refuse
+}
+
 func TestKillAtEachCallAndResume(t *testing.T) {
 	onEachCloud(t, func(t *testing.T, cloud testCloud) {
 		r := rehearseCreate(t, cloud)
 		r.each(t, "killed", func(t *testing.T, m moment) {
 			w := newWorld(t, cloud)
-			// To the API, a killed run is one that does not hear a reply and never calls again.
-			w.Intercept(m.hook(func(_ string, now bool) inject.Fault {
-				if now {
-					return inject.LoseReply
-				}
-				return inject.Refuse
-			}))
+			w.Intercept(m.hook(killed))
 			_ = w.create(t.Context(), 1, true)
 			w.Intercept(nil)
 			w.mustCreate(1)

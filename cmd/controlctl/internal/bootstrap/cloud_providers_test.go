@@ -1,6 +1,7 @@
 package bootstrap_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -67,19 +68,54 @@ func startHCloud(t *testing.T) (standIn, connect) {
 			t.Fatal(err)
 		}
 	}
-	return api, func(c *cluster.Cluster) provision.Provider {
-		return hcloud.New(c, hcloud.Access{Endpoint: api.URL, Token: hcloudapi.Token, Tick: 10 * time.Millisecond})
+	return api, connectHCloud(api, 10*time.Millisecond)
+}
+
+// hcloudWorld is an empty project whose workers are in no availability group.
+func hcloudWorld(t *testing.T, config hcloudapi.Config, tick time.Duration) *world {
+	file := strings.Replace(testClouds()[0].file, ", availabilityGroup: db", "", 1)
+	return newWorld(t, testCloud{file: file, start: func(*testing.T) (standIn, connect) {
+		api := hcloudapi.Start(config)
+		return api, connectHCloud(api, tick)
+	}})
+}
+
+func connectHCloud(api *hcloudapi.API, tick time.Duration) connect {
+	return func(c *cluster.Cluster) provision.Provider {
+		return hcloud.New(c, hcloud.Access{Endpoint: api.URL, Token: hcloudapi.Token, Tick: tick})
 	}
 }
 
+func TestHCloudSitsOutARateLimitThatManyServersMeetAtOnce(t *testing.T) {
+	// Far fewer calls are refilled while the creates queue than there are creates.
+	const tick = 10 * time.Millisecond
+	w := hcloudWorld(t, hcloudapi.Config{RateLimit: 30, Refill: tick, Latency: tick}, tick)
+	w.mustCreate(95)
+	creates := slices.DeleteFunc(w.TakeCalls(), func(call string) bool { return !strings.HasPrefix(call, "POST /servers acme") })
+	if len(creates) > 130 {
+		t.Errorf("asked %d times for 96 servers", len(creates))
+	}
+}
+
+func TestHCloudDestroyGoesOnWhileAFirewallListsADeletedServer(t *testing.T) {
+	w := hcloudWorld(t, hcloudapi.Config{ActionTime: 300 * time.Millisecond}, 50*time.Millisecond)
+	empty := w.Summary()
+	w.mustCreate(0)
+	w.Intercept(moment{"DELETE /servers acme-master-0", 1}.hook(killed))
+	if err := w.destroy(); err == nil {
+		t.Fatal("the first destroy was not stopped")
+	}
+	w.Intercept(nil)
+	if err := w.destroy(); err != nil {
+		t.Fatalf("the second destroy: %v", err)
+	}
+	w.want(empty, "after destroy")
+}
+
 func TestHCloudGivesUpOnARateLimitThatNeverLifts(t *testing.T) {
-	api := hcloudapi.Start(hcloudapi.Config{RateLimit: 1, Refill: time.Hour})
-	defer api.Close()
-	w := &world{standIn: api, t: t, file: testClouds()[0].file, stateDir: t.TempDir(), connect: func(c *cluster.Cluster) provision.Provider {
-		return hcloud.New(c, hcloud.Access{Endpoint: api.URL, Token: hcloudapi.Token, Tick: time.Millisecond})
-	}}
+	w := hcloudWorld(t, hcloudapi.Config{RateLimit: 1, Refill: time.Hour}, time.Millisecond)
 	err := w.create(t.Context(), 1, false)
-	if calls := len(api.TakeCalls()); err == nil || !strings.Contains(err.Error(), "rate_limit_exceeded") || calls > 70 {
+	if calls := len(w.TakeCalls()); err == nil || !strings.Contains(err.Error(), "rate_limit_exceeded") || calls > 70 {
 		t.Errorf("after %d calls: %v", calls, err)
 	}
 }

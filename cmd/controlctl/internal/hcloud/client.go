@@ -14,6 +14,7 @@ import (
 
 	"github.com/storagectl/storagectl/internal/buildinfo"
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/patience"
 )
 
 const (
@@ -65,7 +66,7 @@ func (c *client) retry(ctx context.Context, call func() error) error {
 		default:
 			return c.explain(err)
 		}
-		if err := pause(ctx, wait); err != nil {
+		if err := patience.Sleep(ctx, wait); err != nil {
 			return err
 		}
 	}

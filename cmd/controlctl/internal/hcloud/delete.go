@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	sdk "github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -30,7 +31,7 @@ func (p *Provider) deleteServer(ctx context.Context, s *sdk.Server) error {
 }
 
 func (p *Provider) deleteGroup(ctx context.Context, g *sdk.PlacementGroup) error {
-	if err := inUse(p.others(g.Servers...)); err != nil {
+	if err := p.unused(ctx, g.Servers); err != nil {
 		return err
 	}
 	return deleting(p.api, p.api.PlacementGroup.Delete)(ctx, g)
@@ -38,9 +39,10 @@ func (p *Provider) deleteGroup(ctx context.Context, g *sdk.PlacementGroup) error
 
 // deleteNetwork looks first, because the API would cut off whatever is attached.
 func (p *Provider) deleteNetwork(ctx context.Context, n *sdk.Network) error {
+	var servers []int64
 	var users []string
 	for _, s := range n.Servers {
-		users = append(users, p.others(s.ID)...)
+		servers = append(servers, s.ID)
 	}
 	for _, balancer := range n.LoadBalancers {
 		users = append(users, fmt.Sprintf("load balancer %d", balancer.ID))
@@ -50,19 +52,20 @@ func (p *Provider) deleteNetwork(ctx context.Context, n *sdk.Network) error {
 			users = append(users, fmt.Sprintf("vSwitch %d", subnet.VSwitchID))
 		}
 	}
-	if err := inUse(users); err != nil {
+	if err := p.unused(ctx, servers, users...); err != nil {
 		return err
 	}
 	return deleting(p.api, p.api.Network.Delete)(ctx, n)
 }
 
 func (p *Provider) deleteFirewall(ctx context.Context, f *sdk.Firewall) error {
+	var servers []int64
 	var users []string
 	var selectors []sdk.FirewallResource
 	for _, target := range f.AppliedTo {
 		switch {
 		case target.Server != nil:
-			users = append(users, p.others(target.Server.ID)...)
+			servers = append(servers, target.Server.ID)
 		case target.LabelSelector == nil:
 		case strings.Contains(target.LabelSelector.Selector, ","+provision.InstanceLabel+"="+f.Labels[provision.InstanceLabel]+","):
 			selectors = append(selectors, bySelector(target.LabelSelector.Selector)...)
@@ -70,10 +73,11 @@ func (p *Provider) deleteFirewall(ctx context.Context, f *sdk.Firewall) error {
 			users = append(users, "the selector "+target.LabelSelector.Selector)
 		}
 	}
-	err := inUse(users)
+	err := p.unused(ctx, servers, users...)
 	if err == nil && len(selectors) > 0 {
+		// A not_found may mean the selector, so only the delete can say that the firewall is gone.
 		err = p.api.act(ctx, func() ([]*sdk.Action, error) { return several(p.api.Firewall.RemoveResources(ctx, f, selectors)) },
-			sdk.ErrorCodeFirewallResourceNotFound)
+			sdk.ErrorCodeFirewallResourceNotFound, sdk.ErrorCodeNotFound, "firewall_already_removed")
 	}
 	if err != nil && !errors.Is(err, errUnwatched) { // the delete itself waits while it is in use
 		return err
@@ -81,21 +85,28 @@ func (p *Provider) deleteFirewall(ctx context.Context, f *sdk.Firewall) error {
 	return deleting(p.api, p.api.Firewall.Delete)(ctx, f)
 }
 
-// others names those of the servers that we have not deleted.
-func (p *Provider) others(ids ...int64) []string {
-	var names []string
-	for _, id := range ids {
-		if _, deleted := p.deleted.Load(id); !deleted {
-			names = append(names, fmt.Sprintf("server %d", id))
+// unused refuses while a resource serves any of the servers, or has other users. Its list of servers
+// outlasts them, so one that this run did not delete counts only if it is still there.
+func (p *Provider) unused(ctx context.Context, servers []int64, users ...string) error {
+	if slices.ContainsFunc(servers, p.spared) {
+		all, err := p.servers.all(ctx, p.api, "")
+		if err != nil {
+			return err
+		}
+		for _, s := range all {
+			if slices.Contains(servers, s.ID) && p.spared(s.ID) && s.Status != sdk.ServerStatusDeleting {
+				users = append(users, "server "+s.Name)
+			}
 		}
 	}
-	return names
-}
-
-func inUse(users []string) error {
 	if len(users) == 0 {
 		return nil
 	}
 	return fault.Failf("still serves %s", strings.Join(users, ", ")).
 		Hintf("take what is not this cluster's out of its network, firewalls and placement groups")
+}
+
+func (p *Provider) spared(server int64) bool {
+	_, deleted := p.deleted.Load(server)
+	return !deleted
 }

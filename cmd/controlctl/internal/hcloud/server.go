@@ -10,6 +10,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/provision"
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/patience"
 )
 
 const (
@@ -125,7 +126,7 @@ func (b *planner) settle(ctx context.Context, w *want[sdk.Server]) error {
 		case s.Status == sdk.ServerStatusOff:
 			return b.api.act(ctx, func() ([]*sdk.Action, error) { return one(b.api.Server.Poweron(ctx, s)) })
 		}
-		err := pause(ctx, wait)
+		err := patience.Sleep(ctx, wait)
 		if err == nil {
 			s, err = b.servers.lookUp(ctx, b.api, w.name)
 		}

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"sync/atomic"
 	"time"
+
+	"github.com/storagectl/storagectl/internal/patience"
 )
 
 const (
@@ -29,20 +31,22 @@ type transport struct {
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	for {
-		if t.spent.Load() {
-			if err := holding(req.Context(), t.turn, func() error { return t.awaitRefill(req.Context()) }); err != nil {
-				return nil, err
-			}
-		}
 		var resp *http.Response
+		var limited bool
+		// The budget is read and written within the slot, or all who queue for one would run into the limit.
 		if err := holding(req.Context(), t.slots, func() (err error) {
-			resp, err = t.send(req) //nolint:bodyclose // send has read and closed it
-			return err
+			if err := holding(req.Context(), t.turn, func() error { return t.awaitRefill(req.Context()) }); err != nil {
+				return err
+			}
+			if resp, err = t.send(req); err != nil { //nolint:bodyclose // send has read and closed it
+				return err
+			}
+			limited = resp.StatusCode == http.StatusTooManyRequests
+			t.spent.Store(limited || resp.Header.Get("RateLimit-Remaining") == "0")
+			return nil
 		}); err != nil {
 			return nil, err
 		}
-		limited := resp.StatusCode == http.StatusTooManyRequests
-		t.spent.Store(limited || resp.Header.Get("RateLimit-Remaining") == "0")
 		if !limited {
 			t.refusals.Store(0)
 		}
@@ -56,7 +60,7 @@ func (t *transport) awaitRefill(ctx context.Context) error {
 	if !t.spent.Load() {
 		return nil
 	}
-	return pause(ctx, t.tick)
+	return patience.Sleep(ctx, t.tick)
 }
 
 // send lets a change run to its end even if the run is stopped, so that rollback knows what exists.
@@ -100,13 +104,4 @@ func holding(ctx context.Context, semaphore chan struct{}, f func() error) error
 		return err
 	}
 	return f()
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
