@@ -135,7 +135,7 @@ func TestWhatCanBeSeenBeforehandCreatesNothing(t *testing.T) {
 		{"web, count: 1", "web, count: 1000", 2, "serve at most 1000"},
 		{"web, count: 1", "web, count: 251", 2, "has room for 251 nodes, not 252"},
 		{"name: acme", "name: acme\nfirewall: {ssh: ['2001:db8::/32']}", 2, "no IPv4 source"},
-		{"v1.34.3", "v1.30.1", 2, "cannot install v1.30.1"},
+		{"v1.34.3", "v1.29.1", 2, "cannot install v1.29.1"},
 		{"westeurope", "westeurope, subscription: 99999999-2222-3333-4444-555555555555", 1, "check AZURE_SUBSCRIPTION_ID"},
 	} {
 		u.edit(edited(c.old, c.new))
@@ -236,5 +236,17 @@ func BenchmarkBootstrap(b *testing.B) {
 			}
 			b.ReportMetric(float64(calls), "calls")
 		})
+	}
+}
+
+func TestARunSignsInOnce(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, azure.Config{}, small)
+	log := filepath.Join(t.TempDir(), "sign-ins")
+	az := `echo >>'` + log + `'; echo '{"accessToken": "` + azure.Token + `", "expires_on": 32503680000}'`
+	u.ctl.Env = append(u.ctl.Env, u.api.Env(t, map[string]string{"az": az})...)
+	u.run("bootstrap", 0)
+	if lines, err := os.ReadFile(log); err != nil || len(lines) != 1 {
+		t.Errorf("ran the Azure CLI %d times: %v", len(lines), err)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"reflect"
 	"slices"
 	"strconv"
 
@@ -75,12 +76,20 @@ func (c *call) fake(collection, name string) (policy.Transporter, string) {
 	return nil, ""
 }
 
-// reply turns a model into the fake's response type, which has the same JSON.
+// embed puts a model, or what it points to, into the response type that embeds it. Going through the
+// SDK's JSON instead would cost more than the rest of the call.
+func embed[R, T any](model T) (response R) {
+	if value := reflect.Indirect(reflect.ValueOf(model)); value.Type().Name() != "" { // a deletion has none
+		reflect.ValueOf(&response).Elem().FieldByName(value.Type().Name()).Set(value)
+	}
+	return response
+}
+
 func reply[R, T any](value T, err error) (r azfake.Responder[R], e azfake.ErrorResponder) {
 	if err != nil {
 		e.SetError(err)
 	} else {
-		r.SetResponse(http.StatusOK, *decode(encode(value), new(R)), nil)
+		r.SetResponse(http.StatusOK, embed[R](value), nil)
 	}
 	return r, e
 }
@@ -89,7 +98,7 @@ func accept[R, T any](status int, value T, err error) (r azfake.PollerResponder[
 	if err != nil {
 		e.SetError(err)
 	} else {
-		r.SetTerminalResponse(status, *decode(encode(value), new(R)), nil)
+		r.SetTerminalResponse(status, embed[R](value), nil)
 	}
 	return r, e
 }
@@ -103,14 +112,13 @@ func page[R, T any](c *call, all []T, err error) (r azfake.PagerResponder[R]) {
 	}
 	query := c.request.URL.Query()
 	skip, _ := strconv.Atoi(query.Get("$skiptoken"))
-	body := struct {
-		Value    []T    `json:"value"`
-		NextLink string `json:"nextLink,omitempty"`
-	}{Value: all[min(skip, len(all)):min(skip+size, len(all))]}
+	var body R
+	set := func(field string, value reflect.Value) { reflect.ValueOf(&body).Elem().FieldByName(field).Set(value) }
+	set("Value", reflect.ValueOf(all[min(skip, len(all)):min(skip+size, len(all))]))
 	if query.Set("$skiptoken", strconv.Itoa(skip+size)); skip+size < len(all) {
-		body.NextLink = c.URL + (&url.URL{Path: c.request.URL.Path, RawQuery: query.Encode()}).String()
+		set("NextLink", reflect.ValueOf(new(c.URL+(&url.URL{Path: c.request.URL.Path, RawQuery: query.Encode()}).String())))
 	}
-	r.AddPage(http.StatusOK, *decode(encode(body), new(R)), nil)
+	r.AddPage(http.StatusOK, body, nil)
 	return r
 }
 

@@ -6,7 +6,6 @@ package azure
 
 import (
 	"cmp"
-	"errors"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -82,9 +81,7 @@ type Provider struct {
 	// slots bounds the steps at work, whose polling counts against the subscription's rate limit.
 	slots chan struct{}
 
-	compute   *armcompute.ClientFactory
-	network   *armnetwork.ClientFactory
-	resources *armresources.ClientFactory
+	api clients
 
 	groups    kind[armresources.ResourceGroup]
 	addresses kind[armnetwork.PublicIPAddress]
@@ -124,12 +121,8 @@ func New(c *cluster.Cluster, access Access, pinAgent PinAgent) (*Provider, error
 	if access.Debugf != nil {
 		options.PerRetryPolicies = []policy.Policy{logger(access.Debugf)}
 	}
-	credential := signIn{access.Credential}
-	var errs [3]error
-	p.compute, errs[0] = armcompute.NewClientFactory(access.Subscription, credential, options)
-	p.network, errs[1] = armnetwork.NewClientFactory(access.Subscription, credential, options)
-	p.resources, errs[2] = armresources.NewClientFactory(access.Subscription, credential, options)
-	if err := errors.Join(errs[:]...); err != nil {
+	var err error
+	if p.api, err = newClients(access, options); err != nil {
 		return nil, err
 	}
 	p.bindKinds()

@@ -36,7 +36,7 @@ type catalog []sku
 func (p *Provider) catalog(ctx context.Context) (catalog, error) {
 	region := p.cluster.Azure.Region
 	options := &armcompute.ResourceSKUsClientListOptions{Filter: new("location eq '" + region + "'")}
-	all, err := listAll[sku](ctx, "VM size", p.compute.NewResourceSKUsClient().NewListPager(options))
+	all, err := listAll[sku](ctx, "VM size", p.api.sizes.NewListPager(options))
 	if err == nil && len(all) == 0 {
 		return nil, fault.Inputf("%s: the subscription has no region %q", p.cluster.Where("azure.region"), region).
 			Hintf(`"az account list-locations -o table" lists them`)
@@ -122,7 +122,7 @@ func (p *draft) image(g cluster.Group) string {
 
 func (p *draft) checkImage(ctx context.Context, image string) error {
 	part := strings.Split(image, ":")
-	got, err := p.compute.NewVirtualMachineImagesClient().List(ctx, *p.region(), part[0], part[1], part[2], nil)
+	got, err := p.api.images.List(ctx, *p.region(), part[0], part[1], part[2], nil)
 	if err = explain(err); err != nil && !absent(err) {
 		return fmt.Errorf("image %s: %w", image, err)
 	}

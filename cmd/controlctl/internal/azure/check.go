@@ -115,7 +115,7 @@ func (p *Provider) publicIP(ctx context.Context, id string) (*resource, error) {
 	if !strings.EqualFold(parsed.SubscriptionID, p.subscription) {
 		return nil, fault.Inputf("public IP %s: is in another subscription", parsed.Name).Hintf("name one of the cluster's subscription")
 	}
-	got, err := p.network.NewPublicIPAddressesClient().Get(ctx, parsed.ResourceGroupName, parsed.Name, nil)
+	got, err := p.api.addresses.Get(ctx, parsed.ResourceGroupName, parsed.Name, nil)
 	if err != nil {
 		return nil, fmt.Errorf("public IP %s: %w", parsed.Name, explain(err))
 	}

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/patience"
 )
 
 // apiError is the SDK's error in one line.
@@ -64,32 +64,11 @@ func absent(err error) bool {
 	return ok && e.status == http.StatusNotFound && e.code != "SubscriptionNotFound"
 }
 
-// signIn gives a credential's errors their hint.
-type signIn struct{ azcore.TokenCredential }
-
-func (s signIn) GetToken(ctx context.Context, options policy.TokenRequestOptions) (azcore.AccessToken, error) {
-	token, err := s.TokenCredential.GetToken(ctx, options)
-	if err != nil {
-		err = cmp.Or(ctx.Err(), signInFailure(err))
-	}
-	return token, err
-}
-
-func signInFailure(err error) error {
-	return fault.Failf("cannot sign in to Azure: %s", oneLine(err.Error())).
-		Hintf(`run "az login", or set AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET`)
-}
-
 // pace is the unit of waiting.
 type pace time.Duration
 
 func (p pace) wait(ctx context.Context, ticks time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(ticks * time.Duration(p)):
-		return nil
-	}
+	return patience.Sleep(ctx, ticks*time.Duration(p))
 }
 
 // while waits for as long as busy says.

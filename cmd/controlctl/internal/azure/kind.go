@@ -75,15 +75,15 @@ func bind[T, A, B, C, D, E, F, G, H any](p *Provider, name string, c client[T, A
 }
 
 func (p *Provider) bindKinds() {
-	p.addresses = bind(p, "public-ip", p.network.NewPublicIPAddressesClient(), nil)
-	p.networks = bind(p, "virtual-network", p.network.NewVirtualNetworksClient(), nil)
-	p.firewalls = bind(p, "security-group", p.network.NewSecurityGroupsClient(), adoptSecurityRules)
-	p.balancers = bind(p, "load-balancer", p.network.NewLoadBalancersClient(), adoptBalancerRules)
-	p.nics = bind(p, "network-interface", p.network.NewInterfacesClient(), adoptPools)
-	p.machines = bind(p, "virtual-machine", p.compute.NewVirtualMachinesClient(), nil)
+	p.addresses = bind(p, "public-ip", p.api.addresses, nil)
+	p.networks = bind(p, "virtual-network", p.api.networks, nil)
+	p.firewalls = bind(p, "security-group", p.api.firewalls, adoptSecurityRules)
+	p.balancers = bind(p, "load-balancer", p.api.balancers, adoptBalancerRules)
+	p.nics = bind(p, "network-interface", p.api.nics, adoptPools)
+	p.machines = bind(p, "virtual-machine", p.api.machines, nil)
 
 	group, balancer := p.cluster.Azure.ResourceGroup, p.cluster.Name
-	groups, sets, rules := p.resources.NewResourceGroupsClient(), p.compute.NewAvailabilitySetsClient(), p.network.NewInboundNatRulesClient()
+	groups, sets, rules := p.api.groups, p.api.sets, p.api.forwards
 	p.groups = kind[armresources.ResourceGroup]{
 		name: "resource-group", pace: p.pace,
 		get: func(ctx context.Context, name string) (armresources.ResourceGroup, error) {

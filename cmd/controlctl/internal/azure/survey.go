@@ -123,7 +123,7 @@ func (p *Provider) nodes(ctx context.Context, s survey, id string) ([]provision.
 
 // addInstanceView adds what no list of VMs has: the power state, and the fault and update domains.
 func (p *Provider) addInstanceView(ctx context.Context, node *provision.Node) error {
-	got, err := p.compute.NewVirtualMachinesClient().InstanceView(ctx, p.cluster.Azure.ResourceGroup, node.Name, nil)
+	got, err := p.api.machines.InstanceView(ctx, p.cluster.Azure.ResourceGroup, node.Name, nil)
 	if err = explain(err); absent(err) {
 		node.State = "deleted"
 		return nil
