@@ -53,7 +53,7 @@ func (b *builder) wipeHint(d *disk) string {
 
 // unusable finds what rules a disk out whatever it holds.
 func (b *builder) unusable(d *disk) (problem, bool) {
-	twins := where(b.disks, func(o *disk) bool { return o != d && disks.SameID(o.ID(), d.ID()) })
+	twins := where(b.byID[disks.FoldID(d.ID())], func(o *disk) bool { return o != d })
 	ownRecord := d.recorded && d.Record != nil && d.Record.Layout == b.record.Layout
 	switch {
 	case d.Unreadable != "":

@@ -37,6 +37,7 @@ type builder struct {
 	plan    Plan
 	// disks are those that were not excluded, in order of ID.
 	disks []*disk
+	byID  map[string][]*disk
 	// record is this machine's newest record, or nil.
 	record *disks.Record
 	// missing are its members that are absent or unusable.
@@ -67,7 +68,7 @@ type disk struct {
 
 func newBuilder(m disks.Machine, policy Policy) *builder {
 	m = m.Merged()
-	b := &builder{machine: m, policy: policy, plan: Plan{
+	b := &builder{machine: m, policy: policy, byID: map[string][]*disk{}, plan: Plan{
 		APIVersion: APIVersion, Kind: "Plan", OSDisks: []string{}, Disks: []Disk{},
 		Skipped: m.Skipped, Refusals: []Refusal{}, Warnings: append([]string{}, m.Notes...),
 	}}
@@ -77,9 +78,14 @@ func newBuilder(m disks.Machine, policy Policy) *builder {
 			b.plan.Skipped = append(b.plan.Skipped, disks.Skipped{Name: d.Name, Reason: "excluded by --exclude"})
 			continue
 		}
-		b.disks = append(b.disks, &disk{Disk: d})
+		b.add(&disk{Disk: d})
 	}
 	return b
+}
+
+func (b *builder) add(d *disk) {
+	id := disks.FoldID(d.ID())
+	b.disks, b.byID[id] = append(b.disks, d), append(b.byID[id], d)
 }
 
 func (b *builder) usable() []*disk { return where(b.disks, func(d *disk) bool { return !d.skipped }) }

@@ -49,7 +49,13 @@ func Replace(m disks.Machine, oldID, newID string) (Replacement, error) {
 	policy.RestoreOnly = true
 	b := newBuilder(m, policy)
 	_, begun := b.ownRecord().MemberFor(target)
-	b.disks = where(b.disks, func(d *disk) bool { return d.Name != target.Name && !d.Is(oldID) || d.Name == target.Name && begun })
+	all := b.disks
+	b.disks, b.byID = nil, map[string][]*disk{}
+	for _, d := range all {
+		if d.Name != target.Name && !d.Is(oldID) || d.Name == target.Name && begun {
+			b.add(d)
+		}
+	}
 	plan := b.build()
 	switch {
 	case plan.Err() != nil:
@@ -113,7 +119,7 @@ func (b *builder) successor(r *Replacement, target disks.Disk) (*disk, error) {
 	if d.Root { // the OS was installed again after the swap
 		d.os, d.table, d.osEnd = true, d.Table, d.installedEnd()
 	}
-	b.disks = append(b.disks, d)
+	b.add(d)
 	if p, found := b.problemOf(d); found {
 		return nil, p.err(d)
 	}

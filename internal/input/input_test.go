@@ -121,3 +121,24 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+// BenchmarkLoad shows how time and memory grow: ten times the items should cost ten times as much.
+func BenchmarkLoad(b *testing.B) {
+	for _, form := range []struct{ name, open, item, close string }{
+		{"yaml", "", "- wwn: 0x5000c500a0000002\n  version: 1.30\n  size: 512110190592\n", ""},
+		{"json", "[", `{"wwn": "0x5000c500a0000002", "version": "1.30", "size": 512110190592},` + "\n", "{}]"},
+	} {
+		for _, items := range []int{10_000, 100_000} {
+			data := []byte(form.open + strings.Repeat(form.item, items) + form.close)
+			b.Run(fmt.Sprint(form.name, "-", items), func(b *testing.B) {
+				b.ReportAllocs()
+				for b.Loop() {
+					docs, err := input.Parse("f", data)
+					if err != nil || input.Decode(docs[0], new([]sample)) != nil {
+						b.Fatal(err)
+					}
+				}
+			})
+		}
+	}
+}
