@@ -76,6 +76,8 @@ type disk struct {
 	asleep  bool
 	reading smart.Reading // the latest that had a status
 	verdict smart.Verdict // as last logged
+	// awakeErr is what was wrong with the last answer that it gave while awake.
+	awakeErr error
 
 	contents *disks.Disk
 	readAt   time.Time
@@ -224,11 +226,17 @@ func (e *Exporter) probe(round *sync.WaitGroup, d *disk, drifted bool) {
 	e.start(round, &d.task, func() func() error {
 		reading, err := e.config.Probe(listed)
 		asleep := errors.Is(err, smart.ErrAsleep)
+		if err == nil && reading.Passed == nil {
+			err = smart.ErrNoStatus
+		}
 		health := smart.Judge(listed, reading, err)
 		// Stored at once, since a disk that reports its own failure may well hang on the read below.
 		e.mu.Lock()
 		if d.asleep = asleep; reading.Passed != nil {
 			d.reading = reading
+		}
+		if !asleep {
+			d.awakeErr = err
 		}
 		e.mu.Unlock()
 
@@ -244,9 +252,6 @@ func (e *Exporter) probe(round *sync.WaitGroup, d *disk, drifted bool) {
 				d.verdict = health.Verdict
 				e.config.Log.Info("disk health", "disk", listed.ID(), "device", listed.Name, "verdict", health.Verdict, "findings", messages(health))
 			}
-			if err == nil && reading.Passed == nil {
-				return smart.ErrNoStatus
-			}
 			return err
 		}
 	})
@@ -260,11 +265,11 @@ func messages(h smart.Health) []string {
 	return all
 }
 
-// health judges the latest reading. That of a disk which has since gone to sleep still stands.
+// health judges the latest reading. A disk that has since gone to sleep keeps its verdict, good or bad.
 func (d *disk) health(timeout time.Duration) smart.Health {
 	err := d.failure(timeout)
-	if errors.Is(err, smart.ErrAsleep) && d.reading.Passed != nil {
-		err = nil
+	if errors.Is(err, smart.ErrAsleep) && (d.reading.Passed != nil || d.awakeErr != nil) {
+		err = d.awakeErr
 	}
 	return smart.Judge(d.Disk, d.reading, err)
 }

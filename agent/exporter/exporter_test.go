@@ -167,6 +167,26 @@ func TestSleepingDisksAreNotRead(t *testing.T) {
 	})
 }
 
+func TestSleepDoesNotMendABadAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine("A")
+		config := m.config()
+		sound := config.Probe
+		config.Probe = func(d disks.Disk) (smart.Reading, error) {
+			reading, err := sound(d)
+			if err == nil {
+				err = errors.New("the SMART attribute page is corrupt")
+			}
+			return reading, err
+		}
+		e := run(t, config)
+		m.do(func() { m.asleep["A"] = true })
+		pass(time.Minute)
+		expect(t, e, `disk_asleep{disk="A",serial="A"} 1`, `disk_verdict{disk="A",serial="A",verdict="unknown"} 1`,
+			`disk_finding{code="no-answer",disk="A",serial="A",verdict="unknown",waived="false"} 1`)
+	})
+}
+
 func TestArraysAndPools(t *testing.T) {
 	config := newMachine().config()
 	config.Proc = t.TempDir()

@@ -123,7 +123,7 @@ func (a *app) health(ctx context.Context, machine *machineFlags, from []string, 
 
 func (a *app) printTicket(doc report.Health) {
 	if doc.Ticket == nil {
-		a.console.Notef("no disk has a finding, so there is nothing to ask for")
+		a.console.Notef("no disk shows a fault, so there is nothing to ask for")
 	}
 	for _, line := range doc.Ticket {
 		a.console.Printf("%s\n", line)

@@ -35,7 +35,7 @@ func ataCDB(command, feature, lbaLow byte) []byte {
 func (d ataDevice) page(what string, command, feature, lbaLow byte) ([]byte, error) {
 	cdb := ataCDB(command, feature, lbaLow)
 	cdb[1], cdb[2], cdb[6] = 4<<1, 0x0e, 1 // PIO data-in, one sector
-	page, err := d.command(cdb, pageSize)
+	page, err := fetch(d, cdb, pageSize)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", what, err)
 	}
@@ -103,9 +103,10 @@ func readATA(d ataDevice) (Reading, error) {
 		return r, err
 	}
 	word := func(i int) int64 { return littleEndian(id[2*i : 2*i+2]) }
-	r.Firmware, r.SolidState = ataString(id[46:54]), word(217) == 1
+	rotationRate := word(217)
+	r.Firmware, r.SolidState = ataString(id[46:54]), rotationRate == 1
 	if valid := word(87)>>14 == 1; valid && word(85)&1 == 0 {
-		return r, errors.New(`SMART is absent or switched off; "smartctl --smart=on" switches it on`)
+		return r, unaskedf(`SMART is absent or switched off; "smartctl --smart=on" switches it on`)
 	}
 	r.Passed = d.status()
 
@@ -114,11 +115,10 @@ func readATA(d ataDevice) (Reading, error) {
 		return r, err
 	}
 	thresholds, thresholdErr := d.page("the SMART threshold page", ataSMART, smartReadThresholds, 1)
-	var failing bool
-	if r.Attributes, failing = parseAttributes(data, thresholds); len(r.Attributes) == 0 {
-		return r, errors.New("the SMART attribute page lists no attributes")
+	attributes, failing := parseAttributes(data, thresholds)
+	if err := r.setAttributes(attributes, ataString(id[54:94]), rotationRate != 0); err != nil {
+		return r, err
 	}
-	r.decodeAttributes(ataString(id[54:94]))
 	if r.Passed == nil && thresholdErr == nil {
 		r.Passed, r.FromAttributes = new(!failing), true
 	}

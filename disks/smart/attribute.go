@@ -1,6 +1,7 @@
 package smart
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,6 +27,7 @@ const (
 )
 
 const (
+	idSpinUp        = 3
 	idReallocated   = 5
 	idPowerOnHours  = 9
 	idMediaErrors   = 187
@@ -35,6 +37,7 @@ const (
 	idPending       = 197
 	idUncorrectable = 198
 	idLinkErrors    = 199
+	idFlashReserve  = 232
 )
 
 // String names the attribute, in words too where vendors agree on its meaning.
@@ -47,7 +50,7 @@ func (a Attribute) String() string {
 
 func (a Attribute) name() string {
 	return map[uint8]string{
-		1: "read error rate", 2: "throughput", 3: "spin-up time", 4: "start/stop count", 7: "seek error rate",
+		1: "read error rate", 2: "throughput", idSpinUp: "spin-up time", 4: "start/stop count", 7: "seek error rate",
 		10: "spin retries", 12: "power cycles", 184: "end-to-end errors", 193: "load cycles", 196: "reallocation events",
 		idReallocated: "reallocated sectors", idPowerOnHours: "power-on time", idMediaErrors: "uncorrectable errors",
 		idTimeouts: "command timeouts", idAirflow: "airflow temperature", idTemperature: "temperature",
@@ -79,8 +82,19 @@ func sectorCount(raw int64) (count int64, ok bool) {
 	return lowWord(raw), raw >= 1<<32 || lowWord(raw) < failingSectors
 }
 
-// decodeAttributes fills in the counters that an ATA disk keeps in raw values.
-func (r *Reading) decodeAttributes(model string) {
+// setAttributes checks an ATA disk's table, and fills in the counters that it keeps in raw values.
+func (r *Reading) setAttributes(table []Attribute, model string, tellsRotation bool) error {
+	if !slices.ContainsFunc(table, func(a Attribute) bool { return a.Value != 0 || a.Raw != 0 }) {
+		return errors.New("the SMART attribute table is blank")
+	}
+	if slices.ContainsFunc(table, func(a Attribute) bool { return a.Raw < 0 }) {
+		return errors.New("the SMART attribute table is corrupt: it holds impossible values")
+	}
+	r.Attributes = table
+	if !tellsRotation { // an early SSD shows itself only by its attributes
+		has := func(id uint8) bool { return slices.ContainsFunc(table, func(a Attribute) bool { return a.ID == id }) }
+		r.SolidState = has(idFlashReserve) && !has(idSpinUp)
+	}
 	for _, a := range r.Attributes {
 		switch a.ID {
 		case idReallocated:
@@ -112,6 +126,7 @@ func (r *Reading) decodeAttributes(model string) {
 	if i >= 0 && r.SolidState && r.Attributes[i].Value <= 100 {
 		r.WearPercent = new(100 - int64(r.Attributes[i].Value))
 	}
+	return nil
 }
 
 // wearAttribute returns the attribute whose value counts down from 100 with wear. Each vendor has its

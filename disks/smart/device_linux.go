@@ -30,9 +30,9 @@ func Device(wake bool) Probe {
 		}
 		switch {
 		case errors.Is(err, fs.ErrPermission):
-			err = fmt.Errorf("%w; run as root", err)
+			err = unaskedf("%w; run as root", err)
 		case errors.Is(err, unix.ENOTTY):
-			err = errors.New("this kind of disk has no health data")
+			err = unaskedf("this kind of disk has no health data")
 		}
 		return r, err
 	}

@@ -137,6 +137,24 @@ func (f *fakeSAS) command(cdb []byte, _ int) ([]byte, error) {
 	return nil, refused()
 }
 
+// remarking ends the first commands after INQUIRY with a sense key. Only a recovered error has data.
+type remarking struct {
+	scsiDevice
+	key   byte
+	times int
+}
+
+func (f *remarking) command(cdb []byte, size int) ([]byte, error) {
+	data, err := f.scsiDevice.command(cdb, size)
+	if size == 0 || cdb[0] == 0x12 || f.times == 0 {
+		return data, err
+	}
+	if f.times--; f.key != 1 {
+		data = nil
+	}
+	return data, senseError{0x72, f.key, 0, 0, 0, 0, 0, 0}
+}
+
 type fakeNVMe struct{ health, selfTests []byte }
 
 func newNVMe(warning, spare, wear, mediaErrors byte) fakeNVMe {

@@ -73,6 +73,7 @@ func Judge(d disks.Disk, r Reading, err error) Health {
 		h.add(asleep, Unknown, 1, "%v", err)
 	case err != nil:
 		h.add(noAnswer, Unknown, 1, "%v", err)
+		h.Findings[0].Unasked = errors.As(err, new(unaskedError))
 	}
 	h.judgeStatus()
 	h.judgeAttributes()

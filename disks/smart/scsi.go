@@ -31,10 +31,38 @@ func (s senseError) Error() string {
 	return fmt.Sprintf("the disk refused the command (sense %x/%02x/%02x)", key, asc, ascq)
 }
 
+// Sense keys.
+const (
+	recoveredError = 1
+	illegalRequest = 5
+	unitAttention  = 6
+)
+
+func senseKey(err error) byte {
+	s, _ := errors.AsType[senseError](err)
+	key, _, _ := s.codes()
+	return key
+}
+
+// fetch runs a command for its data. A disk answers the first commands after a reset with notices, which
+// the kernel leaves to us to retry. A recovered error comes with good data: it is how a disk says that
+// it prefers another format, or that it predicts its own failure.
+func fetch(dev scsiDevice, cdb []byte, size int) ([]byte, error) {
+	const retries = 3
+	data, err := dev.command(cdb, size)
+	for i := 0; i < retries && senseKey(err) == unitAttention; i++ {
+		data, err = dev.command(cdb, size)
+	}
+	if senseKey(err) == recoveredError {
+		err = nil
+	}
+	return data, err
+}
+
 // readSCSI reads a SATA or SAS disk, both of which Linux presents as SCSI.
 func readSCSI(dev scsiDevice, spareSleeper bool) (Reading, error) {
 	const inquirySize = 36
-	inquiry, err := dev.command([]byte{0x12, 0, 0, 0, inquirySize, 0}, inquirySize)
+	inquiry, err := fetch(dev, []byte{0x12, 0, 0, 0, inquirySize, 0}, inquirySize)
 	if err != nil {
 		return Reading{}, fmt.Errorf("the disk takes no health commands: %w", err)
 	}
@@ -82,7 +110,7 @@ func (d sasDevice) asleep() bool {
 // than what it asks for.
 func (d sasDevice) log(page byte) ([]byte, error) {
 	const size, cumulative = 1024, 0x40
-	data, err := d.command([]byte{0x4d, 0, cumulative | page, 0, 0, 0, 0, size >> 8, size & 0xff, 0}, size)
+	data, err := fetch(d, []byte{0x4d, 0, cumulative | page, 0, 0, 0, 0, size >> 8, size & 0xff, 0}, size)
 	if err != nil {
 		return nil, err
 	}
@@ -109,10 +137,12 @@ func logParameters(body []byte) map[int64][]byte {
 func readSAS(d sasDevice) (Reading, error) {
 	r := Reading{Protocol: SCSI}
 	supported, err := d.log(logSupported)
-	if err != nil {
-		return r, fmt.Errorf("the disk, or the RAID controller before it, offers no health logs: %w", err)
-	}
 	var firstErr error
+	if senseKey(err) == illegalRequest || err == nil && !slices.Contains(supported, logExceptions) {
+		firstErr = unaskedf("the disk, or the RAID controller before it, offers no health logs")
+	} else if err != nil {
+		return r, fmt.Errorf("cannot list the health logs: %w", err)
+	}
 	logs := map[byte]map[int64][]byte{}
 	for _, page := range []byte{logExceptions, logWriteErrors, logReadErrors, logVerifyErrors, logTemperature, logSelfTests, logSolidState, logScans} {
 		if slices.Contains(supported, page) {
@@ -157,10 +187,8 @@ func (r *Reading) decodeLogs(logs map[byte]map[int64][]byte) {
 // grownDefects asks for the header of the grown list, whose length gives the count.
 func (d sasDevice) grownDefects() *int64 {
 	const size, grownList, bytesFromIndex = 8, 0x08, 0x04
-	header, err := d.command([]byte{0xb7, grownList | bytesFromIndex, 0, 0, 0, 0, 0, 0, 0, size, 0, 0}, size)
-	// A disk that prefers another format answers in it, with a recovered error.
-	s, _ := errors.AsType[senseError](err)
-	if key, _, _ := s.codes(); err != nil && key != 1 || len(header) < size || header[1]&grownList == 0 {
+	header, err := fetch(d, []byte{0xb7, grownList | bytesFromIndex, 0, 0, 0, 0, 0, 0, 0, size, 0, 0}, size)
+	if err != nil || len(header) < size || header[1]&grownList == 0 {
 		return nil
 	}
 	entry := int64(8)

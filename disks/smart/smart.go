@@ -62,6 +62,8 @@ type Finding struct {
 	// Value grows as the matter gets worse. It is 1 where there is nothing to count.
 	Value  int64 `json:"value"`
 	Waived bool  `json:"waived,omitempty"`
+	// Unasked marks a missing answer that is no sign of a fault, as the question never reached the disk.
+	Unasked bool `json:"unasked,omitempty"`
 }
 
 // Protocol is the command set that a disk answered in.
@@ -114,6 +116,11 @@ var ErrAsleep = errors.New("the disk is in standby and was left asleep")
 
 // ErrNoStatus stands for an answer that lacks the overall status.
 var ErrNoStatus = errors.New("the disk gave no overall status")
+
+// unaskedError has its cause in our rights, a setting, a controller or a capture, and not in the disk.
+type unaskedError struct{ error }
+
+func unaskedf(format string, args ...any) error { return unaskedError{fmt.Errorf(format, args...)} }
 
 // DefaultTimeout leaves a hard drive the time to spin up.
 const DefaultTimeout = 30 * time.Second

@@ -2,7 +2,6 @@ package smart
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -161,9 +160,9 @@ func (s smartctlJSON) reading(doc *yaml.Node) (Reading, error) {
 	var err error
 	switch {
 	case s.NVMeLog != nil:
-		err = s.readNVMe(&r)
+		err = s.readNVMe(&r, doc)
 	case r.Protocol == SCSI:
-		s.readSCSI(&r, doc)
+		err = s.readSCSI(&r, doc)
 	default:
 		err = s.readATA(&r)
 	}
@@ -173,19 +172,28 @@ func (s smartctlJSON) reading(doc *yaml.Node) (Reading, error) {
 		r.Celsius = &s.Temperature.Current
 	}
 	if err == nil && r.Passed == nil {
-		err = errors.New(`the capture holds no overall status; "smartctl --json --all" asks for one`)
+		err = captureLacks("overall status")
 	}
 	for _, m := range s.Smartctl.Messages {
 		r.FromAttributes = r.FromAttributes || strings.Contains(m.String, "based on an Attribute check")
 		corrupt := strings.Contains(m.String, "SMART Attribute") && strings.Contains(m.String, "invalid SMART checksum")
 		if corrupt || err != nil && m.Severity == "error" {
-			return r, fmt.Errorf("smartctl reports: %s", strings.TrimSpace(m.String))
+			err = fmt.Errorf("smartctl reports: %s", strings.TrimSpace(m.String))
+			if strings.Contains(m.String, "Permission denied") || strings.Contains(m.String, "not permitted") {
+				err = unaskedError{err}
+			}
+			break
 		}
 	}
 	return r, err
 }
 
+func captureLacks(what string) error {
+	return unaskedf(`the capture holds no %s; "smartctl --json --all" asks for it`, what)
+}
+
 func (s smartctlJSON) readATA(r *Reading) error {
+	var table []Attribute
 	for _, row := range s.ATAAttributes.Table {
 		if row.ID == 0 {
 			continue
@@ -200,12 +208,14 @@ func (s smartctlJSON) readATA(r *Reading) error {
 		case "past":
 			a.WhenFailed = cmp.Or(a.WhenFailed, InThePast)
 		}
-		r.Attributes = append(r.Attributes, a)
+		table = append(table, a)
 	}
-	if len(r.Attributes) == 0 {
-		return errors.New(`the capture holds no SMART data; "smartctl --json --all" asks for it`)
+	if len(table) == 0 {
+		return captureLacks("SMART data")
 	}
-	r.decodeAttributes(s.Model)
+	if err := r.setAttributes(table, s.Model, s.RotationRate != nil); err != nil {
+		return err
+	}
 	log := s.ATASelfTests["extended"].Table
 	if len(log) == 0 {
 		log = s.ATASelfTests["standard"].Table
@@ -218,7 +228,13 @@ func (s smartctlJSON) readATA(r *Reading) error {
 	return nil
 }
 
-func (s smartctlJSON) readNVMe(r *Reading) error {
+func (s smartctlJSON) readNVMe(r *Reading, doc *yaml.Node) error {
+	warns := orZero(s.NVMeLog.CriticalWarning) != 0 // which is an answer by itself
+	for _, field := range []string{"available_spare", "available_spare_threshold", "percentage_used", "media_errors"} {
+		if !warns && input.Field(doc, "nvme_smart_health_information_log", field) == nil {
+			return captureLacks(field)
+		}
+	}
 	var results []int64
 	for _, test := range s.NVMeSelfTests.Table {
 		results = append(results, test.Result.Value)
@@ -227,7 +243,7 @@ func (s smartctlJSON) readNVMe(r *Reading) error {
 	return s.NVMeLog.fill(r)
 }
 
-func (s smartctlJSON) readSCSI(r *Reading, doc *yaml.Node) {
+func (s smartctlJSON) readSCSI(r *Reading, doc *yaml.Node) error {
 	r.GrownDefects, r.WearPercent = s.SCSIDefects, s.SCSIWear
 	for _, counters := range s.SCSIErrors {
 		r.MediaErrors = new(saturatingAdd(orZero(r.MediaErrors), counters.Uncorrected))
@@ -240,4 +256,8 @@ func (s smartctlJSON) readSCSI(r *Reading, doc *yaml.Node) {
 		}
 	}
 	r.SelfTestFailed = lastSelfTestFailed(SCSI, results)
+	if cmp.Or(r.GrownDefects, r.WearPercent, r.MediaErrors) == nil { // a SAS disk passes with hundreds of each
+		return captureLacks("error counters")
+	}
+	return nil
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/storagectl/storagectl/internal/text"
 )
 
-// Ticket returns the lines of a request to Hetzner's support to swap each disk that has a finding which
-// is not waived, or nil where none has. It lists the other disks too, since a technician finds a disk
+// Ticket returns the lines of a request to Hetzner's support to swap each disk that shows a fault which
+// is not waived, or nil where none does. It lists the other disks too, since a technician finds a disk
 // that is too dead to show its serial by ruling out the rest.
 func Ticket(health []Health) []string {
 	var swap, keep []Health
@@ -25,6 +25,9 @@ func Ticket(health []Health) []string {
 		return nil
 	}
 	lines := []string{"Hello,", "", fmt.Sprintf("please replace %s in this server.", text.Count(len(swap), "drive"))}
+	if len(swap) > 1 {
+		lines = append(lines, "They may mirror each other, so please replace one at a time, and wait for my go-ahead before the next.")
+	}
 	for _, h := range swap {
 		lines = append(lines, "", "Drive to replace")
 		lines = append(lines, h.evidence()...)
@@ -40,7 +43,7 @@ func Ticket(health []Health) []string {
 
 func (h Health) complaints() []Finding {
 	return slices.DeleteFunc(slices.Clone(h.Findings), func(f Finding) bool {
-		return f.Waived || f.Severity == OK || f.Severity == Unknown && h.Virtual
+		return f.Waived || f.Unasked || f.Severity == OK || f.Severity == Unknown && h.Virtual
 	})
 }
 

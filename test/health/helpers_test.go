@@ -81,7 +81,7 @@ func attribute(id, raw int) string {
 }
 
 const soundNVMe = `{"smartctl": {}, "device": {"protocol": "NVMe"}, "smart_status": {"passed": true}, "nvme_smart_health_information_log":
-  {"critical_warning": 0, "temperature": 41, "available_spare": 100, "available_spare_threshold": 10, "percentage_used": 7}}`
+  {"critical_warning": 0, "temperature": 41, "available_spare": 100, "available_spare_threshold": 10, "percentage_used": 7, "media_errors": 0}}`
 
 // start runs a server until the test ends, and returns it with the address that it logged.
 func start(tb testing.TB, program string, args ...string) (*os.Process, string) {
