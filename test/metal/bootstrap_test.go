@@ -63,7 +63,15 @@ func TestFromServerNumbersToALayoutThatTheNodeAccepts(t *testing.T) {
 	node := w.Servers[4]
 	node.NICMbps = 10000 // which would move the pool, had the approval not settled it
 	must(t, node.Install(image.UEFI, 80, 0, 1))
-	w.storagectl.Run(t, "plan", "execute", "--images", node.Dir, "--approved", approvals).Want(t, 0)
+	firstBoot := []string{"plan", "execute", "--images", node.Dir, "--approved", approvals}
+	all, unchanged := node.Disks, w.watch(4)
+	node.Disks = append(slices.Clone(all), site.Disks(4, image.HDD(2))...)
+	must(t, node.Save())
+	w.storagectl.Run(t, firstBoot...).Want(t, 3, "approv")
+	node.Disks = all
+	must(t, node.Save())
+	unchanged()
+	w.storagectl.Run(t, firstBoot...).Want(t, 0)
 
 	// The carved node, asked in its own OS, leads to the same manifests.
 	node.NICMbps = 1000

@@ -41,7 +41,6 @@ func (s labServer) Reset(rescue []ssh.PublicKey) []ssh.PublicKey {
 
 func TestFromRobotToACarvedNode(t *testing.T) {
 	t.Parallel()
-	start := time.Now()
 	machine, management := lab.New(t), kubelab.Start(t)
 	management.InstallCRDs(t, "v1beta2")
 	namespace := management.Namespace(t)
@@ -74,8 +73,6 @@ controlPlane: {servers: [1]}`, failoverIP, namespace, downloads, sha256.Sum256(a
 	}
 	(<-results).Want(t, 0, "server 1: waiting for the rescue system", "health ok", "leads to server 1")
 
-	t.Log("applied after", time.Since(start))
-
 	// CAPH's part: installimage on the hinted disks, as the template says.
 	stored := parse(t, management.Kubectl(t, "", "get", "-n", namespace, "-o=json",
 		"secrets,hetznerbaremetalhosts,hetznerbaremetalmachinetemplates,kubeadmcontrolplanes").Want(t, 0).Stdout)
@@ -99,7 +96,6 @@ controlPlane: {servers: [1]}`, failoverIP, namespace, downloads, sha256.Sum256(a
 		echo "ran: [$(cat /run/steps 2>/dev/null | xargs)] ours: $(ls /sys/class/block | grep -cE '^(sd.|nvme.*p)[56]$' || true)"`
 	node.Run(". /lab/first-boot.sh; await_cloud_init"+outcome).Want(t, 0, "the SHA-256 of", "this node will not join", "ran: [] ours: 0", "cloud-init failed")
 
-	t.Log("first boot over after", time.Since(start))
 	tampered.Store(false)
 	node.Run(". /lab/first-boot.sh; echo 1 >/sys/block/sda/device/delete; boot_again"+outcome).
 		Want(t, 0, "approv", "this node will not join", "ran: [] ours: 0", "cloud-init failed")
