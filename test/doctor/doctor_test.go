@@ -134,6 +134,33 @@ func TestPartialDumps(t *testing.T) {
 	check("", "MachineDeployment", "HetznerBareMetalHost", "HetznerBareMetalMachine")
 }
 
+func TestMinimalDumps(t *testing.T) {
+	const (
+		masters = `{apiVersion: controlplane.cluster.x-k8s.io/v1beta1, kind: KubeadmControlPlane, metadata: {name: cp}, spec: {replicas: 3,
+  rolloutStrategy: {rollingUpdate: {maxSurge: 0}}, machineTemplate: {infrastructureRef: {kind: HetznerBareMetalMachineTemplate, name: cp}}}}`
+		endpoint = "metadata: {name: a}, spec: {controlPlaneEndpoint: {host: 203.0.113.9}}}"
+		cluster  = "{apiVersion: cluster.x-k8s.io/v1beta1, kind: Cluster, " + endpoint
+		hetzner  = "{apiVersion: infrastructure.cluster.x-k8s.io/v1beta1, kind: HetznerCluster, " + endpoint
+		sans     = "error endpoint-not-in-sans KubeadmControlPlane/cp"
+	)
+	for _, c := range []struct {
+		dump       []string
+		want, note string
+	}{
+		{[]string{masters, cluster}, sans + "\nwarning unstable-hostname Cluster/a", ""},
+		{[]string{masters, hetzner}, sans, "its host names were not checked"},
+		{[]string{masters, hetzner, strings.Replace(hetzner, "name: a", "name: b", 1)}, "", "certSANs was not checked"},
+		{[]string{masters}, "", "certSANs was not checked"},
+		{[]string{cluster}, "", "No KubeadmControlPlane or MachineDeployment was read"},
+	} {
+		r := examine(t, offline(t, "---\n"+strings.Join(c.dump, "\n---\n")), "--from", "-")
+		testCase{want: c.want}.check(t, &world{}, r)
+		if notes := strings.Join(r.Notes, "\n"); !strings.Contains(notes, c.note) || (notes == "") != (c.note == "") {
+			t.Errorf("%s: want a note with %q, found %q", c.dump, c.note, notes)
+		}
+	}
+}
+
 func TestHostInV1Beta2(t *testing.T) {
 	const host = `apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
 kind: HetznerBareMetalHost

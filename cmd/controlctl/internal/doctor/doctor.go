@@ -100,9 +100,25 @@ func Examine(ctx context.Context, source kube.Source, snapshot *mgmt.Snapshot, o
 	e.capacity()
 	e.hostnames()
 	e.certificates(ctx)
+	e.gaps()
 	e.inPlaceUpdates(controllers)
 	slices.SortStableFunc(e.Findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) })
 	return e.Report, ctx.Err()
+}
+
+// gaps says what a partial dump leaves unchecked, so that it does not pass for healthy.
+func (e *examination) gaps() {
+	for _, g := range e.Groups {
+		if g.BareMetal() && !slices.Contains(e.Clusters, g.Cluster) {
+			e.notef("The Cluster of %s was not read, so its host names were not checked.", g)
+		}
+		if g.IsControlPlane() && g.Cluster == nil {
+			e.notef("No endpoint of %s was read, so certSANs was not checked for one.", g)
+		}
+	}
+	if len(e.Groups) == 0 && len(e.Clusters)+len(e.HealthChecks) > 0 {
+		e.notef("No KubeadmControlPlane or MachineDeployment was read, so rollouts, startup timeouts, certSANs and host names were not checked.")
+	}
 }
 
 func (e *examination) add(code string, severity Severity, o kube.Object, message, fix string) {

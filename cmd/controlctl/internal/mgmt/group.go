@@ -26,7 +26,7 @@ const (
 	deploymentLabel       = "cluster.x-k8s.io/deployment-name"
 )
 
-// Cluster is a Cluster with its HetznerCluster.
+// Cluster is a Cluster with its HetznerCluster. That of a group may be the HetznerCluster alone.
 type Cluster struct {
 	kube.Object
 	// Endpoint is the API's host name or address.

@@ -50,8 +50,7 @@ func Read(ctx context.Context, source kube.Source, namespace string) (*Snapshot,
 	if err := errors.Join(append(errs[:], err)...); err != nil {
 		return nil, err
 	}
-	s.linkClusters(l[kube.HetznerCluster])
-	s.linkGroups(templates)
+	s.linkGroups(slices.Concat(s.Clusters, s.linkClusters(l[kube.HetznerCluster])), templates)
 	return s, s.linkMachines(l[kube.BareMetalMachine])
 }
 
@@ -113,32 +112,47 @@ func first[T any](items []*T, match func(*T) bool) *T {
 	return nil
 }
 
-func (s *Snapshot) linkClusters(infrastructure []kube.Object) {
+// linkClusters returns the HetznerClusters whose Cluster is absent, which still tell the endpoint.
+func (s *Snapshot) linkClusters(infrastructure []kube.Object) (alone []*Cluster) {
 	for _, o := range infrastructure {
 		c := first(s.Clusters, func(c *Cluster) bool {
 			return c.Namespace == o.Namespace && cmp.Or(c.infrastructure, c.Name) == o.Name
 		})
 		if c == nil {
-			continue
+			c = &Cluster{Object: o}
+			alone = append(alone, c)
 		}
 		c.Endpoint = cmp.Or(input.String(o.Node, "spec", "controlPlaneEndpoint", "host"), c.Endpoint)
 		c.NoBalancer = input.String(o.Node, "spec", "controlPlaneLoadBalancer", "enabled") == "false"
 		c.BalancerIP = input.String(o.Node, "status", "controlPlaneLoadBalancer", "ipv4")
 	}
+	return alone
 }
 
-func (s *Snapshot) linkGroups(templates []*Template) {
+func (s *Snapshot) linkGroups(clusters []*Cluster, templates []*Template) {
 	for _, g := range s.Groups {
-		g.Cluster = first(s.Clusters, func(c *Cluster) bool {
-			return c.Namespace == g.Namespace && (c.Name == g.ClusterName || g.IsControlPlane() && cmp.Or(c.controlPlane, c.Name) == g.Name)
-		})
-		if g.Cluster != nil {
+		if g.Cluster = clusterOf(g, clusters); g.Cluster != nil && g.Cluster.Kind() == kube.Cluster {
 			g.ClusterName, g.Cluster.Groups = g.Cluster.Name, append(g.Cluster.Groups, g)
 		}
 		g.Template = first(templates, func(t *Template) bool {
 			return g.BareMetal() && keyOf(t.Object) == key{g.Namespace, g.Infrastructure.Name}
 		})
 	}
+}
+
+func clusterOf(g *Group, clusters []*Cluster) *Cluster {
+	near := slices.DeleteFunc(slices.Clone(clusters), func(c *Cluster) bool { return c.Namespace != g.Namespace })
+	// A control plane names no cluster until a controller has labelled it.
+	if len(near) == 1 && g.ClusterName == "" && near[0].controlPlane == "" {
+		return near[0]
+	}
+	return first(near, func(c *Cluster) bool {
+		name := c.Name
+		if c.Kind() == kube.HetznerCluster {
+			name = cmp.Or(owner(c.Object, kube.Cluster), name)
+		}
+		return name == g.ClusterName || g.IsControlPlane() && cmp.Or(c.controlPlane, name) == g.Name
+	})
 }
 
 func (s *Snapshot) linkMachines(bareMetal []kube.Object) error {
