@@ -80,17 +80,15 @@ func (a *app) render(ctx context.Context, c *cluster.Cluster, layout *placement.
 	if err != nil {
 		return nil, err
 	}
-	dirs := []string{flags.reports}
-	if flags.reports == "" {
+	folders := approval.Folders{Given: flags.reports}
+	if flags.reports == "" && hosts == nil {
 		dir, err := a.state(c.Name)
 		if err != nil {
 			return nil, err
 		}
-		if dirs[0] = dir.Path(fleet.ReportsFolder); hosts != nil {
-			dirs = nil
-		}
+		folders.Saved = dir.Path(fleet.ReportsFolder)
 	}
-	sources, unknown := approval.Gather(c, hosts, dirs...)
+	sources, unknown := approval.Gather(c, hosts, folders)
 	review := approval.Build(c, sources)
 	if flags.format == "plan" {
 		drawReview(a.console, review)

@@ -89,6 +89,30 @@ func TestFromServerNumbersToALayoutThatTheNodeAccepts(t *testing.T) {
 	w.bootstrap().Want(t, 0, "applying them by hand re-images")
 }
 
+func TestAReportFromBeforeTheInstallDoesNotVouchForALargerOS(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, oneMaster, servers(1)...)
+	w.bootstrap().Want(t, 0)
+	approved := w.read(savedManifests)
+	w.carve(1, "--cluster=metal")
+	own, _, _, _, err := ssh.ParseAuthorizedKey([]byte(w.read(stateFolder + "id_ed25519.pub")))
+	must(t, err)
+	w.Servers[1].RunOS(own) // with a new host key, so that only the saved report is at hand
+
+	w.cluster(oneMaster + "storage: {osSize: 80}")
+	w.bootstrap().Want(t, 3, "would overwrite any data that was put there since", "--rescan 1")
+	w.controlctl.Run(t, "render").Want(t, 3, "would overwrite any data that was put there since")
+	if w.read(savedManifests) != approved {
+		t.Error("the manifests changed")
+	}
+	w.cluster(oneMaster + "storage: {zfsPoolSize: 200}")
+	w.bootstrap().Want(t, 0, "its saved report is used")
+
+	w.cluster(oneMaster + "storage: {osSize: 80}")
+	w.bootstrap("--rescan=1", "--accept-host-key=1").Want(t, 3, "keep storage.osSize at 50 or below")
+	w.wantResets(1)
+}
+
 func TestEverythingIsCheckedBeforeAnyChange(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {

@@ -72,6 +72,7 @@ func Judge(c *cluster.Cluster, server int64, source Source) *Host {
 		h.stop(fault.Refusef("its plan has neither a pool nor room for Ceph, and a node with nothing carved does not pass its storage check").
 			Hintf("set storage.zfsPoolSize, or lower storage.osSize or storage.cephMinSize"))
 	}
+	h.checkReportAge()
 	h.checkHealth()
 	h.checkOSDisks()
 	h.checkOtherOS()
@@ -138,6 +139,28 @@ func (h *Host) pinHints() {
 		}
 	}
 	h.policy.OSDisks = slices.Concat(h.policy.OSDisks, pins)
+}
+
+// checkReportAge keeps a report from before the first install from vouching for a larger OS: the
+// layout of that report's own plan may lie on the disks by now.
+func (h *Host) checkReportAge() {
+	if !h.Source.Earlier || h.HasData() {
+		return
+	}
+	before := map[string]int64{}
+	for _, d := range h.Source.Plan.Disks {
+		before[d.Name] = d.OSBytes
+	}
+	i := slices.IndexFunc(h.Plan.Disks, func(d planner.Disk) bool { return d.OSBytes > before[d.Name] })
+	if i < 0 {
+		return
+	}
+	stop := h.stop
+	if h.Source.Claimed {
+		stop = h.stopInstall
+	}
+	stop(fault.Refusef("the OS now takes more of %s than when its report was saved, and would overwrite any data that was put there since", h.Plan.Disks[i].Name).
+		Hintf(`"controlctl bootstrap --rescan %d" takes a new report`, h.Server))
 }
 
 func (h *Host) checkOSDisks() {

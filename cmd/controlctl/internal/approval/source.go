@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -25,6 +26,8 @@ type Source struct {
 	Claimed bool
 	// StaysInstalled makes a warning of whatever would stop only the host's next install.
 	StaysInstalled bool
+	// Earlier marks a report that an earlier run saved, so the host may have been carved since.
+	Earlier bool
 }
 
 // Registered returns s with what host says, which may be nil.
@@ -35,8 +38,8 @@ func (s Source) Registered(host *mgmt.Host) Source {
 	return s
 }
 
-// FindReport reads dir/SERVER.json or .yaml, in any form that "storagectl --from" takes.
-func FindReport(dir string, server int64) (source Source, found bool, err error) {
+// findReport reads dir/SERVER.json or .yaml, in any form that "storagectl --from" takes.
+func findReport(dir string, server int64) (source Source, found bool, err error) {
 	var path string
 	for _, ending := range []string{".json", ".yaml", ".yml"} {
 		candidate := filepath.Join(dir, fmt.Sprint(server, ending))
@@ -72,9 +75,27 @@ func FindReport(dir string, server int64) (source Source, found bool, err error)
 	return source, err == nil, err
 }
 
-// Gather finds a source for each server of c: the first report in dirs, else the hardware details of its
-// host. hosts may be nil. The error names every server that has neither.
-func Gather(c *cluster.Cluster, hosts *mgmt.Snapshot, dirs ...string) (map[int64]Source, error) {
+// Folders are where reports lie. Either may be "".
+type Folders struct {
+	// Given is the operator's, and goes before Saved, which is in the state folder.
+	Given, Saved string
+}
+
+// Find returns the first report of server.
+func (f Folders) Find(server int64) (source Source, found bool, err error) {
+	if f.Given != "" {
+		source, found, err = findReport(f.Given, server)
+	}
+	if !found && err == nil && f.Saved != "" {
+		source, found, err = findReport(f.Saved, server)
+		source.Earlier = found
+	}
+	return source, found, err
+}
+
+// Gather finds a source for each server of c: its report, else the hardware details of its host.
+// hosts may be nil. The error names every server that has neither.
+func Gather(c *cluster.Cluster, hosts *mgmt.Snapshot, folders Folders) (map[int64]Source, error) {
 	sources := map[int64]Source{}
 	var errs []error
 	for _, server := range c.Servers() {
@@ -82,7 +103,7 @@ func Gather(c *cluster.Cluster, hosts *mgmt.Snapshot, dirs ...string) (map[int64
 		if hosts != nil {
 			host = hosts.Host(server)
 		}
-		source, err := gather(server, host, dirs)
+		source, err := gather(server, host, folders)
 		if err == nil {
 			sources[server] = source.Registered(host)
 		}
@@ -91,16 +112,14 @@ func Gather(c *cluster.Cluster, hosts *mgmt.Snapshot, dirs ...string) (map[int64
 	return sources, errors.Join(errs...)
 }
 
-func gather(server int64, host *mgmt.Host, dirs []string) (Source, error) {
-	for _, dir := range dirs {
-		if source, found, err := FindReport(dir, server); found || err != nil {
-			return source, err
-		}
+func gather(server int64, host *mgmt.Host, folders Folders) (Source, error) {
+	if source, found, err := folders.Find(server); found || err != nil {
+		return source, err
 	}
 	if host == nil {
 		err := fault.Inputf("server %d has no report and no registered host", server)
-		if len(dirs) > 0 {
-			err = fault.Inputf("server %d has no report: %s is missing", server, filepath.Join(dirs[0], fmt.Sprint(server, ".json")))
+		if dir := cmp.Or(folders.Given, folders.Saved); dir != "" {
+			err = fault.Inputf("server %d has no report: %s is missing", server, filepath.Join(dir, fmt.Sprint(server, ".json")))
 		}
 		return Source{}, err.Hintf(`take the reports with "controlctl bootstrap", or save each host's "storagectl report" or "lsblk -J -b -O" and pass --reports`)
 	}

@@ -116,7 +116,7 @@ func (m *Metal) recall() metalHosts {
 			h.registered = m.live.Host(number)
 		}
 		hosts = append(hosts, h)
-		saved, found, err := approval.FindReport(m.Fleet.State.Path(fleet.ReportsFolder), number)
+		saved, found, err := approval.Folders{Saved: m.Fleet.State.Path(fleet.ReportsFolder)}.Find(number)
 		if err != nil {
 			m.Console.Warnf("%s: its saved report is set aside: %v", h.label(), err)
 		}

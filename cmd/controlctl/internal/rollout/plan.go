@@ -130,20 +130,19 @@ func (c *Cluster) Plan(ctx context.Context, options PlanOptions, observer Observ
 // gather takes a new report of each installed host that the folder has none for. A host that gives
 // none keeps its last, which is good enough unless it is to be re-imaged.
 func (c *Cluster) gather(ctx context.Context, folder string, observer Observer) (map[int64]approval.Source, map[int64]scan, error) {
-	hosts, folders := c.installed(), []string{c.fleet.State.Path(fleet.ReportsFolder)}
-	if folder != "" {
-		folders = append([]string{folder}, folders...)
-		hosts = slices.DeleteFunc(hosts, func(h *mgmt.Host) bool {
-			_, found, err := approval.FindReport(folder, h.ServerID)
-			return found || err != nil // Gather says what is wrong with it
-		})
-	}
+	hosts := slices.DeleteFunc(c.installed(), func(h *mgmt.Host) bool {
+		_, found, err := approval.Folders{Given: folder}.Find(h.ServerID)
+		return found || err != nil // Gather says what is wrong with it
+	})
 	scans, err := c.scanAll(ctx, hosts, observer)
 	if err != nil {
 		return nil, nil, err
 	}
-	sources, err := approval.Gather(c.file, c.live, folders...)
+	sources, err := approval.Gather(c.file, c.live, approval.Folders{Given: folder, Saved: c.fleet.State.Path(fleet.ReportsFolder)})
 	for server, source := range sources {
+		if s, asked := scans[server]; asked && s.err == nil {
+			source.Earlier = false
+		}
 		source.StaysInstalled = true
 		sources[server] = source
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/mgmt"
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/patience"
 )
 
 // statusLag is how long a group's status may go on describing the time before a change.
@@ -146,10 +147,8 @@ func (r *runner) watch(ctx context.Context, s *Step) error {
 			return fault.Failf("%s has made no progress for %s: %w", s.Name, r.Patience, cmp.Or(err, errors.New(status))).
 				Hintf(`"controlctl doctor" says why`)
 		}
-		select {
-		case <-ctx.Done():
+		if patience.Sleep(ctx, r.Interval) != nil {
 			return fault.Failf("interrupted")
-		case <-time.After(r.Interval):
 		}
 	}
 }
