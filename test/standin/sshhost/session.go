@@ -20,7 +20,7 @@ var (
 )
 
 func (h *Host) session(running *system, channel ssh.Channel, requests <-chan *ssh.Request) {
-	defer channel.Close() //nolint:errcheck // the client may have gone
+	defer func() { _ = channel.Close() }() // the client may have gone already //nolint:errcheck // the client may have gone
 	for request := range requests {
 		var payload struct{ Command string }
 		ok := request.Type == "exec" && ssh.Unmarshal(request.Payload, &payload) == nil
