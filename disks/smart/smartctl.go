@@ -47,6 +47,11 @@ func decodeSmartctl(name string, doc *yaml.Node) (s smartctlJSON, err error) {
 		return s, fault.Inputf("%s is not the JSON output of smartctl", name).Hintf(`save it with "smartctl --json --all /dev/DISK"`)
 	}
 	err = input.Decode(doc, &s).Err(name)
+	for _, p := range []Protocol{ATA, NVMe, SCSI} {
+		if strings.EqualFold(strings.TrimSpace(string(s.Device.Protocol)), string(p)) {
+			s.Device.Protocol = p
+		}
+	}
 	return s, err
 }
 

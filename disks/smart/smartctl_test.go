@@ -35,6 +35,12 @@ func TestAHollowCaptureIsUnknown(t *testing.T) {
 	}
 }
 
+func TestTheProtocolIsReadInAnyCase(t *testing.T) {
+	if got := summary(captured(t, `"device": {"protocol": " scsi"}, "scsi_grown_defect_list": 2`)); got != "warn grown-defects=2 caph" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestTheTicketSparesADiskThatWasNeverAsked(t *testing.T) {
 	for name, h := range map[string]Health{
 		"SMART off":       scsiHealth(changed(hdd(), func(f *fakeATA) { f.identity[170] = 0; seal(f.identity) })),
