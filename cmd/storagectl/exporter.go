@@ -27,7 +27,7 @@ With --textfile it writes the metrics once, for node_exporter's textfile collect
 	)
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&address, "web.listen-address", "localhost:9732", "the `ADDRESS` to listen on")
+	flags.StringVar(&address, "web.listen-address", "127.0.0.1:9732", "the `ADDRESS` to listen on")
 	flags.StringVar(&webConfig, "web.config.file", "", "TLS and authentication settings in `FILE`, as for node_exporter")
 	flags.StringVar(&textfile, "textfile", "", "write the metrics to `FILE` once, and exit")
 	addWaitFlag(cmd, &config.Interval, "interval", time.Minute, "how often to ask the disks")

@@ -55,7 +55,7 @@ func TestRealKernel(t *testing.T) {
 		caps := strings.NewReplacer("cap_", "+", " ", ",").Replace(strings.ToLower(setting("AmbientCapabilities")))
 		vm.Must(fmt.Sprintf(`ip link set lo up; install "$(command -v storagectl)" /run/exporter
 			setsid -f setpriv --reuid nobody --regid nogroup --groups %s --inh-caps %s --ambient-caps %[2]s \
-				/run/exporter exporter --web.listen-address 127.0.0.1:9732 --interval 2s >/run/log 2>&1 </dev/null`, setting("SupplementaryGroups"), caps))
+				/run/exporter exporter --interval 2s >/run/log 2>&1 </dev/null`, setting("SupplementaryGroups"), caps))
 		scrape := func() string {
 			return vm.Run("sleep 1; busybox wget -qO- http://127.0.0.1:9732/metrics; cat /run/log").Stdout
 		}
