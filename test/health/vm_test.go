@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -78,22 +77,24 @@ func BenchmarkPreflightAgainstSmartctl(b *testing.B) {
 		all = append(all, lab.Disk{Kind: kind, Serial: fmt.Sprint("D", i)})
 	}
 	vm := lab.New(b).Boot(lab.Config{Disks: all})
-	// The median of five runs, timed inside the guest, after one that fills the page cache.
-	millis := func(command string) float64 {
-		micros, err := strconv.ParseFloat(vm.Must(`names=$(lsblk -dno NAME,SERIAL | awk '$2 ~ /^D/ {print $1}')
-			for run in 0 1 2 3 4 5; do
-				start=${EPOCHREALTIME/./}; { `+command+`; } >/dev/null; [ $run = 0 ] || echo $((${EPOCHREALTIME/./} - start))
-			done | sort -n | sed -n 3p`), 64)
-		must(b, err)
-		return micros / 1000
-	}
+	// Medians of seven runs, timed inside the guest. The two take turns, so that a change of load hits both,
+	// and run 0 only fills the page cache.
+	const script = `names=$(lsblk -dno NAME,SERIAL | awk '$2 ~ /^D/ {print $1}')
+		ours() { storagectl preflight; }
+		theirs() { for name in $names; do smartctl -a /dev/$name || true; done; }
+		for run in {0..7}; do for side in ours theirs; do
+			start=${EPOCHREALTIME/./}; $side >/dev/null; echo $((${EPOCHREALTIME/./} - start)) >>/run/$side
+		done; done
+		for side in ours theirs; do tail -n 7 /run/$side | sort -n | sed -n 4p; done`
 	if health := bySerial(b, vm.Must("storagectl preflight -o json")); len(health) != 8 || health["D0"].Verdict != smart.OK || health["D1"].Verdict != smart.OK {
 		b.Fatalf("%+v", health)
 	}
 	for b.Loop() {
-		ours, theirs := millis("storagectl preflight"), millis("for name in $names; do smartctl -a /dev/$name || true; done")
-		b.ReportMetric(ours, "preflight-ms")
-		b.ReportMetric(theirs, "smartctl-ms")
+		var ours, theirs float64
+		_, err := fmt.Sscan(vm.Must(script), &ours, &theirs)
+		must(b, err)
+		b.ReportMetric(ours/1000, "preflight-ms")
+		b.ReportMetric(theirs/1000, "smartctl-ms")
 		b.ReportMetric(theirs/ours, "times-faster")
 	}
 }
