@@ -69,7 +69,7 @@ func (l *Lab) qemuArgs(config Config) []string {
 	// QEMU translates code again at each new address, so norandmaps makes every program start faster.
 	cmdline := "console=ttyS0 quiet loglevel=3 panic=-1 mitigations=off cryptomgr.notests scsi_mod.scan=sync" +
 		" norandmaps init_on_alloc=0 apparmor=0 audit=0 nowatchdog" +
-		fmt.Sprintf(" LAB_UDEV=%t", !config.NoUdev)
+		fmt.Sprintf(" nr_cpus=%d LAB_UDEV=%t", max(config.CPUs, 1), !config.NoUdev)
 	switch {
 	case config.Systemd:
 		cmdline += " INIT=/lab/systemd.sh ds=nocloud;s=file:///lab/seed/"

@@ -40,7 +40,7 @@ func BenchmarkPartition12Disks(b *testing.B) {
 	for i := range 12 {
 		attached = append(attached, lab.Disk{Kind: lab.SASHDD, Serial: fmt.Sprint("d", i), Bytes: image.Size4TB})
 	}
-	g := guest{lab.New(b).Boot(lab.Config{Disks: attached}), b}
+	g := bootWith(b, lab.New(b), lab.Config{Disks: attached})
 	g.Must("mkfs.ext4 -q /dev/vda; mount /dev/vda /mnt")
 	g.Must(ours + "; " + blank + "; sfdisk -v; partprobe -v") // so that neither side pays for loading its programs
 	const rounds = 3
@@ -72,7 +72,7 @@ func BenchmarkFirstRun(b *testing.B) {
 		attached = append(attached, lab.Disk{Kind: lab.SASHDD, Serial: fmt.Sprint("d", i), Bytes: image.Size4TB})
 	}
 	for b.Loop() {
-		g := guest{lab.New(b).Boot(lab.Config{Disks: attached}), b}
+		g := bootWith(b, lab.New(b), lab.Config{Disks: attached})
 		g.Must("install_os nvme0n1 nvme1n1")
 		b.ReportMetric(g.seconds("traced sched_process_exec /usr/bin/time -f %M -o /run/memory "+execute+sizes), "run-s")
 		b.ReportMetric(g.number("grep -cvE 'filename=[^ ]*/(time|storagectl) ' /run/trace"), "programs")

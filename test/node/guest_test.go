@@ -2,12 +2,15 @@ package node
 
 import (
 	"fmt"
+	"hash/crc32"
+	"os"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/storagectl/storagectl/agent/report"
 	"github.com/storagectl/storagectl/disks"
+	"github.com/storagectl/storagectl/internal/device"
 	"github.com/storagectl/storagectl/planner"
 	"github.com/storagectl/storagectl/test/lab"
 )
@@ -21,12 +24,22 @@ const (
 // guest is a VM with the checks that the tests share.
 type guest struct {
 	*lab.VM
-	tb testing.TB
+	tb     testing.TB
+	images []string
 }
 
 func boot(tb testing.TB, l *lab.Lab, attached ...lab.Disk) guest {
 	tb.Helper()
-	return guest{l.Boot(lab.Config{ZFS: true, Disks: attached}), tb}
+	return bootWith(tb, l, lab.Config{ZFS: true, Disks: attached})
+}
+
+func bootWith(tb testing.TB, l *lab.Lab, config lab.Config) guest {
+	tb.Helper()
+	g := guest{VM: l.Boot(config), tb: tb}
+	for _, d := range config.Disks {
+		g.images = append(g.images, l.Image(d.Serial))
+	}
+	return g
 }
 
 func (g guest) wants(script string, code int, phrases ...string) string {
@@ -39,21 +52,32 @@ func (g guest) plan(script string) planner.Plan {
 	return decode[planner.Plan](g.tb, g.Must(script+" -o json"))
 }
 
-// unchanged runs a script and checks its result, and that the script "state" prints the same around it.
-func (g guest) unchanged(state, script string, code int, phrases ...string) {
+// unchanged runs a script and checks its result, and that state gives the same before and after it.
+func (g guest) unchanged(state func() string, script string, code int, phrases ...string) {
 	g.tb.Helper()
-	before := g.Must(state)
+	before := state()
 	g.wants(script, code, phrases...)
-	if after := g.Must(state); after != before {
+	if after := state(); after != before {
 		g.tb.Fatalf("%s changed\n%s\ninto\n%s", script, before, after)
 	}
 }
 
-// ends prints a checksum of the first and last MiBs of every disk, which hold the tables and records.
-const ends = `for d in $(lsblk -dno NAME); do
-  dd if=/dev/$d bs=1M count=2 iflag=direct status=none
-  dd if=/dev/$d bs=1M skip=$(($(blockdev --getsize64 /dev/$d) / 1048576 - 3)) iflag=direct status=none
-done | cksum`
+// ends returns checksums of the first and last MiBs of every disk, which hold the tables and records.
+func (g guest) ends() (sums string) {
+	for _, path := range g.images {
+		f, err := os.Open(path)
+		must(g.tb, err)
+		info, err := f.Stat()
+		must(g.tb, err)
+		for _, e := range []disks.Extent{{SizeBytes: 2 * disks.MiB}, disks.Between(info.Size()-4*disks.MiB, info.Size())} {
+			data, err := device.Read(f, e.StartBytes, e.SizeBytes)
+			must(g.tb, err)
+			sums += fmt.Sprintln(path, e.StartBytes, crc32.ChecksumIEEE(data))
+		}
+		must(g.tb, f.Close())
+	}
+	return sums
+}
 
 // checkTables compares the plan with what sfdisk, sgdisk and the kernel see.
 func (g guest) checkTables(plan planner.Plan) {
@@ -102,14 +126,14 @@ func (g guest) checkPool() {
 // checkCephCanUse asks ceph-volume about each Ceph partition of the plan.
 func (g guest) checkCephCanUse(plan planner.Plan) {
 	g.tb.Helper()
-	type device struct {
+	type answer struct {
 		Path      string
 		Available bool
 		Rejected  []string `json:"rejected_reasons"`
 	}
 	for _, d := range plan.Disks {
 		if p, ok := d.Partition(disks.RoleCeph); ok {
-			if got := decode[device](g.tb, g.Must("ceph-volume inventory --format json "+partitionPath(d.Name, p.Number))); !got.Available || p.Number != 6 {
+			if got := decode[answer](g.tb, g.Must("ceph-volume inventory --format json "+partitionPath(d.Name, p.Number))); !got.Available || p.Number != 6 {
 				g.tb.Errorf("ceph-volume on partition %d of %s: %+v", p.Number, d.Name, got)
 			}
 		}
@@ -119,14 +143,14 @@ func (g guest) checkCephCanUse(plan planner.Plan) {
 // checkInventory compares storagectl's inventory with lsblk's.
 func (g guest) checkInventory() disks.Machine {
 	g.tb.Helper()
-	type device struct {
+	type row struct {
 		Name, Type, WWN, Serial, Model, Tran, FSType string
 		Size, Start                                  int64
 		Rota                                         bool
 		Sector                                       int64 `json:"log-sec"`
-		Children                                     []device
+		Children                                     []row
 	}
-	listed := decode[struct{ BlockDevices []device }](g.tb, g.Must("settle; lsblk -J -b -O")).BlockDevices
+	listed := decode[struct{ BlockDevices []row }](g.tb, g.Must("settle; lsblk -J -b -O")).BlockDevices
 	m := decode[report.Inventory](g.tb, g.Must("storagectl inventory --root /mnt -o json")).Machine
 	if len(m.Disks) != len(listed) {
 		g.tb.Fatalf("%d disks, and lsblk has %d", len(m.Disks), len(listed))
@@ -138,13 +162,13 @@ func (g guest) checkInventory() disks.Machine {
 		return string(signatures[0].Kind)
 	}
 	for _, d := range m.Disks {
-		l := listed[slices.IndexFunc(listed, func(l device) bool { return l.Name == d.Name })]
+		l := listed[slices.IndexFunc(listed, func(l row) bool { return l.Name == d.Name })]
 		got := fmt.Sprint(d.WWN, d.Serial, d.Model, d.SizeBytes, d.SectorSize, d.Type == disks.HDD, kind(d.Signatures))
 		if want := fmt.Sprint(l.WWN, l.Serial, l.Model, l.Size, l.Sector, l.Rota, l.FSType); got != want || l.Tran != "" && l.Tran != string(d.Transport) {
 			g.tb.Errorf("%s: got %s on %s, and lsblk has %s on %s", d.Name, got, d.Transport, want, l.Tran)
 		}
 		for _, p := range d.Partitions {
-			if !p.IsExtended() && !slices.ContainsFunc(l.Children, func(c device) bool {
+			if !p.IsExtended() && !slices.ContainsFunc(l.Children, func(c row) bool {
 				return "/dev/"+c.Name == partitionPath(d.Name, p.Number) && c.Start*512 == p.StartBytes && c.Size == p.SizeBytes &&
 					c.FSType == kind(p.Signatures) && (len(c.Children) > 0) == (len(p.Holders) > 0)
 			}) {

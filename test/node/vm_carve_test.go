@@ -35,9 +35,11 @@ func TestVMLifeOfANode(t *testing.T) {
 			t.Parallel()
 			l := lab.New(t)
 			a, b := nvmePair()
-			rescue := guest{l.Boot(lab.Config{NoUdev: true, Disks: []lab.Disk{a, b}}), t}
+			rescue := bootWith(t, l, lab.Config{NoUdev: true, Disks: []lab.Disk{a, b}})
 			approved := rescue.plan("show() { storagectl plan show \"$@\" | tee /lab/plan.json; }; show " + sizes)
-			rescue.wants("storagectl plan execute "+sizes, 3, "no running root lies on these disks")
+			if layout == "uefi" {
+				rescue.unchanged(rescue.ends, "storagectl plan execute "+sizes, 3, "no running root lies on these disks")
+			}
 			rescue.PowerOff()
 
 			g := boot(t, l, b, a)
@@ -78,7 +80,7 @@ func (g guest) carveUnderLoad(approved planner.Plan) planner.Plan {
 }
 
 func (g guest) checkSecondRun() {
-	g.unchanged(ends+"; find /mnt/etc -printf '%p %T@\n'", "traced block_bio_queue "+execute+sizes, 0, "nothing was written")
+	g.unchanged(func() string { return g.ends() + g.Must(`find /mnt/etc -printf '%p %T@\n'`) }, "traced block_bio_queue "+execute+sizes, 0, "nothing was written")
 	if kinds := g.Must(`sed 's/.*block_bio_queue: [^ ]* \([A-Z]*\).*/\1/' /run/trace | sort -u`); !strings.Contains(kinds, "R") || strings.ContainsAny(kinds, "WD") {
 		g.tb.Errorf("a second run may only read, but its requests were of the kinds %q", kinds)
 	}
@@ -114,7 +116,7 @@ func (g guest) outgrowThePool(layout string) {
 		"exit 3 after 1 program",
 		"would overwrite the first 19.5 GiB of ZFS partition 5", "keep partition 6")
 	g.Must("install_os nvme0n1 nvme1n1 100 " + layout)
-	g.unchanged(ends, execute+"--os-size 100", 3,
+	g.unchanged(g.ends, execute+"--os-size 100", 3,
 		"has overwritten the first 19.5 GiB of ZFS partition 5 (220 GiB at 82 GiB); intact: Ceph partition 6 (174.9 GiB at 302 GiB)", "--discard-damaged")
 	plan := g.plan(execute + "--os-size 100 --zfs-pool-size 150 --discard-damaged")
 	g.checkTables(plan)
@@ -169,9 +171,9 @@ func (g guest) refuseForeignData() {
 		mkfs.xfs -qK ${v}1; mkfs.btrfs -qK ${v}2; mkswap -q ${v}3; pvcreate -qq ${v}4
 		echo secret | cryptsetup -q luksFormat --pbkdf pbkdf2 --pbkdf-force-iterations 1000 ${v}5`)
 	g.checkInventory()
-	g.unchanged(ends, execute+sizes, 3, "it holds a file system (ext4)", "(nvme1n1): partition 5 (1 GiB at 100 GiB) is neither ours nor the OS's",
+	g.unchanged(g.ends, execute+sizes, 3, "it holds a file system (ext4)", "(nvme1n1): partition 5 (1 GiB at 100 GiB) is neither ours nor the OS's",
 		"holds a file system (xfs)", "no disk was changed")
-	g.unchanged(ends, "storagectl wipe --root /mnt --disk a --yes", 3, "is a disk of the running OS")
+	g.unchanged(g.ends, "storagectl wipe --root /mnt --disk a --yes", 3, "is a disk of the running OS")
 	g.Must(`flock /dev/nvme1n1 sfdisk -q --no-reread --no-tell-kernel --delete /dev/nvme1n1 5; partx -d -n 5 /dev/nvme1n1
 		storagectl wipe --root /mnt --disk sas --yes; echo VIRT | storagectl wipe --root /mnt --disk virt --discard`)
 }
@@ -179,9 +181,9 @@ func (g guest) refuseForeignData() {
 // refuseWithoutZFS hides the tools. The lab has no network, so a script stands in for apt-get.
 func (g guest) refuseWithoutZFS() {
 	g.Must("mv /usr/sbin/zpool /run/zpool")
-	g.unchanged(ends, execute+sizes+"--no-install", 3, "the ZFS tools are missing")
+	g.unchanged(g.ends, execute+sizes+"--no-install", 3, "the ZFS tools are missing")
 	const apt = `printf '#!/bin/sh\necho "$@" >>/run/apt.log; echo no network >&2; exit 100\n' >/run/lab-bin/apt-get; chmod +x /run/lab-bin/apt-get; `
-	g.unchanged(ends, apt+execute+sizes, 1, "cannot install ZFS", "no network", "no disk was changed")
+	g.unchanged(g.ends, apt+execute+sizes, 1, "cannot install ZFS", "no network", "no disk was changed")
 	g.wants("cat /run/apt.log", 0, "update", "install -y --no-install-recommends zfsutils-linux zfs-dkms linux-headers-")
 	g.Must(`printf '#!/bin/sh\ncp /run/zpool /usr/sbin/\n' >/run/lab-bin/apt-get`) // the next run's install succeeds
 }

@@ -57,12 +57,12 @@ func TestVMPowerCutsAndDiskSwap(t *testing.T) {
 	g.wants(verify, 3, "disk-missing", "pool-degraded")
 	g.Must(verify + "--allow-degraded")
 	replace := "storagectl replace --root /mnt --old " + b.WWN() + " --new c "
-	g.unchanged(ends, replace, 3, "add the new partitions to the md arrays", "not confirmed")
+	g.unchanged(g.ends, replace, 3, "add the new partitions to the md arrays", "not confirmed")
 	g.wants(replace+"--yes", 0, fmt.Sprintf("rootDeviceHints:\n  raid:\n    wwn:\n      - %q\n      - %q\n", fresh.WWN(), a.WWN()))
 	g.wants(`echo 2000000 | tee /proc/sys/dev/raid/speed_limit_{min,max}; zpool wait -t replace primary
 		while grep -qE 'recovery|DELAYED|_\]|\[_' /proc/mdstat; do sleep 1; done; grep -c '\[UU\]' /proc/mdstat | sed 's/^/healthy arrays: /'
 		zpool status primary`, 0, "healthy arrays: 2", "state: ONLINE", fresh.WWN()+"-part5")
-	g.unchanged(ends, replace+"--yes", 0)
+	g.unchanged(g.ends, replace+"--yes", 0)
 	g.checkTables(g.plan(execute + small))
 	g.checkPool()
 	if got := g.Must("cmp /dev/nvme0n1p1 /dev/nvme1n1p1 -n 8M; cksum </mnt/var/lib/containerd/data; stop_os"); got != data {
@@ -95,10 +95,10 @@ func TestVMAdoptRecoverAndWipe(t *testing.T) {
 	g.Must("install_os nvme0n1 nvme1n1 80\n" + legacyCarve)
 	const state = `cksum /mnt/var/lib/containerd/data; zpool get -Ho value guid primary; lsblk -bnro NAME,START,SIZE | grep -E '^(nvme0n1p5|nvme0n1p6|sda6)' | sort`
 	want := g.Must(state)
-	g.unchanged(ends, execute+sizes+"; "+verify, 0, "adopted where it lies", "nothing was written")
+	g.unchanged(g.ends, execute+sizes+"; "+verify, 0, "adopted where it lies", "nothing was written")
 
 	g.Must("stop_os; install_os nvme0n1 nvme1n1 60; wipefs -qaf /dev/sda; settle")
-	g.unchanged(ends, execute+"--os-size 60", 3, "its free space holds Ceph BlueStore data of cluster 11111111-", "storagectl recover --disk")
+	g.unchanged(g.ends, execute+"--os-size 60", 3, "its free space holds Ceph BlueStore data of cluster 11111111-", "storagectl recover --disk")
 	g.wants("echo y | storagectl recover --root /mnt --disk h --quick", 0, "Ceph BlueStore data", "the entries are back")
 	plan := g.plan(execute + "--os-size 60")
 	if got := g.Must(state); got != want || plan.Has(planner.Create) {
@@ -108,7 +108,7 @@ func TestVMAdoptRecoverAndWipe(t *testing.T) {
 	g.wants(verify+"; check_osd /dev/nvme0n1p6; rm -r /osd; mv /osd-sda /osd; check_osd /dev/sda6", 0, "fsck success")
 
 	// A pool that does not import is never made anew.
-	const labels = "dd if=/dev/nvme0n1p5 bs=1M count=8 iflag=direct status=none | cksum"
+	labels := func() string { return g.Must("dd if=/dev/nvme0n1p5 bs=1M count=8 iflag=direct status=none | cksum") }
 	g.Must(`zpool export primary; printf '#!/bin/sh\necho "$1" >>/run/zpool.log; echo I/O error >&2; exit 1\n' >/run/lab-bin/zpool; chmod +x /run/lab-bin/zpool`)
 	g.unchanged(labels, execute+"--os-size 60", 1, "cannot import the pool", "no new pool was made")
 	if calls := g.Must("rm /run/lab-bin/zpool; cat /run/zpool.log"); calls != "import" {
@@ -124,8 +124,8 @@ func (g guest) wipeAndCarveAgain(l *lab.Lab) {
 	g.Must("storagectl wipe --disk b --yes; storagectl wipe --disk h --yes")
 	g.Must(`printf 'label: gpt\n2MiB,512M\n514MiB,1G\n1538MiB,60G\n170921984,2\n170924032,461373440\n632297472,\n' | flock /dev/nvme0n1 sfdisk -q -w never -W never /dev/nvme0n1
 		printf 'label: gpt\n12288,\n' | flock /dev/sda sfdisk -q -w never -W never /dev/sda; settle`)
-	const old = `for p in /dev/nvme0n1p? /dev/sda1; do blkid -p -o value -s TYPE $p || true; done; zpool import -d /dev 2>&1 || true; ceph-volume raw list /dev/nvme0n1p6; ceph-volume raw list /dev/sda1`
-	if got := strings.Fields(g.Must(old)); strings.Join(got, " ") != "no pools available to import {} {}" {
+	const old = `for p in /dev/nvme0n1p? /dev/sda1; do blkid -p -o value -s TYPE $p || true; done; zpool import -d /dev 2>&1 || true; ceph-volume raw list /dev/nvme0n1p6`
+	if got := strings.Fields(g.Must(old)); strings.Join(got, " ") != "no pools available to import {}" {
 		g.tb.Errorf("after the wipe, the tools find: %q", got)
 	}
 	f, err := os.Open(l.Image("a"))

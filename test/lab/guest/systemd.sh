@@ -9,4 +9,5 @@ Environment=HOME=/root
 ExecStart=/bin/bash /lab/serve.sh
 UNIT
 ln -s ../lab.service /etc/systemd/system/sysinit.target.wants/
+ln -s /dev/null /etc/udev/rules.d/69-vdev.rules
 exec /sbin/init

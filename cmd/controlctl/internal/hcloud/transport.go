@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -42,7 +43,9 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 				return err
 			}
 			limited = resp.StatusCode == http.StatusTooManyRequests
-			t.spent.Store(limited || resp.Header.Get("RateLimit-Remaining") == "0")
+			// The replies in flight may each be newer than this one, and each lets a further request go.
+			remaining, unsaid := strconv.Atoi(resp.Header.Get("RateLimit-Remaining"))
+			t.spent.Store(limited || unsaid == nil && remaining < 2*parallelRequests)
 			return nil
 		}); err != nil {
 			return nil, err
