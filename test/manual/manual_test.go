@@ -43,6 +43,7 @@ var (
 	// commandLine finds a command at the start of a line, behind a pipe or in backquotes, up to the shell's own syntax.
 	commandLine = regexp.MustCompile("(?m)(?:^|`|\\| |^sudo )((?:storagectl|controlctl) [a-z][^`|>#\n\\\\'\"\\[]*)")
 	fenced      = regexp.MustCompile("(?s)```text\n.*?```")
+	placeholder = regexp.MustCompile(` ID( |$)`)
 	subcommand  = regexp.MustCompile(`(?m)^  ([a-z][a-z-]*)  +[A-Z]`)
 )
 
@@ -72,7 +73,7 @@ func TestEveryCommandLineParses(t *testing.T) {
 	seen := map[string]bool{}
 	for path, page := range pages(t) {
 		for _, match := range commandLine.FindAllStringSubmatch(fenced.ReplaceAllString(page, ""), -1) {
-			words := strings.Fields(match[1])
+			words := strings.Fields(placeholder.ReplaceAllString(match[1], " 1234567$1"))
 			if line := strings.Join(words, " "); !seen[line] {
 				seen[line] = true
 				result := binary.Command{Path: binary.Build(t, words[0])}.Run(t, slices.Insert(words[1:], 1, "--help")...)
