@@ -86,3 +86,15 @@ func TestThePictureIsWhatATerminalShows(t *testing.T) {
 		t.Errorf(`%s is out of date; run "go test ./test/manual -update"`, path)
 	}
 }
+
+func TestHelpFitsTheTerminal(t *testing.T) {
+	for _, line := range []string{"storagectl", "storagectl plan execute", "controlctl bootstrap"} {
+		words := strings.Fields(line)
+		screen := onTerminal(t, exec.CommandContext(t.Context(), binary.Build(t, words[0]), append(words[1:], "--help")...))
+		for row := range strings.Lines(screen) {
+			if utf8.RuneCountInString(row) > columns || !strings.Contains(screen, "--debug") {
+				t.Errorf("%s --help has the line %q", line, row)
+			}
+		}
+	}
+}

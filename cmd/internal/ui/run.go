@@ -31,6 +31,7 @@ func (c *Console) Run(root *cobra.Command, args []string) int {
 	root.Version = buildinfo.Version()
 	root.AddCommand(c.versionCommand(), manCommand())
 	root.InitDefaultCompletionCmd(args...)
+	c.fitHelp(root)
 	started := false
 	watch(root, &started)
 
