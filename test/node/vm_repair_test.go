@@ -164,3 +164,28 @@ func TestVMAzureDataDisks(t *testing.T) {
 		t.Errorf("the ephemeral disk got %s writes", writes)
 	}
 }
+
+// TestVMPlannedSwapAtTheRealRoot enters the installed OS, so that it is "/" as on a node, and replaces a
+// disk that still works.
+func TestVMPlannedSwapAtTheRealRoot(t *testing.T) {
+	t.Parallel()
+	const inside = "chroot /mnt storagectl "
+	l := lab.New(t)
+	a, b := nvmePair()
+	fresh := lab.Disk{Kind: lab.NVMe, Serial: "c"}
+	g := boot(t, l, a, b, fresh)
+	g.Must(`install_os nvme0n1 nvme1n1 1
+		for dir in usr dev proc sys run; do mkdir /mnt/$dir; mount --rbind /$dir /mnt/$dir; done; cp -a /bin /sbin /lib /lib64 /mnt`)
+	g.wants(inside+"plan execute --os-size 1 --exclude c; "+inside+"verify --exclude c; zpool get -Ho property,value altroot,cachefile primary; "+
+		"chroot /mnt findmnt -rno SOURCE,TARGET -t zfs", 0, "altroot\t-", "cachefile\t-", "primary/containerd /var/lib/containerd", "primary/pod-logs /var/log/pods")
+
+	replace := inside + "replace --old b --new c --yes"
+	g.wants(replace, 0, "is still present and readable")
+	g.wants(`echo 2000000 | tee /proc/sys/dev/raid/speed_limit_{min,max}; zpool wait -t replace primary
+		until [ "$(grep -c 'nvme1n1p.\[.\](F)' /proc/mdstat)" = 2 ] && ! grep -qE 'recovery|DELAYED' /proc/mdstat; do sleep 1; done
+		`+replace+"; "+inside+`verify; grep -c '\[UU\]' /proc/mdstat | sed 's/^/healthy arrays: /'`, 0, "healthy arrays: 2")
+	if left := g.Must("cat /proc/mdstat; zpool status primary"); strings.Contains(left, "nvme1n1") || strings.Contains(left, b.WWN()) || !strings.Contains(left, fresh.WWN()) {
+		t.Errorf("the old disk is still in use:\n%s", left)
+	}
+	g.unchanged(g.ends, inside+"plan execute --os-size 1", 0, "it was replaced, and still holds its old data")
+}
