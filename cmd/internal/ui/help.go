@@ -1,10 +1,12 @@
 package ui
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 // fitHelp wraps the help of root and the commands below it to the terminal, if there is one.
@@ -13,11 +15,13 @@ func (c *Console) fitHelp(root *cobra.Command) {
 	if width < 60 {
 		return
 	}
-	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", fmt.Sprintf(".FlagUsagesWrapped %d ", width)))
-	help := root.HelpFunc()
-	root.SetHelpFunc(func(cmd *cobra.Command, args []string) {
-		cmd.Long = reflow(cmd.Long, width)
-		help(cmd, args)
+	// A usage template would do, but it keeps the linker from dropping unused methods: 2 MB of the agent.
+	root.SetHelpFunc(func(cmd *cobra.Command, _ []string) {
+		usage := cmd.UsageString()
+		for _, flags := range []*pflag.FlagSet{cmd.LocalFlags(), cmd.InheritedFlags()} {
+			usage = strings.Replace(usage, flags.FlagUsages(), flags.FlagUsagesWrapped(width), 1)
+		}
+		fmt.Fprintf(c.Out, "%s\n\n%s", reflow(strings.TrimSpace(cmp.Or(cmd.Long, cmd.Short)), width), usage)
 	})
 }
 
