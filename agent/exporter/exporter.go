@@ -229,15 +229,13 @@ func (e *Exporter) probe(round *sync.WaitGroup, d *disk, drifted bool) {
 		if err == nil && reading.Passed == nil {
 			err = smart.ErrNoStatus
 		}
-		health := smart.Judge(listed, reading, err)
 		// Stored at once, since a disk that reports its own failure may well hang on the read below.
 		e.mu.Lock()
-		if d.asleep = asleep; reading.Passed != nil {
-			d.reading = reading
-		}
-		if !asleep {
+		d.take(reading, err)
+		if d.asleep = asleep; !asleep {
 			d.awakeErr = err
 		}
+		health := smart.Judge(listed, d.reading, err)
 		e.mu.Unlock()
 
 		var contents *disks.Disk
@@ -255,6 +253,15 @@ func (e *Exporter) probe(round *sync.WaitGroup, d *disk, drifted bool) {
 			return err
 		}
 	})
+}
+
+// take stores a reading. One that err has cut short may lack the very page that showed a failure, and so
+// cannot clear it.
+func (d *disk) take(reading smart.Reading, err error) {
+	fails := func(r smart.Reading) bool { return smart.Judge(d.Disk, r, err).Verdict == smart.Fail }
+	if reading.Passed != nil && (err == nil || fails(reading) || !fails(d.reading)) {
+		d.reading = reading
+	}
 }
 
 func messages(h smart.Health) []string {

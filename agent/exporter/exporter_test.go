@@ -187,6 +187,35 @@ func TestSleepDoesNotMendABadAnswer(t *testing.T) {
 	})
 }
 
+func TestAPartialAnswerDoesNotClearAFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine("A")
+		config := m.config()
+		reading, err := smart.Reading{Passed: new(true), PendingSectors: new(int64(529))}, error(nil)
+		config.Probe = func(disks.Disk) (smart.Reading, error) {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			return reading, err
+		}
+		e := run(t, config)
+
+		m.do(func() {
+			reading, err = smart.Reading{Passed: new(true)}, errors.New("cannot read the SMART attribute page")
+		})
+		pass(time.Minute)
+		expect(t, e, `disk_verdict{disk="A",serial="A",verdict="fail"} 1`, `disk_probe_success{disk="A",serial="A"} 0`,
+			`disk_finding{code="pending-sectors",disk="A",serial="A",verdict="fail",waived="false"} 529`)
+
+		m.do(func() { reading.Passed = new(false) })
+		pass(time.Minute)
+		expect(t, e, `disk_finding{code="status-failed",disk="A",serial="A",verdict="fail",waived="false"} 1`)
+
+		m.do(func() { reading, err = smart.Reading{Passed: new(true)}, nil })
+		pass(time.Minute)
+		expect(t, e, `disk_verdict{disk="A",serial="A",verdict="ok"} 1`)
+	})
+}
+
 func TestArraysAndPools(t *testing.T) {
 	config := newMachine().config()
 	config.Proc = t.TempDir()
