@@ -10,15 +10,19 @@ import (
 
 // BenchmarkRestoreReads counts what a restore reads from the disk that it reads most from.
 func BenchmarkRestoreReads(b *testing.B) {
+	const size22TB = 22000969973760
 	for _, c := range []struct {
-		name   string
-		size   int64
-		legacy bool
-	}{{"512GB", image.Size512GB, false}, {"22TB", 22000969973760, false}, {"22TB-adopted", 22000969973760, true}} {
+		name         string
+		size, sector int64
+		legacy       bool
+	}{
+		{"512GB", image.Size512GB, 512, false}, {"22TB", size22TB, 512, false}, {"22TB-4Kn", size22TB, 4096, false},
+		{"22TB-adopted", size22TB, 512, true}, {"22TB-4Kn-adopted", size22TB, 4096, true},
+	} {
 		b.Run(c.name, func(b *testing.B) {
 			start := &rig{}
-			start.add(disks.HDD, c.size, 512)
-			start.add(disks.HDD, c.size, 512)
+			start.add(disks.HDD, c.size, c.sector)
+			start.add(disks.HDD, c.size, c.sector)
 			start.install(b, image.UEFI, 80)
 			if c.legacy {
 				start.carveAsLegacy(b, image.UEFI, 80, 220)

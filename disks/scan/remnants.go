@@ -50,14 +50,10 @@ func FirstMiBs(r io.ReaderAt, diskBytes int64) ([]disks.Signature, error) {
 }
 
 // BehindAnyOS returns the labels at each place where kubeaid-storagectl or storagectl would have begun a
-// partition behind an OS of 1 to 1,024 whole GiB. It reads seven sectors for each size.
+// partition behind an OS of 1 to 1,024 whole GiB. It reads nine sectors for each size.
 func BehindAnyOS(ctx context.Context, d disks.Disk, r io.ReaderAt) ([]disks.Signature, error) {
-	const (
-		mib       = disks.MiB
-		head      = 1538 * mib // installimage's own partitions on MBR, and one filler
-		largestOS = 1024
-	)
-	diskBytes, readers := d.SizeBytes, int64(1)
+	const largestOS = 1024
+	readers := int64(1)
 	if d.Type == disks.HDD {
 		readers = 8 // lets it order its seeks
 	}
@@ -65,9 +61,8 @@ func BehindAnyOS(ctx context.Context, d disks.Disk, r io.ReaderAt) ([]disks.Sign
 	group, ctx := errgroup.WithContext(ctx)
 	for reader := range readers {
 		group.Go(func() (err error) {
-			for gib := 1 + reader; gib <= largestOS && head+gib*disks.GiB < diskBytes && err == nil; gib += readers {
-				at, ours := head+gib*disks.GiB, (gib+2)*disks.GiB
-				found[gib], err = labelsAt(r, diskBytes, []int64{at, at + mib, ours}, []int64{at, at + mib, at + 2*mib, ours})
+			for gib := 1 + reader; gib <= largestOS && legacyHead+gib*disks.GiB < d.SizeBytes && err == nil; gib += readers {
+				found[gib], err = behindOS(r, d.SizeBytes, gib)
 				err = cmp.Or(err, context.Cause(ctx))
 			}
 			return err
@@ -77,20 +72,31 @@ func BehindAnyOS(ctx context.Context, d disks.Disk, r io.ReaderAt) ([]disks.Sign
 		return nil, err
 	}
 	labels := slices.Concat(found...)
-	// A neighbour may lie beyond the search, or have lost its first labels to a larger OS.
-	for _, s := range slices.Clone(labels) {
-		zfs, blueStore := []int64{s.StartBytes - mib/4, s.StartBytes - mib - mib/4}, []int64(nil)
-		if end := s.StartBytes + s.SizeBytes; s.Kind == disks.ZFS {
-			zfs, blueStore = nil, []int64{end, end + mib}
+	var behindPools []int64 // an OSD there may lie beyond the search
+	for _, s := range labels {
+		if end := s.StartBytes + s.SizeBytes; s.Kind == disks.ZFS && !slices.Contains(behindPools, end) {
+			behindPools = append(behindPools, end, end+disks.MiB)
 		}
-		more, err := labelsAt(r, diskBytes, zfs, blueStore)
-		if err != nil {
-			return nil, err
-		}
-		// A last label that does not tell where its device began is of no use.
-		labels = append(labels, slices.DeleteFunc(more, func(m disks.Signature) bool { return m.Kind == disks.ZFS && m.StartBytes == m.OffsetBytes })...)
 	}
-	return labels, nil
+	osds, err := labelsAt(r, d.SizeBytes, nil, behindPools)
+	return append(labels, osds...), err
+}
+
+// legacyHead is installimage's own partitions on MBR, and one filler.
+const legacyHead = 1538 * disks.MiB
+
+// behindOS also looks for a pool that ends at this place, since a larger OS may have taken its first labels.
+func behindOS(r io.ReaderAt, diskBytes, osGiB int64) ([]disks.Signature, error) {
+	const mib, label = disks.MiB, 256 * disks.KiB
+	at, ours := legacyHead+osGiB*disks.GiB, (osGiB+2)*disks.GiB
+	last, err := labelsAt(r, diskBytes, []int64{at - label, at + mib - label}, nil)
+	if err != nil {
+		return nil, err
+	}
+	// A last label that does not tell where its device began is of no use.
+	last = slices.DeleteFunc(last, func(s disks.Signature) bool { return s.StartBytes == s.OffsetBytes })
+	first, err := labelsAt(r, diskBytes, []int64{at, at + mib, ours}, []int64{at, at + mib, at + 2*mib, ours})
+	return append(last, first...), err
 }
 
 // WithRemnants returns d with the signatures added to its remnants, each once and in order.

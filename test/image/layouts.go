@@ -77,15 +77,15 @@ func InstallOS(t Target, layout Layout, osGiB int64) error {
 // Legacy carves behind an installed OS as kubeaid-storagectl does, with a pool of that many GiB (0 for a
 // filler) and Ceph to the disk's end, and returns the two extents. It writes no labels.
 func Legacy(t Target, layout Layout, osGiB, poolGiB int64) (zfs, ceph disks.Extent, err error) {
-	osEnd := layout.OSEnd(osGiB)
-	zfs = disks.Extent{StartBytes: osEnd + disks.MiB, SizeBytes: max(poolGiB*disks.GiB, disks.KiB)}
+	osEnd, filler := layout.OSEnd(osGiB), max(disks.KiB, t.SectorSize)
+	zfs = disks.Extent{StartBytes: osEnd + disks.MiB, SizeBytes: max(poolGiB*disks.GiB, filler)}
 	next := (zfs.End() + disks.MiB - 1) / disks.MiB * disks.MiB
 	var entries []disks.Partition
-	switch ceph = disks.Between(next, t.Bytes-33*512); layout {
+	switch ceph = disks.Between(next, t.Bytes-16*disks.KiB-t.SectorSize); layout {
 	case MBR:
 		ceph = disks.Between(zfs.End()/disks.MiB*disks.MiB+disks.MiB, t.Bytes)
 	case UEFI:
-		entries = []disks.Partition{{Number: 4, Extent: disks.Extent{StartBytes: osEnd, SizeBytes: disks.KiB}}}
+		entries = []disks.Partition{{Number: 4, Extent: disks.Extent{StartBytes: osEnd, SizeBytes: filler}}}
 	case BIOSGPT:
 	}
 	return zfs, ceph, t.Add(disks.GPT, append(entries, disks.Partition{Number: 5, Extent: zfs}, disks.Partition{Number: 6, Extent: ceph})...)

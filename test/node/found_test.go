@@ -131,6 +131,41 @@ func TestKubeaidsLayoutIsAdoptedWhereItLies(t *testing.T) {
 	}
 }
 
+func TestAnAdoptedPoolIsSeenByItsLastLabelsAlone(t *testing.T) {
+	eachLayout(t, func(t *testing.T, f *folder) {
+		f.remove(3)
+		f.remove(2)
+		var zfs disks.Extent
+		for i := range 2 {
+			f.edit(i, func(d image.Target) (err error) {
+				zfs, _, err = image.Legacy(d, f.layout, 80, 220)
+				return errors.Join(err, d.PutZFS(zfs, pool(7, 1), i))
+			})
+		}
+		f.reimage(90)
+		for i := range 2 {
+			f.edit(i, func(d image.Target) error { return d.Put(zfs.StartBytes, make([]byte, disks.MiB)) })
+		}
+		f.refuses("--os-size 90", "has overwritten the first 10 GiB of ZFS partition 5")
+
+		const flags = "--os-size 90 --zfs-pool-size 100"
+		anew := f.plan("plan execute --discard-damaged " + flags)
+		f.wantActions(anew, "NV1 create5 NV1 restore6 NV2 create5 NV2 restore6")
+		f.leaves(nil, "plan execute "+flags, 0, "nothing was written")
+
+		// The old pool's last labels are still there, and must not win over the new pool.
+		for i := range 2 {
+			f.edit(i, func(d image.Target) error { return d.PutZFS(anew.Disks[i].Partitions[0].Extent, pool(8, 2), i) })
+		}
+		f.reimage(90)
+		got := f.plan("plan execute " + flags)
+		f.wantActions(got, "NV1 restore5 NV1 restore6 NV2 restore5 NV2 restore6")
+		if zfs := got.Disks[0].Partitions[0]; zfs.Extent != anew.Disks[0].Partitions[0].Extent || got.Pool.GUID != "8" {
+			t.Errorf("after another re-image: pool %s in %+v", got.Pool.GUID, zfs)
+		}
+	})
+}
+
 // That tool leaves an old pool's labels behind whenever the OS size changes.
 func TestOfTwoOldPoolsTheOneLastWrittenIsAdopted(t *testing.T) {
 	f := newFolder(t, image.UEFI)
