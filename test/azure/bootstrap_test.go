@@ -198,7 +198,8 @@ func TestRulesFollowTheFile(t *testing.T) {
 	u.look("bootstrap", 0)
 
 	u.edit(edited("D4s_v5", "D2s_v5, dataDisks: [{size: 8}], addresses: [10.0.0.99]"))
-	u.run("bootstrap", 0, "keeps its size", "keeps its data disks", "keeps its address", "acme-node-1 of group web is no longer in the file")
+	u.look("bootstrap", 3, "tcp 6443 is open to 203.0.113.0/24, and the file opens it to 0.0.0.0/0", "not confirmed")
+	u.run("bootstrap --yes", 0, "keeps its size", "keeps its data disks", "keeps its address", "acme-node-1 of group web is no longer in the file")
 	u.has("loadBalancers", "loadBalancers acme: 6443 to controlctl-masters:6443, out from controlctl-all")
 
 	u.api.AddPublicIP("acme", "other", "westeurope")

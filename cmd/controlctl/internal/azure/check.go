@@ -9,6 +9,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
 
+	"github.com/storagectl/storagectl/cloudinit"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/provision"
@@ -75,6 +76,25 @@ func (p *draft) checkExisting() {
 			p.checkMachine(node)
 		}
 	}
+}
+
+// checkSources asks for consent where the file opens SSH or the API to more than the security group does.
+func (p *draft) checkSources() {
+	c := p.cluster
+	group := p.found.firewalls.get(c.Name)
+	if !group.carries(p.run.ClusterID) {
+		return
+	}
+	compare := func(rule string, port int, want []cluster.Range) {
+		name := fmt.Sprintf("security group %s: tcp %d", c.Name, port)
+		if change, wider := provision.SourceChange(name, group.sourcesOf(ownPrefix+rule), sources(want)); wider {
+			p.risks = append(p.risks, change)
+		} else if change != "" {
+			p.warn("%s", change)
+		}
+	}
+	compare(sshRule, sshPort, c.Firewall.SSH)
+	compare(apiRule, cloudinit.APIPort, c.Firewall.API)
 }
 
 func (p *draft) checkMachine(node placement.Node) {

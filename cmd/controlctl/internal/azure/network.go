@@ -21,6 +21,9 @@ const (
 	mastersPool  = ownPrefix + "masters"
 	ingressPool  = ownPrefix + "ingress"
 
+	// The security rules whose sources the file gives, without [ownPrefix].
+	sshRule, apiRule = "ssh", "api"
+
 	sshPort = 22
 	// longestIdle is the most minutes that Azure allows; watches and shells are often quiet.
 	longestIdle int32 = 30
@@ -64,11 +67,11 @@ func (p *draft) wantNetwork() (armnetwork.VirtualNetwork, error) {
 }
 
 // sources leaves out IPv6, which cannot reach the load balancer and cannot share a rule with IPv4.
-func sources(ranges []cluster.Range) []*string {
-	var list []*string
+func sources(ranges []cluster.Range) []netip.Prefix {
+	var list []netip.Prefix
 	for _, r := range ranges {
 		if r.Addr().Is4() {
-			list = append(list, new(r.String()))
+			list = append(list, r.Prefix)
 		}
 	}
 	return list
@@ -76,11 +79,14 @@ func sources(ranges []cluster.Range) []*string {
 
 func (p *draft) wantFirewall() (armnetwork.SecurityGroup, error) {
 	var rules []*armnetwork.SecurityRule
-	allow := func(name string, from []*string, ports ...int) {
+	allow := func(name string, from []netip.Prefix, ports ...int) {
 		rule := &armnetwork.SecurityRulePropertiesFormat{
 			Access: new(armnetwork.SecurityRuleAccessAllow), Direction: new(armnetwork.SecurityRuleDirectionInbound),
 			Protocol: new(armnetwork.SecurityRuleProtocolTCP), Priority: new(int32(300 + len(rules))),
-			SourceAddressPrefixes: from, SourcePortRange: new("*"), DestinationAddressPrefix: new("*"),
+			SourcePortRange: new("*"), DestinationAddressPrefix: new("*"),
+		}
+		for _, source := range from {
+			rule.SourceAddressPrefixes = append(rule.SourceAddressPrefixes, new(source.String()))
 		}
 		for _, port := range ports {
 			rule.DestinationPortRanges = append(rule.DestinationPortRanges, new(strconv.Itoa(port)))
@@ -88,12 +94,12 @@ func (p *draft) wantFirewall() (armnetwork.SecurityGroup, error) {
 		rules = append(rules, &armnetwork.SecurityRule{Name: new(ownPrefix + name), Properties: rule})
 	}
 	c := p.cluster
-	allow("ssh", sources(c.Firewall.SSH), sshPort)
-	allow("api", sources(c.Firewall.API), cloudinit.APIPort)
+	allow(sshRule, sources(c.Firewall.SSH), sshPort)
+	allow(apiRule, sources(c.Firewall.API), cloudinit.APIPort)
 	// Nodes reach the API through the load balancer, and so come from its own address.
-	allow("api-from-nodes", []*string{new(netip.PrefixFrom(p.publicAddress(), 32).String())}, cloudinit.APIPort)
+	allow("api-from-nodes", []netip.Prefix{netip.PrefixFrom(p.publicAddress(), 32)}, cloudinit.APIPort)
 	if len(c.Azure.IngressPorts) > 0 {
-		allow("ingress", []*string{new("0.0.0.0/0")}, c.Azure.IngressPorts...)
+		allow("ingress", []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0")}, c.Azure.IngressPorts...)
 	}
 	return armnetwork.SecurityGroup{Location: p.region(), Tags: p.tags(), Properties: &armnetwork.SecurityGroupPropertiesFormat{SecurityRules: rules}}, nil
 }

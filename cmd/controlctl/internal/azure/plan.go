@@ -23,6 +23,7 @@ type draft struct {
 	plan     provision.Plan
 	layout   *placement.Layout
 	warnings []string
+	risks    []string
 	offline  bool
 	run      provision.Run
 	found    survey
@@ -71,6 +72,7 @@ func (p *Provider) Plan(ctx context.Context, run provision.Run) (_ *provision.Pr
 	}
 	n.checkFile()
 	n.checkExisting()
+	n.checkSources()
 	if slices.ContainsFunc(n.layout.Nodes, func(node placement.Node) bool { return !node.Exists && len(n.groupOf(node).DataDisks) > 0 }) {
 		var warnings []string
 		n.agent, warnings = p.pinAgent(p.cluster)
@@ -81,7 +83,7 @@ func (p *Provider) Plan(ctx context.Context, run provision.Run) (_ *provision.Pr
 }
 
 func (p *draft) proposal() (*provision.Proposal, error) {
-	return &provision.Proposal{Plan: p.plan, Layout: p.layout, Warnings: p.warnings}, errors.Join(p.refusals...)
+	return &provision.Proposal{Plan: p.plan, Layout: p.layout, Warnings: p.warnings, Risks: p.risks}, errors.Join(p.refusals...)
 }
 
 // place lays the nodes out, and asks for Azure's large catalog only where one is to be created.

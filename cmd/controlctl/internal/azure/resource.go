@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/provision"
 )
 
@@ -96,6 +97,18 @@ func (r *resource) address() netip.Addr {
 	}
 	addr, _ := netip.ParseAddr(written)
 	return addr
+}
+
+// sourcesOf returns the addresses that a security group's rule names. A service tag counts for none.
+func (r *resource) sourcesOf(rule string) (list []netip.Prefix) {
+	for _, c := range r.Properties.SecurityRules {
+		for _, written := range c.Properties.SourceAddressPrefixes {
+			if source := new(cluster.Range); c.Name == rule && source.UnmarshalText([]byte(written)) == nil {
+				list = append(list, source.Prefix)
+			}
+		}
+	}
+	return list
 }
 
 // ownPrefix starts the names of the rules, probes and pools that follow the cluster file. Others, such

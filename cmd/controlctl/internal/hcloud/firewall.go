@@ -3,11 +3,9 @@ package hcloud
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 	"strconv"
-	"strings"
 
 	sdk "github.com/hetznercloud/hcloud-go/v2/hcloud"
 
@@ -118,43 +116,30 @@ func (b *planner) setRules(f *sdk.Firewall, rules []sdk.FirewallRule) provision.
 func (b *planner) merge(f *sdk.Firewall, ours []sdk.FirewallRule) (rules []sdk.FirewallRule, changed bool) {
 	rules = slices.Clone(f.Rules)
 	for _, want := range ours {
-		var had []net.IPNet
+		var had []netip.Prefix
 		for _, r := range rules {
 			if traffic(r) == traffic(want) {
-				had = append(had, r.SourceIPs...)
+				had = append(had, sources(r)...)
 			}
 		}
-		if sources(had) == sources(want.SourceIPs) {
+		change, wider := provision.SourceChange(fmt.Sprintf("firewall %s: %s", f.Name, traffic(want)), had, sources(want))
+		if change == "" {
 			continue
 		}
 		changed = true
 		rules = append(slices.DeleteFunc(rules, func(r sdk.FirewallRule) bool { return traffic(r) == traffic(want) }), want)
-		change := fmt.Sprintf("firewall %s: %s is open to %s, and the file opens it to %s", f.Name, traffic(want), sources(had), sources(want.SourceIPs))
-		if covers(had, want.SourceIPs) {
-			b.warn("%s", change)
-		} else {
+		if wider {
 			b.Risks = append(b.Risks, change)
+		} else {
+			b.warn("%s", change)
 		}
 	}
 	return rules, changed
 }
 
-func sources(ranges []net.IPNet) string {
-	if len(ranges) == 0 {
-		return "nobody"
+func sources(r sdk.FirewallRule) (list []netip.Prefix) {
+	for _, source := range r.SourceIPs {
+		list = append(list, prefix(&source))
 	}
-	var texts []string
-	for _, r := range ranges {
-		texts = append(texts, r.String())
-	}
-	slices.Sort(texts)
-	return strings.Join(slices.Compact(texts), ", ")
-}
-
-func covers(outer, inner []net.IPNet) bool {
-	return !slices.ContainsFunc(inner, func(i net.IPNet) bool {
-		return !slices.ContainsFunc(outer, func(o net.IPNet) bool {
-			return prefix(&o).Overlaps(prefix(&i)) && prefix(&o).Bits() <= prefix(&i).Bits()
-		})
-	})
+	return list
 }
