@@ -57,10 +57,8 @@ func StorageStep() Step { return storageStep(nil) }
 
 // DataDisksStep is [StorageStep] for a cloud VM, which has no approval: flags say what to make of its disks.
 func DataDisksStep(agent Agent, flags []string) Step {
-	const zfs = "apt-get -qy -o Acquire::Retries=6 update; apt-get -qy -o Acquire::Retries=6 -o DPkg::Lock::Timeout=600 install zfsutils-linux"
 	step := storageStep(flags)
 	step.Files = append(step.Files, File{AgentPath, "0644", agent.File()})
-	step.Before = append([]string{"command -v zpool || { " + zfs + "; } || exit 1"}, step.Before...)
 	return step
 }
 
