@@ -43,9 +43,16 @@ func TestEveryFormGivesTheSameValue(t *testing.T) {
 		forms[kind+" bom"] = "\ufeff" + plain
 		forms[kind+" utf-16"] = utf16
 		forms[kind+" utf-16 without a mark"] = utf16[2:]
-		for _, prompt := range []string{"$ ", "# ", "root@rescue ~ # ", "me@box:~$ ", "[root@n1 ~]# ", `PS C:\Users\me> `, "(venv) me@mac ~ % "} {
+		for _, prompt := range []string{
+			"$ ", "# ", "root@rescue ~ # ", "me@box:~$ ", "[root@n1 ~]# ", `PS C:\Users\me> `, "(venv) me@mac ~ % ",
+			`C:\Users\me>`, "[12:01:02] me@box:~$ ", "\x1b]0;me@box: ~\a\x1b[01;32mme@box\x1b[00m:~$ ",
+			"me@box MINGW64 ~/infra (main)\n$ ", "~/infra on main\n❯ ", "┌──(root㉿box)-[~]\n└─# ",
+		} {
 			forms[kind+" after "+prompt] = prompt + "lsblk -J\n" + plain + prompt
 		}
+		forms[kind+" after sudo"] = "$ sudo lsblk -J\n[sudo] password for me: \n" + plain
+		forms[kind+" after a long command"] = "$ lsblk \\\n    -J \\\n    -b\n" + plain
+		forms[kind+" over ssh"] = "$ ssh -t n1 lsblk -J\n" + plain + "Connection to n1 closed.\n"
 	}
 	want := sample{WWN: "0x5000c500a0000002", Version: "1.30", Size: 512110190592, Rota: true}
 	for name, form := range forms {
@@ -67,6 +74,7 @@ func TestBadFilesNameTheCause(t *testing.T) {
 	for i := 1; i < 60; i++ {
 		fmt.Fprintf(&bomb, "a%d: &a%d [*a%d, *a%d]\n", i, i, i-1, i-1)
 	}
+	longAliases := "[&a " + strings.Repeat("x", 100_000) + strings.Repeat(", *a", 1000) + "]"
 	for data, want := range map[string]string{
 		"":                              "f is empty",
 		"{\n\"a\": [1,\n":               "cut short after line 2",
@@ -75,6 +83,8 @@ func TestBadFilesNameTheCause(t *testing.T) {
 		"\x7fELF\x02\x01\x00":           "not a text file",
 		"a: &a [*a]":                    "contains itself",
 		bomb.String():                   "aliases expand to more than the limit",
+		longAliases:                     "aliases expand to more than the limit of 16 MiB",
+		"a: 1\nb 2\nme@box:~$ ":         "could not find expected ':'",
 		strings.Repeat("[", 100_000):    "nested deeper than the limit of 100",
 		strings.Repeat("- ", 200) + "x": "nested deeper than the limit of 100",
 	} {
@@ -85,10 +95,16 @@ func TestBadFilesNameTheCause(t *testing.T) {
 	}
 }
 
-func TestANoBreakSpaceIsNamed(t *testing.T) {
-	_, err := input.Parse("f", []byte("# pasted\na:\u00a01\nb: 2\n"))
-	if hints := strings.Join(fault.HintsOf(err), ""); !strings.Contains(hints, "line 2 has a no-break space") {
-		t.Errorf("got %v, with the hint %q", err, hints)
+func TestAnInvisibleCauseIsNamed(t *testing.T) {
+	for data, want := range map[string]string{
+		"# pasted\na:\u00a01\nb: 2\n": "line 2 has a no-break space",
+		"a:\n\tb: 1\n":                "line 2 is indented with a tab",
+		"{\n\t\"a\": 1\n":             "check that it is complete",
+	} {
+		_, err := input.Parse("f", []byte(data))
+		if hints := strings.Join(fault.HintsOf(err), ""); !strings.Contains(hints, want) {
+			t.Errorf("%q: got %v, with the hint %q", data, err, hints)
+		}
 	}
 }
 

@@ -24,21 +24,17 @@ func Parse(name string, data []byte) ([]*yaml.Node, error) {
 	var docs []*yaml.Node
 	if looksLikeJSON(data) {
 		docs, err = parseJSON(data)
-		if err != nil && !errors.Is(err, errTooDeep) {
+		if err != nil && !beyondLimits(err) {
 			// YAML's flow style begins as JSON does, and allows trailing commas.
-			if flow, flowErr := parseYAML(data); flowErr == nil {
-				docs, err = flow, nil
+			if flow, flowErr := parseYAML(data); flowErr == nil || beyondLimits(flowErr) {
+				docs, err = flow, flowErr
 			}
 		}
 	} else {
 		docs, err = parseYAML(data)
 	}
-	if before, _, found := bytes.Cut(data, []byte("\u00a0")); err != nil && found {
-		return nil, fault.Inputf("%s: %w", name, err).
-			Hintf("line %d has a no-break space, as text copied from a web page does; type a plain space there", 1+bytes.Count(before, []byte("\n")))
-	}
 	if err != nil {
-		return nil, fault.Inputf("%s: %w", name, err).Hintf("check that it is complete, well-formed JSON or YAML")
+		return nil, fault.Inputf("%s: %w", name, err).Hintf("%s", hint(data, err))
 	}
 	if len(docs) == 0 {
 		return nil, fault.Inputf("%s is empty", name).Hintf("check that the command that wrote it succeeded")
@@ -47,25 +43,30 @@ func Parse(name string, data []byte) ([]*yaml.Node, error) {
 }
 
 var (
-	errTooDeep = fmt.Errorf("nested deeper than the limit of %d levels", MaxDepth)
-	errAliases = fmt.Errorf("YAML aliases expand to more than the limit of %d values", MaxAliasNodes)
+	errTooDeep   = fmt.Errorf("nested deeper than the limit of %d levels", MaxDepth)
+	errAliases   = fmt.Errorf("YAML aliases expand to more than the limit of %d values", MaxAliasNodes)
+	errAliasText = fmt.Errorf("YAML aliases expand to more than the limit of %d MiB of text", MaxAliasBytes>>20)
 
-	// A prompt ends in one of these signs, with no "key: " ahead of it.
-	prompt  = regexp.MustCompile(`^(?:[$%>❯➜](?:\s|$)|\[[^\]"]*@[^\]"]*\][$#]|PS [^>]*>|[\w(~/][^"{]*?[$#%>❯](?:\s|$))`)
-	yamlKey = regexp.MustCompile(`^[\w./-]+\s*:(?:\s|$)`)
+	tabIndent = regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`)
 )
 
-// blankPrompts empties the lines that a terminal or a chat put around pasted output, and keeps line numbers.
-// Only lines that start in the first column can be prompts, and in a mapping those are all keys.
-func blankPrompts(data []byte) []byte {
-	out := make([]byte, 0, len(data))
-	for line := range bytes.Lines(data) {
-		if bytes.HasPrefix(line, []byte("```")) || line[0] != ' ' && !yamlKey.Match(line) && prompt.Match(line) {
-			line = []byte("\n")
-		}
-		out = append(out, line...)
+func beyondLimits(err error) bool {
+	return errors.Is(err, errTooDeep) || errors.Is(err, errAliases) || errors.Is(err, errAliasText)
+}
+
+// hint looks for the causes that cannot be seen in an editor.
+func hint(data []byte, err error) string {
+	line := func(offset int) int { return 1 + bytes.Count(data[:offset], []byte("\n")) }
+	if beyondLimits(err) {
+		return "check that it is the right file"
 	}
-	return out
+	if at := bytes.Index(data, []byte("\u00a0")); at >= 0 {
+		return fmt.Sprintf("line %d has a no-break space, as text copied from a web page does; type a plain space there", line(at))
+	}
+	if at := tabIndent.FindIndex(data); at != nil && !looksLikeJSON(data) {
+		return fmt.Sprintf("line %d is indented with a tab; YAML takes only spaces", line(at[0]))
+	}
+	return "check that it is complete, well-formed JSON or YAML"
 }
 
 func parseYAML(data []byte) ([]*yaml.Node, error) {
@@ -96,13 +97,13 @@ func parseYAML(data []byte) ([]*yaml.Node, error) {
 // resolver puts each alias's target in its place, and counts what that would cost a reader.
 type resolver struct {
 	done    map[*yaml.Node]extent // anchors only
-	aliased int
+	aliased extent
 }
 
-type extent struct{ nodes, height int }
+type extent struct{ nodes, bytes, height int }
 
 func (r *resolver) resolve(n *yaml.Node, depth int) (extent, error) {
-	total := extent{nodes: 1}
+	total := extent{nodes: 1, bytes: len(n.Value)}
 	for i, child := range n.Content {
 		var (
 			e   extent
@@ -113,14 +114,18 @@ func (r *resolver) resolve(n *yaml.Node, depth int) (extent, error) {
 			if e, known = r.done[child.Alias]; !known {
 				return total, fmt.Errorf("line %d: the alias *%s contains itself", child.Line, child.Value)
 			}
-			if r.aliased += e.nodes; r.aliased > MaxAliasNodes {
+			if r.aliased.nodes += e.nodes; r.aliased.nodes > MaxAliasNodes {
 				return total, errAliases
+			}
+			if r.aliased.bytes += e.bytes; r.aliased.bytes > MaxAliasBytes {
+				return total, errAliasText
 			}
 			n.Content[i] = child.Alias
 		} else if e, err = r.resolve(child, depth+1); err != nil {
 			return total, err
 		}
 		total.nodes += e.nodes
+		total.bytes += e.bytes
 		total.height = max(total.height, e.height+1)
 	}
 	if depth+total.height > MaxDepth {

@@ -23,8 +23,9 @@ import (
 const (
 	MaxBytes = 128 << 20
 	MaxDepth = 100
-	// MaxAliasNodes bounds what YAML aliases may add to a file.
+	// MaxAliasNodes and MaxAliasBytes bound what YAML aliases may add to a file.
 	MaxAliasNodes = 1_000_000
+	MaxAliasBytes = 16 << 20
 )
 
 // Name is what messages call the file at path.
@@ -72,7 +73,11 @@ func unreadable(path string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	return fault.Inputf("cannot read %s: %w", Name(path), err).Hintf("check the path and its permissions")
+	failure := fault.Inputf("cannot read %s: %w", Name(path), err)
+	if path == "-" {
+		return failure.Hintf("pipe the file in, or give its path")
+	}
+	return failure.Hintf("check the path and its permissions")
 }
 
 func tooLarge(path string) error {
