@@ -40,6 +40,10 @@ func verifyCommand(a *app) *cobra.Command {
 		if !slices.ContainsFunc(v.Differences, func(d agent.Difference) bool { return !allowDegraded || !d.Usable() }) {
 			return nil
 		}
+		if len(v.Differences) == 1 && v.Differences[0].Code == agent.NotCarved {
+			return fault.Refusef("this machine is not carved").
+				Hintf(`"storagectl plan show" says what would be carved; if it held data, run "storagectl recover"`)
+		}
 		return fault.Refusef("%s from the layout record", text.Count(len(v.Differences), "difference")).
 			Hintf(`"storagectl plan execute" puts back what it can; for a swapped disk, run "storagectl replace"`)
 	}

@@ -43,7 +43,7 @@ func TestBlankSpaceIsCarvedAsApproved(t *testing.T) {
 
 func TestOurPartitionsAreKeptWhateverTheFlags(t *testing.T) {
 	eachLayout(t, func(t *testing.T, f *folder) {
-		f.run("verify").Want(t, 3, "not-carved")
+		f.run("verify").Want(t, 3, "not-carved", "this machine is not carved")
 		f.carve()
 		if second := f.leaves(nil, "plan execute "+sizes, 0, "nothing was written"); strings.Contains(second.Stderr, "warning") {
 			t.Errorf("a second run warns: %s", second.Stderr)
