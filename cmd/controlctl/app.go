@@ -33,7 +33,7 @@ func newApp(console *ui.Console, root *cobra.Command) *app {
 
 // cluster reads the cluster file, and prints its warnings.
 func (a *app) cluster() (*cluster.Cluster, error) {
-	c, err := cluster.Load(a.file, a.console.In)
+	c, err := cluster.Load(a.file, a.console.Input())
 	if err == nil {
 		a.warn(c.Warnings)
 	}

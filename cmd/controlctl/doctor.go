@@ -34,7 +34,7 @@ It exits 3 if there is an error-level finding.`,
 	failoverIPs := cmd.Flags().IPSlice("failover-ip", nil, "a failover IP that the certificates must cover, besides those that the control plane binds")
 	probe := cmd.Flags().Bool("probe", false, "connect to each control-plane node and check the certificate that it serves")
 	cmd.Flags().BoolP("all-namespaces", "A", false, "look in all namespaces, as is the default")
-	cmd.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
+	ui.Exclusive(cmd, "namespace", "all-namespaces")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		options := doctor.Options{Namespace: *namespace, Config: *config, Probe: *probe}
 		if cmd.Flags().Changed("file") {
@@ -73,7 +73,7 @@ func (a *app) examine(ctx context.Context, dumps []string, options doctor.Option
 	var source kube.Source
 	var err error
 	if len(dumps) > 0 {
-		source, err = kube.LoadDump(a.console.In, dumps...)
+		source, err = kube.LoadDump(a.console.Input(), dumps...)
 	} else {
 		source, options.Namespace, err = a.connect(ctx, options.Config, options.Namespace)
 	}

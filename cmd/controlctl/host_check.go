@@ -5,6 +5,7 @@ import (
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/doctor"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/mgmt"
+	"github.com/storagectl/storagectl/cmd/internal/ui"
 )
 
 func hostUnblockCommand(a *app) *cobra.Command {
@@ -32,7 +33,7 @@ ID is a Robot server number or a host's name.`,
 // editHost asks no question: the command names the host and the change, and the other undoes it.
 func editHost(a *app, cmd *cobra.Command, decide func(*mgmt.Host) (doctor.Edit, error)) *cobra.Command {
 	config, namespace, change := kubeFlags(cmd), namespaceFlag(cmd), changeFlags(cmd)
-	cmd.Args = cobra.ExactArgs(1)
+	cmd.Args = ui.OneArgument("a Robot server number or a host's name")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		client, namespace, err := a.connect(cmd.Context(), *config, *namespace)
 		if err != nil {

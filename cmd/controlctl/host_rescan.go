@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/rollout"
+	"github.com/storagectl/storagectl/cmd/internal/ui"
 )
 
 func hostRescanCommand(a *app) *cobra.Command {
@@ -13,7 +14,7 @@ func hostRescanCommand(a *app) *cobra.Command {
 		Long: `Rescan takes a new report of a server as it runs now, and patches that host's rootDeviceHints and its approval.
 It starts no rollout, and refuses while the host's mirrors still lack a disk.`,
 		Example: "  controlctl host rescan 1234567",
-		Args:    cobra.ExactArgs(1),
+		Args:    ui.OneArgument("a Robot server number"),
 	}
 	flags, change := newHandedFlags(cmd), changeFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

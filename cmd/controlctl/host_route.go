@@ -8,6 +8,7 @@ import (
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/approval"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/robot"
+	"github.com/storagectl/storagectl/cmd/internal/ui"
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
@@ -19,7 +20,7 @@ func hostRouteCommand(a *app) *cobra.Command {
 		Long: `Route asks Robot to send the failover IP to a control-plane server, and waits for the switch, which
 takes about two minutes. It needs no Kubernetes API. Nothing moves the address by itself when a master fails.`,
 		Example: "  controlctl host route 1234567",
-		Args:    cobra.ExactArgs(1),
+		Args:    ui.OneArgument("a Robot server number"),
 	}
 	change := changeFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -17,13 +17,13 @@ func initCommand(a *app) *cobra.Command {
 		Long:  "Write a commented cluster file to the path of -f, or with -f - to standard output. An existing file is never replaced.",
 		Example: "  controlctl init acme\n  controlctl init --example bare-metal -f metal.yaml\n" +
 			"  controlctl init --schema > cluster.schema.json",
-		Args:              cobra.MaximumNArgs(1),
+		Args:              ui.OptionalArgument,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	example := cmd.Flags().String("example", cluster.Examples()[0], "what to start from: "+strings.Join(cluster.Examples(), ", "))
 	ui.Choices(cmd, "example", cluster.Examples()...)
 	schema := cmd.Flags().Bool("schema", false, "print the cluster file's JSON Schema instead, for editors")
-	cmd.MarkFlagsMutuallyExclusive("example", "schema")
+	ui.Exclusive(cmd, "example", "schema")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		data, err := cluster.Example(*example, strings.Join(args, ""))
 		if *schema {

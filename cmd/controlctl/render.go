@@ -45,7 +45,7 @@ With no flag, the reports are those that bootstrap saved. The output holds no cr
 	cmd.Flags().StringVar(&flags.reports, "reports", "", "the `folder` of the reports")
 	cmd.Flags().StringArrayVar(&flags.from, "from", nil, "a `file` of HetznerBareMetalHosts, as kubectl prints them; repeatable")
 	cmd.Flags().BoolVar(&flags.fromCluster, "from-cluster", false, "read the hosts from the management cluster")
-	cmd.MarkFlagsMutuallyExclusive("from", "from-cluster")
+	ui.Exclusive(cmd, "from", "from-cluster")
 	ui.Choices(cmd, "format", formats...)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if flags.format = strings.ToLower(flags.format); !slices.Contains(formats, flags.format) {
@@ -114,7 +114,7 @@ func (a *app) render(ctx context.Context, c *cluster.Cluster, layout *placement.
 // registeredHosts returns nil where the flags name none.
 func (a *app) registeredHosts(ctx context.Context, c *cluster.Cluster, flags renderFlags) (*mgmt.Snapshot, error) {
 	if len(flags.from) > 0 {
-		dump, err := kube.LoadDump(a.console.In, flags.from...)
+		dump, err := kube.LoadDump(a.console.Input(), flags.from...)
 		if err != nil {
 			return nil, err
 		}

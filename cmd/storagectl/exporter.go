@@ -8,6 +8,7 @@ import (
 
 	"github.com/storagectl/storagectl/agent"
 	"github.com/storagectl/storagectl/agent/exporter"
+	"github.com/storagectl/storagectl/cmd/internal/ui"
 )
 
 func exporterCommand(a *app) *cobra.Command {
@@ -35,7 +36,7 @@ With --textfile it writes the metrics once, for node_exporter's textfile collect
 	addWaiverFlag(cmd, &config.Waivers)
 	machine := addPlaceFlags(cmd)
 	for _, serving := range []string{"web.listen-address", "web.config.file", "interval"} {
-		cmd.MarkFlagsMutuallyExclusive("textfile", serving)
+		ui.Exclusive(cmd, "textfile", serving)
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		config, err := exporter.Watch(cmd.Context(), func() (*agent.Node, error) { return a.node(machine) }, config)

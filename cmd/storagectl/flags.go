@@ -44,7 +44,7 @@ func addMachineFlags(cmd *cobra.Command, writes bool) *machineFlags {
 		return f
 	}
 	flags.StringVar(&f.from, "from", "", "read the machine from a report, \"lsblk -J -b -O\" output or a HetznerBareMetalHost in `FILE` (- for stdin)")
-	cmd.MarkFlagsMutuallyExclusive("from", "images")
+	ui.Exclusive(cmd, "from", "images")
 	return f
 }
 
@@ -52,7 +52,7 @@ func (a *app) node(f *machineFlags) (node *agent.Node, err error) {
 	switch {
 	case f.from != "":
 		var r report.Report
-		r, err = report.Load(f.from, a.console.In)
+		r, err = report.Load(f.from, a.console.Input())
 		node = agent.Saved(r)
 	case f.images != "":
 		node, err = agent.Images(f.images)
@@ -137,7 +137,7 @@ func (a *app) options(f *planFlags) (agent.Options, error) {
 		return o, fault.Inputf("%w", err)
 	}
 	if f.approved != "" {
-		approvals, err := report.LoadApprovals(f.approved, a.console.In)
+		approvals, err := report.LoadApprovals(f.approved, a.console.Input())
 		if err != nil {
 			return o, err
 		}

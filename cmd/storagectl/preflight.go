@@ -86,8 +86,8 @@ The column CAPH says whether Cluster API's Hetzner provider would accept the dis
 	addTimeoutFlag(cmd, &options.Timeout)
 	flags.StringArrayVar(&from, "from", nil, "read \"smartctl --json\" output or a report from `FILE` (- for stdin); repeatable")
 	machine, format := addPlaceFlags(cmd), ui.FormatFlag(cmd)
-	cmd.MarkFlagsMutuallyExclusive("from", "images")
-	cmd.MarkFlagsMutuallyExclusive("from", "read-test")
+	ui.Exclusive(cmd, "from", "images")
+	ui.Exclusive(cmd, "from", "read-test")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		health, err := a.health(cmd.Context(), machine, from, options)
 		if err != nil {
@@ -108,7 +108,7 @@ The column CAPH says whether Cluster API's Hetzner provider would accept the dis
 
 func (a *app) health(ctx context.Context, machine *machineFlags, from []string, o agent.PreflightOptions) ([]smart.Health, error) {
 	if len(from) > 0 {
-		health, err := report.LoadHealth(from, a.console.In)
+		health, err := report.LoadHealth(from, a.console.Input())
 		if err != nil {
 			return nil, err
 		}

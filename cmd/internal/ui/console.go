@@ -26,6 +26,8 @@ type Console struct {
 	answers   *bufio.Reader
 	outColour bool
 	errColour bool
+	// interrupted is closed at the first Ctrl-C.
+	interrupted <-chan struct{}
 
 	mu       sync.Mutex // guards Err and progress
 	progress *Progress

@@ -3,6 +3,7 @@ package ui
 import (
 	"context"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
@@ -45,8 +46,35 @@ func (c *Console) Ask(ctx context.Context, question string) (string, error) {
 	if width, _ := size(c.Err); width == 0 || line == "" {
 		c.errLine(text.Clean(strings.TrimSpace(line)))
 	}
+	if line == "" && ctx.Err() != nil {
+		return "", fault.Refusef("not confirmed: interrupted")
+	}
 	if line == "" {
 		return "", fault.Refusef("not confirmed: no answer came").Hintf("run it in a terminal, or pass --yes")
 	}
 	return strings.TrimSpace(line), nil
+}
+
+// Input is standard input for a file given as "-". Unlike a read of In, a read of it ends at Ctrl-C.
+func (c *Console) Input() io.Reader { return interruptible{c} }
+
+type interruptible struct{ console *Console }
+
+func (r interruptible) Read(p []byte) (int, error) {
+	var (
+		n   int
+		err error
+	)
+	// An abandoned read goes on, and must not write to p.
+	buf, done := make([]byte, min(len(p), 64<<10)), make(chan struct{})
+	go func() {
+		n, err = r.console.In.Read(buf)
+		close(done)
+	}()
+	select {
+	case <-done:
+		return copy(p, buf[:n]), err
+	case <-r.console.interrupted:
+		return 0, fault.Failf("interrupted")
+	}
 }

@@ -22,6 +22,7 @@ func (c *Console) Run(root *cobra.Command, args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)
+	c.interrupted = ctx.Done()
 
 	root.SetArgs(args)
 	root.SetIn(c.In)
@@ -31,12 +32,19 @@ func (c *Console) Run(root *cobra.Command, args []string) int {
 	root.Version = buildinfo.Version()
 	root.AddCommand(c.versionCommand(), manCommand())
 	root.InitDefaultCompletionCmd(args...)
+	root.InitDefaultHelpCmd()
+	if help, _, err := root.Find([]string{"help"}); err == nil {
+		help.Args = knownTopic
+	}
 	c.fitHelp(root)
 	started := false
 	watch(root, &started)
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !started {
+		if cmd.Name() == "help" {
+			cmd = root
+		}
 		err = fault.Inputf("%w", err).Hintf("run %q for the usage", cmd.CommandPath()+" --help")
 	}
 	if err != nil {

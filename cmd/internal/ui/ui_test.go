@@ -1,11 +1,15 @@
 package ui_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
@@ -64,11 +68,59 @@ func TestExitCodes(t *testing.T) {
 	}
 }
 
+func TestUsageMistakesAreNamed(t *testing.T) {
+	for line, want := range map[string]string{
+		"route":             `"tool route" needs a server`,
+		"route 1 2":         `takes one argument, but also got "2"`,
+		"route 1 --aa --bb": "--aa and --bb do not go together",
+		"route 1 --aa --cc": "--aa and --cc do not go together",
+		"help ruote":        `unknown command "ruote"; did you mean "route"?`,
+		"route 1 --bb --cc": "",
+		"help route":        "",
+		"help":              "",
+	} {
+		c, _, stderr := console("")
+		root := &cobra.Command{Use: "tool"}
+		route := &cobra.Command{Use: "route", Args: ui.OneArgument("a server"), RunE: func(*cobra.Command, []string) error { return nil }}
+		for _, name := range []string{"aa", "bb", "cc"} {
+			route.Flags().Bool(name, false, "")
+		}
+		ui.Exclusive(route, "aa", "bb")
+		ui.Exclusive(route, "aa", "cc")
+		root.AddCommand(route)
+		if code := c.Run(root, strings.Fields(line)); (code == 2) != (want != "") || !strings.Contains(stderr.String(), want) {
+			t.Errorf("%s: exit %d with %q, want %q", line, code, stderr, want)
+		}
+	}
+}
+
 func TestOnlyYesConfirms(t *testing.T) {
 	for typed, want := range map[string]fault.Code{"y\n": fault.Done, "YES\r\n": fault.Done, "\n": fault.Refused, "no\n": fault.Refused, "": fault.Refused} {
 		c, _, _ := console(typed)
 		if got := fault.CodeOf(c.Confirm(t.Context(), "Go on?")); got != want {
 			t.Errorf("%q: code %d, want %d", typed, got, want)
+		}
+	}
+}
+
+func TestOneInterruptEndsAWaitForInput(t *testing.T) {
+	for want, wait := range map[string]func(context.Context, *ui.Console) error{
+		"tool: error: interrupted\n": func(_ context.Context, c *ui.Console) error {
+			_, err := io.ReadAll(c.Input())
+			return err
+		},
+		"tool: error: not confirmed: interrupted\n": func(ctx context.Context, c *ui.Console) error { return c.Confirm(ctx, "Go on?") },
+	} {
+		silent, keyboard := io.Pipe()
+		giveUp := time.AfterFunc(time.Minute, func() { _ = keyboard.Close() })
+		var stderr strings.Builder
+		c := ui.NewConsole("tool", silent, io.Discard, &stderr)
+		c.Run(&cobra.Command{Use: "tool", RunE: func(cmd *cobra.Command, _ []string) error {
+			return errors.Join(syscall.Kill(syscall.Getpid(), syscall.SIGINT), wait(cmd.Context(), c))
+		}}, []string{})
+		giveUp.Reset(0)
+		if !strings.HasSuffix(stderr.String(), want) {
+			t.Errorf("got %q, want %q", &stderr, want)
 		}
 	}
 }
