@@ -76,11 +76,14 @@ func (a *app) render(ctx context.Context, c *cluster.Cluster, layout *placement.
 		return nil, fault.Inputf("cluster %s has no manifests: controlctl creates its servers itself", c.Name).
 			Hintf(`"controlctl bootstrap --dry-run" lists them; on Hetzner, a clusterAPI section hands the cluster to Cluster API`)
 	}
+	folders := approval.Folders{Given: flags.reports}
+	if err := folders.Check(); err != nil {
+		return nil, err
+	}
 	hosts, err := a.registeredHosts(ctx, c, flags)
 	if err != nil {
 		return nil, err
 	}
-	folders := approval.Folders{Given: flags.reports}
 	if flags.reports == "" && hosts == nil {
 		dir, err := a.state(c.Name)
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/approval"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/robot"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/rollout"
@@ -61,6 +62,9 @@ A new agent version needs no rollout.`,
 }
 
 func (a *app) upgrade(ctx context.Context, c *cluster.Cluster, flags *upgradeFlags) error {
+	if err := (approval.Folders{Given: flags.reports}).Check(); err != nil {
+		return err
+	}
 	live, servers, err := a.openHanded(ctx, c, flags.handedFlags)
 	if err != nil {
 		return err

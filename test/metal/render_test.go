@@ -181,9 +181,20 @@ spec:
 `, name, namespace, server, hints)
 }
 
+func TestReportsMustBeAFolder(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, oneMaster)
+	w.write("1.json", "{}")
+	for _, command := range []string{"render", "upgrade"} {
+		w.controlctl.Run(t, command, "--reports=1.json").Want(t, 2, "1.json is not a folder")
+		w.controlctl.Run(t, command, "--reports=repotrs").Want(t, 2, "cannot read the reports in repotrs")
+	}
+}
+
 func TestRenderReadsLsblkAndRegisteredHosts(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, oneMaster+"workers: [{name: a, servers: [2]}]")
+	w.write("reports/notes.txt", "")
 	w.render().Want(t, 2, "server 1 has no report", "server 2 has no report")
 	w.write("reports/1.json", `{"blockdevices": [
 		{"name": "sdb", "type": "disk", "size": 960197124096, "rota": false, "tran": "sata", "serial": "{{ 7*7 }}\n$(id)", "wwn": "0x5002538000000002"},

@@ -45,6 +45,8 @@ func findReport(dir string, server int64) (source Source, found bool, err error)
 		candidate := filepath.Join(dir, fmt.Sprint(server, ending))
 		if _, err := os.Stat(candidate); errors.Is(err, os.ErrNotExist) {
 			continue
+		} else if err != nil {
+			return Source{}, false, fault.Inputf("cannot read %s: %w", candidate, errors.Unwrap(err)).Hintf("check the folder's permissions")
 		}
 		if path != "" {
 			return Source{}, false, fault.Inputf("server %d has two reports, %s and %s", server, path, candidate).Hintf("remove the older one")
@@ -79,6 +81,21 @@ func findReport(dir string, server int64) (source Source, found bool, err error)
 type Folders struct {
 	// Given is the operator's, and goes before Saved, which is in the state folder.
 	Given, Saved string
+}
+
+// Check refuses a Given that is no folder, which would otherwise be passed over for other sources.
+func (f Folders) Check() error {
+	if f.Given == "" {
+		return nil
+	}
+	const hint = "--reports takes a folder with a SERVER.json or SERVER.yaml for each server"
+	switch info, err := os.Stat(f.Given); {
+	case err != nil:
+		return fault.Inputf("cannot read the reports in %s: %w", f.Given, errors.Unwrap(err)).Hintf(hint)
+	case !info.IsDir():
+		return fault.Inputf("%s is not a folder", f.Given).Hintf(hint)
+	}
+	return nil
 }
 
 // Find returns the first report of server.
