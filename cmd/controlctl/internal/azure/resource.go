@@ -57,6 +57,7 @@ type child struct {
 	Name       string
 	Properties struct {
 		AddressPrefix                   string
+		SourceAddressPrefix             string
 		SourceAddressPrefixes           []string
 		DestinationPortRanges           []string
 		FrontendPort, BackendPort, Port int
@@ -99,10 +100,14 @@ func (r *resource) address() netip.Addr {
 	return addr
 }
 
-// sourcesOf returns the addresses that a security group's rule names. A service tag counts for none.
+// sourcesOf returns the addresses that a security group's rule names. The portal writes a single one to a
+// field of its own. Service tags that stand for less than everyone are left out.
 func (r *resource) sourcesOf(rule string) (list []netip.Prefix) {
 	for _, c := range r.Properties.SecurityRules {
-		for _, written := range c.Properties.SourceAddressPrefixes {
+		for _, written := range append([]string{c.Properties.SourceAddressPrefix}, c.Properties.SourceAddressPrefixes...) {
+			if written == "*" || strings.EqualFold(written, "Internet") {
+				written = "0.0.0.0/0"
+			}
 			if source := new(cluster.Range); c.Name == rule && source.UnmarshalText([]byte(written)) == nil {
 				list = append(list, source.Prefix)
 			}
