@@ -43,8 +43,9 @@ type object struct {
 		Generation            int
 		Labels, Annotations   map[string]string
 	}
-	Data map[string][]byte
-	Spec struct {
+	Data   map[string][]byte
+	Status struct{ ObservedGeneration int }
+	Spec   struct {
 		templateSpec
 		ServerID        int64
 		RootDeviceHints struct{ Raid struct{ WWN []string } }
@@ -127,18 +128,21 @@ func (c *cluster) settle() {
 
 // reconcile takes one step in each group, and reports whether there was any to take.
 func (c *cluster) reconcile() (acted bool) {
+	// Groups first: a machine that was marked before its group shrank must be seen as marked.
+	groups := append(c.list("kubeadmcontrolplanes"), c.list("machinedeployments")...)
 	live := map[string]object{}
 	for _, o := range c.list("machines") {
 		live[o.Metadata.Name] = o
 	}
-	for _, g := range append(c.list("kubeadmcontrolplanes"), c.list("machinedeployments")...) {
+	for _, g := range groups {
 		own := func() []*machine {
 			return slices.DeleteFunc(slices.Clone(c.machines), func(m *machine) bool { return m.group != g.Metadata.Name })
 		}
-		if !c.step(g, own(), live) {
+		stepped := c.step(g, own(), live)
+		if !stepped && g.Status.ObservedGeneration == g.Metadata.Generation {
 			continue
 		}
-		acted = true
+		acted = acted || stepped
 		updated, field := 0, map[string]string{"v1beta1": "updatedReplicas", "v1beta2": "upToDateReplicas"}[c.version]
 		for _, m := range own() {
 			if m.revision == g.revision() {
