@@ -67,11 +67,11 @@ func (p *draft) wantNetwork() (armnetwork.VirtualNetwork, error) {
 }
 
 // sources leaves out IPv6, which cannot reach the load balancer and cannot share a rule with IPv4.
-func sources(ranges []cluster.Range) []netip.Prefix {
-	var list []netip.Prefix
+func sources(ranges []cluster.Range) []cluster.Range {
+	var list []cluster.Range
 	for _, r := range ranges {
 		if r.Addr().Is4() {
-			list = append(list, r.Prefix)
+			list = append(list, r)
 		}
 	}
 	return list
@@ -79,7 +79,7 @@ func sources(ranges []cluster.Range) []netip.Prefix {
 
 func (p *draft) wantFirewall() (armnetwork.SecurityGroup, error) {
 	var rules []*armnetwork.SecurityRule
-	allow := func(name string, from []netip.Prefix, ports ...int) {
+	allow := func(name string, from []cluster.Range, ports ...int) {
 		rule := &armnetwork.SecurityRulePropertiesFormat{
 			Access: new(armnetwork.SecurityRuleAccessAllow), Direction: new(armnetwork.SecurityRuleDirectionInbound),
 			Protocol: new(armnetwork.SecurityRuleProtocolTCP), Priority: new(int32(300 + len(rules))),
@@ -97,9 +97,9 @@ func (p *draft) wantFirewall() (armnetwork.SecurityGroup, error) {
 	allow(sshRule, sources(c.Firewall.SSH), sshPort)
 	allow(apiRule, sources(c.Firewall.API), cloudinit.APIPort)
 	// Nodes reach the API through the load balancer, and so come from its own address.
-	allow("api-from-nodes", []netip.Prefix{netip.PrefixFrom(p.publicAddress(), 32)}, cloudinit.APIPort)
+	allow("api-from-nodes", []cluster.Range{{Prefix: netip.PrefixFrom(p.publicAddress(), 32)}}, cloudinit.APIPort)
 	if len(c.Azure.IngressPorts) > 0 {
-		allow("ingress", []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0")}, c.Azure.IngressPorts...)
+		allow("ingress", []cluster.Range{{Prefix: netip.MustParsePrefix("0.0.0.0/0")}}, c.Azure.IngressPorts...)
 	}
 	return armnetwork.SecurityGroup{Location: p.region(), Tags: p.tags(), Properties: &armnetwork.SecurityGroupPropertiesFormat{SecurityRules: rules}}, nil
 }

@@ -102,14 +102,14 @@ func (r *resource) address() netip.Addr {
 
 // sourcesOf returns the addresses that a security group's rule names. The portal writes a single one to a
 // field of its own. Service tags that stand for less than everyone are left out.
-func (r *resource) sourcesOf(rule string) (list []netip.Prefix) {
+func (r *resource) sourcesOf(rule string) (list []cluster.Range) {
 	for _, c := range r.Properties.SecurityRules {
 		for _, written := range append([]string{c.Properties.SourceAddressPrefix}, c.Properties.SourceAddressPrefixes...) {
 			if written == "*" || strings.EqualFold(written, "Internet") {
 				written = "0.0.0.0/0"
 			}
 			if source := new(cluster.Range); c.Name == rule && source.UnmarshalText([]byte(written)) == nil {
-				list = append(list, source.Prefix)
+				list = append(list, *source)
 			}
 		}
 	}

@@ -30,7 +30,8 @@ func (r *Range) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func (r Range) covers(inner Range) bool { return r.Bits() <= inner.Bits() && r.Contains(inner.Addr()) }
+// Covers reports whether all of inner lies within r.
+func (r Range) Covers(inner Range) bool { return r.Bits() <= inner.Bits() && r.Contains(inner.Addr()) }
 
 func ranges(written ...string) []Range {
 	list := make([]Range, len(written))
@@ -72,7 +73,7 @@ func (k *checker) network() {
 	n := &k.Network
 	if !n.Range.IsValid() {
 		n.Range = ranges("10.0.0.0/16")[0]
-		if n.Subnet.IsValid() && !n.Range.covers(n.Subnet) {
+		if n.Subnet.IsValid() && !n.Range.Covers(n.Subnet) {
 			n.Range.Prefix = netip.PrefixFrom(n.Subnet.Addr(), min(n.Subnet.Bits(), 16)).Masked()
 		}
 	}
@@ -84,11 +85,11 @@ func (k *checker) network() {
 		field = "network.subnet"
 	}
 	switch {
-	case !slices.ContainsFunc(private, func(r Range) bool { return r.covers(n.Range) }):
+	case !slices.ContainsFunc(private, func(r Range) bool { return r.Covers(n.Range) }):
 		k.problem(field, "want a range within 10.0.0.0/8, 172.16.0.0/12 or 192.168.0.0/16")
 	case k.HCloud != nil && n.Range.Bits() > 24:
 		k.problem(field, "%s is too small; Hetzner wants at least a /24", n.Range)
-	case !n.Range.covers(n.Subnet):
+	case !n.Range.Covers(n.Subnet):
 		k.problem("network.subnet", "%s is not within the range %s", n.Subnet, n.Range)
 	case n.Subnet.Bits() > 29:
 		k.problem("network.subnet", "%s is too small; want at least a /29", n.Subnet)

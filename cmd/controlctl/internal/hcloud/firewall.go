@@ -116,7 +116,7 @@ func (b *planner) setRules(f *sdk.Firewall, rules []sdk.FirewallRule) provision.
 func (b *planner) merge(f *sdk.Firewall, ours []sdk.FirewallRule) (rules []sdk.FirewallRule, changed bool) {
 	rules = slices.Clone(f.Rules)
 	for _, want := range ours {
-		var had []netip.Prefix
+		var had []cluster.Range
 		for _, r := range rules {
 			if traffic(r) == traffic(want) {
 				had = append(had, sources(r)...)
@@ -137,9 +137,9 @@ func (b *planner) merge(f *sdk.Firewall, ours []sdk.FirewallRule) (rules []sdk.F
 	return rules, changed
 }
 
-func sources(r sdk.FirewallRule) (list []netip.Prefix) {
+func sources(r sdk.FirewallRule) (list []cluster.Range) {
 	for _, source := range r.SourceIPs {
-		list = append(list, prefix(&source))
+		list = append(list, cluster.Range{Prefix: prefix(&source)})
 	}
 	return list
 }

@@ -2,24 +2,25 @@ package provision
 
 import (
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
 )
 
 // SourceChange words how the file changes who may use a firewall's rule, and is empty where it does not.
 // wider is true where the file lets in someone whom the rule keeps out.
-func SourceChange(rule string, had, want []netip.Prefix) (change string, wider bool) {
+func SourceChange(rule string, had, want []cluster.Range) (change string, wider bool) {
 	if spell(had) == spell(want) {
 		return "", false
 	}
-	wider = slices.ContainsFunc(want, func(w netip.Prefix) bool {
-		return !slices.ContainsFunc(had, func(h netip.Prefix) bool { return h.Overlaps(w) && h.Bits() <= w.Bits() })
+	wider = slices.ContainsFunc(want, func(w cluster.Range) bool {
+		return !slices.ContainsFunc(had, func(h cluster.Range) bool { return h.Covers(w) })
 	})
 	return fmt.Sprintf("%s is open to %s, and the file opens it to %s", rule, spell(had), spell(want)), wider
 }
 
-func spell(sources []netip.Prefix) string {
+func spell(sources []cluster.Range) string {
 	if len(sources) == 0 {
 		return "nobody"
 	}
