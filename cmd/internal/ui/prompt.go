@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/patience"
 	"github.com/storagectl/storagectl/internal/text"
 )
 
@@ -31,18 +32,10 @@ func (c *Console) Ask(ctx context.Context, question string) (string, error) {
 	fmt.Fprint(c.Err, paint(c.errColour, Strong, question)+" ")
 	c.mu.Unlock()
 
-	typed := make(chan string, 1)
-	go func() {
-		// A read error and the end of input both mean that nobody answered.
-		line, _ := c.answers.ReadString('\n')
-		typed <- line
-	}()
-	var line string
-	select {
-	case line = <-typed:
-	case <-ctx.Done():
-	case <-time.After(answerDeadline):
-	}
+	waiting, cancel := context.WithTimeout(ctx, answerDeadline)
+	defer cancel()
+	// A read error, the end of input and the deadline all mean that nobody answered.
+	line, _ := patience.Await(waiting, func() (string, error) { return c.answers.ReadString('\n') })
 	if width, _ := size(c.Err); width == 0 || line == "" {
 		c.errLine(text.Clean(strings.TrimSpace(line)))
 	}
