@@ -99,6 +99,9 @@ func brokenRules(m manifests) (broken []string) {
 		case "HetznerCluster":
 			balanced := get(o, "spec.controlPlaneLoadBalancer.enabled") != "false"
 			rule(balanced && get(o, "spec.controlPlaneLoadBalancer.region") != "" || !balanced && get(o, "spec.controlPlaneEndpoint.host") != "", "wants a balancer's region or an endpoint")
+			rule(get(o, "spec.controlPlaneEndpoint.port") != "", "has no controlPlaneEndpoint, so CAPH makes no balancer")
+			host := field(o, "spec.controlPlaneEndpoint.host")
+			rule(host == nil || host.Value != "", "has an empty host, which conflicts with the one that CAPH sets")
 			rule(get(o, "spec.controlPlaneRegions") != "[]", "has no region")
 		case "HCloudMachineTemplate":
 			groups := get(m.all("HetznerCluster")[0], "spec.hcloudPlacementGroups")
