@@ -22,18 +22,24 @@ const (
 	Tools      Tier = "tools"      // small programs that check our output, such as sfdisk
 	VM         Tier = "vm"         // root and the QEMU lab
 	Kube       Tier = "kube"       // etcd, kube-apiserver, kube-scheduler, kubeadm, kubectl
+	Cluster    Tier = "cluster"    // root and the cluster lab
 	Prometheus Tier = "prometheus" // prometheus and promtool
 	Dist       Tier = "dist"       // builds and installs the packages
 )
 
+// On reports whether the tier was asked for.
+func On(tier Tier) bool {
+	on := strings.Split(os.Getenv("STORAGECTL_TIERS"), ",")
+	return tier == Tools || slices.Contains(on, "all") || slices.Contains(on, string(tier))
+}
+
 // Need skips the test unless the tier is on and all the programs are found.
 func Need(tb testing.TB, tier Tier, programs ...string) {
 	tb.Helper()
-	on := strings.Split(os.Getenv("STORAGECTL_TIERS"), ",")
-	if tier != Tools && !slices.Contains(on, "all") && !slices.Contains(on, string(tier)) {
+	if !On(tier) {
 		tb.Skipf("tier %s: not asked for (make test TIERS=%s)", tier, tier)
 	}
-	if tier == VM && (runtime.GOOS != "linux" || os.Geteuid() != 0) {
+	if (tier == VM || tier == Cluster) && (runtime.GOOS != "linux" || os.Geteuid() != 0) {
 		tb.Skipf("tier %s: needs root on Linux", tier)
 	}
 	for _, program := range programs {

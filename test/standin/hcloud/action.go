@@ -42,6 +42,7 @@ func (a *API) advance() {
 			act.Status, act.Error = "error", &schema.ActionError{Code: "action_failed", Message: "Action failed"}
 		}
 		act.end(!act.fails)
+		a.revision++
 		return true
 	})
 }

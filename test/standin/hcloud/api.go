@@ -12,6 +12,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strconv"
 	"strings"
 	"sync"
@@ -39,6 +40,9 @@ type Config struct {
 	MaxServers int           // the project's quota; none if zero
 	RateLimit  int           // calls in a full budget; 3600 if zero
 	Refill     time.Duration // for one call of the budget; a second if zero
+	// PublicRange holds the public IPv4 addresses. If zero they are on loopback, so that nothing that dials
+	// one can leave the machine.
+	PublicRange netip.Prefix
 }
 
 // API is a running stand-in.
@@ -51,6 +55,8 @@ type API struct {
 
 	mu        sync.Mutex
 	lastID    int64
+	lastIP    netip.Addr
+	revision  int64
 	spent     float64
 	spentAt   time.Time
 	actions   map[int64]*action
@@ -183,6 +189,9 @@ func (a *API) answer(header http.Header, r *request, token string, fault inject.
 		return failure(403, "forbidden", "insufficient permissions for this request").encode()
 	case fault == inject.Error:
 		return failure(500, "server_error", "error within the API backend").encode()
+	}
+	if r.Method != http.MethodGet {
+		a.revision++
 	}
 	return handle(r).encode()
 }

@@ -15,6 +15,7 @@ type Project struct {
 	Firewalls []schema.Firewall
 	Networks  []schema.Network
 	Servers   []Server
+	Balancers []schema.LoadBalancer
 }
 
 // Project returns what exists now.
@@ -28,7 +29,7 @@ func (a *API) Project() Project {
 	}
 	p := Project{
 		Keys: copies(a.keys), Groups: copies(a.groups), Firewalls: copies(a.firewalls),
-		Networks: copies(a.networks), Servers: copies(a.servers),
+		Networks: copies(a.networks), Servers: copies(a.servers), Balancers: copies(a.balancers),
 	}
 	for i, s := range a.servers.values() {
 		p.Servers[i].UserData, p.Servers[i].SSHKeys = s.UserData, s.SSHKeys

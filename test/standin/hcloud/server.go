@@ -113,8 +113,7 @@ func (a *API) connect(s *Server, body schema.ServerCreateRequest) (refusal reply
 
 func (a *API) boot(r *request, s *Server) reply {
 	s.ID = a.newID()
-	// Loopback, so that nothing that dials a server can leave the machine.
-	s.PublicNet.IPv4.IP = fmt.Sprintf("127.78.%d.%d", s.ID/250%250, s.ID%250+1)
+	s.PublicNet.IPv4.IP = a.publicAddress(s.ID)
 	s.PublicNet.IPv6.IP = fmt.Sprintf("2001:db8:%x::/64", s.ID&0xffff)
 	a.servers.add(s.ID, s.Name, s.Labels, s)
 	for _, applied := range s.PublicNet.Firewalls {
