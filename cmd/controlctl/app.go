@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 )
@@ -32,8 +32,8 @@ func newApp(console *ui.Console, root *cobra.Command) *app {
 }
 
 // cluster reads the cluster file, and prints its warnings.
-func (a *app) cluster() (*cluster.Cluster, error) {
-	c, err := cluster.Load(a.file, a.console.Input())
+func (a *app) cluster() (*config.Cluster, error) {
+	c, err := config.Load(a.file, a.console.Input())
 	if err == nil {
 		a.warn(c.Warnings)
 	}

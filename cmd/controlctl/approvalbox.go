@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/approval"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/disks/smart"
@@ -16,10 +16,10 @@ import (
 const boxSide = "│ "
 
 // drawReview draws a box for each group: each distinct layout once, then what is particular to each host.
-func drawReview(c *ui.Console, review *approval.Review) {
+func drawReview(c *ui.Console, review *diskplan.Review) {
 	for _, g := range review.Groups {
 		title := fmt.Sprintf("%s: %s", g.Name, text.Count(len(g.Hosts), "server"))
-		if !slices.ContainsFunc(g.Hosts, func(h *approval.Host) bool { return !h.PoolOnNVMe() }) {
+		if !slices.ContainsFunc(g.Hosts, func(h *diskplan.Host) bool { return !h.PoolOnNVMe() }) {
 			title += ", labelled disk=nvme"
 		}
 		c.Printf("\n╭─ %s\n", c.Paint(ui.Strong, title))
@@ -33,8 +33,8 @@ func drawReview(c *ui.Console, review *approval.Review) {
 	}
 }
 
-func byLayout(hosts []*approval.Host) [][]*approval.Host {
-	var alike [][]*approval.Host
+func byLayout(hosts []*diskplan.Host) [][]*diskplan.Host {
+	var alike [][]*diskplan.Host
 	index := map[string]int{}
 	for _, h := range hosts {
 		var layout []string
@@ -55,12 +55,12 @@ func byLayout(hosts []*approval.Host) [][]*approval.Host {
 	return alike
 }
 
-func drawLayout(c *ui.Console, hosts []*approval.Host) {
+func drawLayout(c *ui.Console, hosts []*diskplan.Host) {
 	var servers []int64
 	for _, h := range hosts {
 		servers = append(servers, h.Server)
 	}
-	heading := "Layout of " + approval.NameServers(servers)
+	heading := "Layout of " + diskplan.NameServers(servers)
 	if len(hosts) > 1 {
 		heading += fmt.Sprintf(", as on %d", servers[0])
 	}
@@ -72,7 +72,7 @@ func drawLayout(c *ui.Console, hosts []*approval.Host) {
 	c.Disks(boxSide, planned)
 }
 
-func drawHost(c *ui.Console, h *approval.Host) {
+func drawHost(c *ui.Console, h *diskplan.Host) {
 	verdict := c.Paint(ui.Good, "ready")
 	if h.Err() != nil {
 		verdict = c.Paint(ui.Bad, "cannot be approved")
@@ -87,7 +87,7 @@ func drawHost(c *ui.Console, h *approval.Host) {
 			health = h.Health[i]
 		}
 		tones := map[smart.Verdict]ui.Tone{smart.OK: ui.Good, smart.Warn: ui.Notice, smart.Fail: ui.Bad}
-		c.Printf("%s  %-8s %-22s %-12s health %s\n", boxSide, d.Name, d.ID, approval.Roles(d), c.Paint(tones[health.Verdict], string(health.Verdict)))
+		c.Printf("%s  %-8s %-22s %-12s health %s\n", boxSide, d.Name, d.ID, diskplan.Roles(d), c.Paint(tones[health.Verdict], string(health.Verdict)))
 		for _, f := range health.Findings {
 			if f.Waived {
 				note(ui.Faint, "%s [%s, waived]", f.Message, f.Code)

@@ -5,8 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/bootstrap"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/lifecycle"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 	"github.com/storagectl/storagectl/internal/fault"
 )
@@ -49,24 +50,24 @@ A second run takes up only what the first left undone, and never starts a re-ima
 		if err := metal.forbid(); err != nil {
 			return err
 		}
-		return a.bootstrapCloud(cmd.Context(), c, flags)
+		return a.bootstrapCloud(cmd.Context(), c, flags, metal.fleet)
 	}
 	return cmd
 }
 
-func (a *app) bootstrapCloud(ctx context.Context, c *cluster.Cluster, flags bootstrapFlags) error {
-	cloud, err := a.cloud(c, flags.offline)
+func (a *app) bootstrapCloud(ctx context.Context, c *config.Cluster, flags bootstrapFlags, access *fleetFlags) error {
+	cloud, err := a.cloud(c, access, flags.offline)
 	if err != nil {
 		return err
 	}
-	var outcome bootstrap.Outcome
+	var outcome lifecycle.Outcome
 	switch {
 	case flags.offline:
 		outcome, err = cloud.Outline()
 	case flags.dryRun:
 		outcome, err = cloud.Preview(ctx)
 	default:
-		outcome, err = cloud.Create(ctx, bootstrap.CreateOptions{Yes: flags.yes, Keep: flags.keep})
+		outcome, err = cloud.Create(ctx, lifecycle.CreateOptions{Yes: flags.yes, Keep: flags.keep})
 	}
 	if err != nil {
 		return err
@@ -88,8 +89,8 @@ func (a *app) bootstrapCloud(ctx context.Context, c *cluster.Cluster, flags boot
 	})
 }
 
-// flowConsole is the console as package bootstrap, which lies below ui, knows it.
-func (a *app) flowConsole() bootstrap.Console {
+// flowConsole is the console as the packages below ui know it.
+func (a *app) flowConsole() machine.Console {
 	c := a.console
-	return bootstrap.Console{Dialogue: c, Progress: func() bootstrap.Progress { return c.Progress() }, In: c.In, Out: c.Out, Err: c.Err}
+	return machine.Console{Dialogue: c, Progress: func() machine.Display { return c.Progress() }, In: c.In, Out: c.Out, Err: c.Err}
 }

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/approval"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/bootstrap"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/handover"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 	"github.com/storagectl/storagectl/internal/fault"
@@ -19,7 +19,7 @@ import (
 
 // metalFlags are the flags of bootstrap for a cluster that is handed to Cluster API.
 type metalFlags struct {
-	bootstrap.MetalOptions
+	handover.Options
 	set           *pflag.FlagSet
 	fleet         *fleetFlags
 	kube          *kube.Config
@@ -52,7 +52,7 @@ func (f *metalFlags) forbid() (err error) {
 	return err
 }
 
-func (a *app) bootstrapMetal(ctx context.Context, c *cluster.Cluster, flags bootstrapFlags, own *metalFlags) error {
+func (a *app) bootstrapMetal(ctx context.Context, c *config.Cluster, flags bootstrapFlags, own *metalFlags) error {
 	if own.rescueTimeout <= 0 || own.RouteTimeout <= 0 {
 		return fault.Inputf("--rescue-timeout and --route-timeout must be above 0")
 	}
@@ -69,9 +69,9 @@ func (a *app) bootstrapMetal(ctx context.Context, c *cluster.Cluster, flags boot
 	if *flags.format != ui.Text { // standard output is the document's
 		box = ui.NewConsole("controlctl", nil, a.console.Err, a.console.Err)
 	}
-	run := &bootstrap.Metal{
-		Cluster: c, Console: a.flowConsole(), Fleet: servers, Debugf: a.debugf, MetalOptions: own.MetalOptions,
-		Show: func(review *approval.Review) { drawReview(box, review) },
+	run := &handover.Handover{
+		Cluster: c, Console: a.flowConsole(), Fleet: servers, Debugf: a.debugf, Options: own.Options,
+		Show: func(review *diskplan.Review) { drawReview(box, review) },
 	}
 	if flags.dryRun {
 		preview, err := run.Preview(ctx, flags.offline)
@@ -87,7 +87,7 @@ func (a *app) bootstrapMetal(ctx context.Context, c *cluster.Cluster, flags boot
 	return errors.Join(err, ui.Emit(a.console, *flags.format, done, func() { a.printHandover(c, done, own.SecretsOut) }))
 }
 
-func (a *app) printHandover(c *cluster.Cluster, done bootstrap.Handover, secrets string) {
+func (a *app) printHandover(c *config.Cluster, done handover.Result, secrets string) {
 	out, namespace := a.console, c.ClusterAPI.Namespace
 	out.Printf("Cluster %s: the manifests are in %s.\n", c.Name, done.Manifests)
 	switch {

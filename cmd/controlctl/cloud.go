@@ -6,20 +6,21 @@ import (
 	"strings"
 
 	"github.com/storagectl/storagectl/cloudinit"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/azure"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/bootstrap"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/fleet"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/hcloud"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/provision"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/lifecycle"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/azure"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/dedicated"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/hcloud"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/text"
 )
 
 // provider returns c's cloud. Offline it needs no credentials, and can only outline.
-func (a *app) provider(c *cluster.Cluster, offline bool) (provision.Provider, error) {
-	if c.Azure != nil {
+func (a *app) provider(c *config.Cluster, offline bool) (machine.Provider, error) {
+	if c.Cloud.Provider == config.OnAzure {
 		return a.azure(c, offline)
 	}
 	if offline {
@@ -30,7 +31,7 @@ func (a *app) provider(c *cluster.Cluster, offline bool) (provision.Provider, er
 	return hcloud.New(c, access), err
 }
 
-func (a *app) azure(c *cluster.Cluster, offline bool) (_ provision.Provider, err error) {
+func (a *app) azure(c *config.Cluster, offline bool) (_ machine.Provider, err error) {
 	var access azure.Access
 	if !offline {
 		if access, err = azure.FromEnv(c); err != nil {
@@ -38,14 +39,14 @@ func (a *app) azure(c *cluster.Cluster, offline bool) (_ provision.Provider, err
 		}
 	}
 	access.Debugf = a.debugf
-	return azure.New(c, access, func(c *cluster.Cluster) (cloudinit.Agent, []string) {
-		agents, _ := fleet.FindAgents() // fails only for a path that was named
+	return azure.New(c, access, func(c *config.Cluster) (cloudinit.Agent, []string) {
+		agents, _ := dedicated.FindAgents() // fails only for a path that was named
 		return agents.Pin(c)
 	})
 }
 
 // cloud returns the flow for a cluster that controlctl creates itself.
-func (a *app) cloud(c *cluster.Cluster, offline bool) (*bootstrap.Cloud, error) {
+func (a *app) cloud(c *config.Cluster, access *fleetFlags, offline bool) (*lifecycle.Cloud, error) {
 	if c.ClusterAPI != nil {
 		return nil, fault.Refusef("cluster %s: its machines are Cluster API's, and this command is for those that controlctl creates", c.Name).
 			Hintf("work on them with kubectl, in the namespace %s of the management cluster", c.ClusterAPI.Namespace)
@@ -58,7 +59,11 @@ func (a *app) cloud(c *cluster.Cluster, offline bool) (*bootstrap.Cloud, error) 
 	if err != nil {
 		return nil, err
 	}
-	cloud := &bootstrap.Cloud{Cluster: c, Provider: provider, State: dir, Console: a.flowConsole()}
+	cloud := &lifecycle.Cloud{Cluster: c, Provider: provider, State: dir, KnownHosts: remote.NewKnownHosts(dir), Console: a.flowConsole()}
+	cloud.SSHKey = access.key
+	if cloud.Addresses, err = access.tunnels(); err != nil {
+		return nil, err
+	}
 	if file, err := filepath.Abs(a.file); err == nil && a.file != "-" {
 		cloud.Flags = []string{"-f", file}
 	}
@@ -69,16 +74,16 @@ func (a *app) cloud(c *cluster.Cluster, offline bool) (*bootstrap.Cloud, error) 
 }
 
 // loadCloud is cloud for the cluster file.
-func (a *app) loadCloud() (*bootstrap.Cloud, error) {
+func (a *app) loadCloud(access *fleetFlags) (*lifecycle.Cloud, error) {
 	c, err := a.cluster()
 	if err != nil {
 		return nil, err
 	}
-	return a.cloud(c, false)
+	return a.cloud(c, access, false)
 }
 
-func (a *app) printPlan(resources []provision.Resource) {
-	tones := map[provision.Action]ui.Tone{provision.Create: ui.Good, provision.Update: ui.Notice, provision.Keep: ui.Faint, provision.Delete: ui.Bad}
+func (a *app) printPlan(resources []machine.Resource) {
+	tones := map[machine.Action]ui.Tone{machine.Create: ui.Good, machine.Update: ui.Notice, machine.Keep: ui.Faint, machine.Delete: ui.Bad}
 	table := a.console.Table("ACTION", "KIND", "NAME")
 	for _, r := range resources {
 		table.StyledRow(a.console.Paint(tones[r.Action], string(r.Action)), a.console.Paint(ui.Plain, r.Kind), a.console.Paint(ui.Plain, r.Name))
@@ -87,13 +92,13 @@ func (a *app) printPlan(resources []provision.Resource) {
 }
 
 // changes sums up what a run did, as in "8 resources created".
-func changes(resources []provision.Resource) string {
-	counts := map[provision.Action]int{}
+func changes(resources []machine.Resource) string {
+	counts := map[machine.Action]int{}
 	for _, r := range resources {
 		counts[r.Action]++
 	}
 	var parts []string
-	for _, action := range []provision.Action{provision.Create, provision.Update, provision.Delete} {
+	for _, action := range []machine.Action{machine.Create, machine.Update, machine.Delete} {
 		if counts[action] > 0 {
 			parts = append(parts, fmt.Sprintf("%s %sd", text.Count(counts[action], "resource"), action))
 		}
@@ -104,7 +109,7 @@ func changes(resources []provision.Resource) string {
 	return strings.Join(parts, ", ")
 }
 
-func (a *app) printNodes(nodes []provision.Node) {
+func (a *app) printNodes(nodes []machine.Node) {
 	if len(nodes) == 0 {
 		return
 	}

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/bootstrap"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/lifecycle"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 )
 
@@ -17,12 +17,13 @@ The id comes from the state folder. Where that is lost, it is read from the reso
 	}
 	flags, format := changeFlags(cmd), ui.FormatFlag(cmd)
 	id := cmd.Flags().String("cluster-id", "", "the id to delete, instead of the state folder's")
+	access := newFleetFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cloud, err := a.loadCloud()
+		cloud, err := a.loadCloud(access)
 		if err != nil {
 			return err
 		}
-		outcome, err := cloud.Destroy(cmd.Context(), bootstrap.DestroyOptions{DryRun: flags.dryRun, Yes: flags.yes, ClusterID: *id})
+		outcome, err := cloud.Destroy(cmd.Context(), lifecycle.DestroyOptions{DryRun: flags.dryRun, Yes: flags.yes, ClusterID: *id})
 		if err != nil {
 			return err
 		}

@@ -8,9 +8,9 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/doctor"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/doctor"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/mgmt"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/text"
@@ -80,7 +80,7 @@ func (a *app) examine(ctx context.Context, dumps []string, options doctor.Option
 	if err != nil {
 		return doctor.Report{}, err
 	}
-	snapshot, err := mgmt.Read(ctx, source, options.Namespace)
+	snapshot, err := objects.Read(ctx, source, options.Namespace)
 	if err != nil {
 		return doctor.Report{}, err
 	}
@@ -103,7 +103,7 @@ func (a *app) connect(ctx context.Context, config kube.Config, namespace string)
 	if err != nil {
 		return nil, "", err
 	}
-	visible := mgmt.Visible(ctx, client, namespace)
+	visible := objects.Visible(ctx, client, namespace)
 	if visible != namespace {
 		a.console.Warnf("you may not list all namespaces, so this looks only in the context's: %s", visible)
 	}

@@ -7,12 +7,13 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/fleet"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/dedicated"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
-// fleetFlags say how to reach dedicated servers.
+// fleetFlags say how to reach servers over SSH.
 type fleetFlags struct {
 	agents        *[]string
 	key           string
@@ -27,29 +28,46 @@ func agentFlag(flags *pflag.FlagSet) *[]string {
 func newFleetFlags(flags *pflag.FlagSet) *fleetFlags {
 	f := &fleetFlags{agents: agentFlag(flags)}
 	flags.StringVar(&f.key, "ssh-key", "", "SSH key `file`; a public or locked one names a key of ssh-agent (default: the state folder's, then ssh-agent's)")
-	flags.StringArrayVar(&f.addresses, "ssh-address", nil, "reach a server at `ID=HOST:PORT`, as through a tunnel; repeatable")
+	flags.StringArrayVar(&f.addresses, "ssh-address", nil, "reach a server or a node at `ID=HOST:PORT`, as through a tunnel; repeatable")
 	serversFlag(flags, &f.acceptHostKey, "accept-host-key", "trust the SSH host key that this server shows now")
 	return f
 }
 
 // fleet returns c's servers, with no Robot client and no identity yet.
-func (a *app) fleet(c *cluster.Cluster, flags *fleetFlags) (*fleet.Fleet, error) {
+func (a *app) fleet(c *config.Cluster, flags *fleetFlags) (*dedicated.Fleet, error) {
 	dir, err := a.state(c.Name)
 	if err != nil {
 		return nil, err
 	}
-	f := &fleet.Fleet{State: dir, AcceptHostKey: flags.acceptHostKey, Addresses: map[int64]string{}}
-	for _, written := range flags.addresses {
-		number, address, _ := strings.Cut(written, "=")
-		server, err := serverNumber(number)
+	f := &dedicated.Fleet{State: dir, KnownHosts: remote.NewKnownHosts(dir), AcceptHostKey: flags.acceptHostKey, Addresses: map[int64]string{}}
+	tunnels, err := flags.tunnels()
+	if err != nil {
+		return nil, err
+	}
+	for name, address := range tunnels {
+		server, err := serverNumber(name)
+		if err == nil {
+			f.Addresses[server] = address
+		} else if c.ClusterAPI != nil {
+			return nil, fault.Inputf("--ssh-address %q is not of the form ID=HOST:PORT", name+"="+address)
+		}
+	}
+	f.Agents, err = dedicated.FindAgents(*flags.agents...)
+	return f, err
+}
+
+// tunnels returns the addresses of --ssh-address, by server number or node name.
+func (f *fleetFlags) tunnels() (map[string]string, error) {
+	tunnels := map[string]string{}
+	for _, written := range f.addresses {
+		name, address, _ := strings.Cut(written, "=")
 		host, port, _ := net.SplitHostPort(address)
-		if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || host == "" {
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil || host == "" || name == "" {
 			return nil, fault.Inputf("--ssh-address %q is not of the form ID=HOST:PORT", written)
 		}
-		f.Addresses[server] = address
+		tunnels[name] = address
 	}
-	f.Agents, err = fleet.FindAgents(*flags.agents...)
-	return f, err
+	return tunnels, nil
 }
 
 // serverNumber takes Robot's own spelling, #1234567, too.

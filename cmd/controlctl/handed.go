@@ -5,12 +5,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/fleet"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/rollout"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/robot"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/rollout"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/dedicated"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/robot"
 )
 
 // handedFlags say how to reach a cluster that was handed to Cluster API.
@@ -24,7 +25,7 @@ func newHandedFlags(cmd *cobra.Command) handedFlags {
 }
 
 // handedCluster reads the cluster file for a command that needs Cluster API.
-func (a *app) handedCluster(cmd *cobra.Command) (*cluster.Cluster, error) {
+func (a *app) handedCluster(cmd *cobra.Command) (*config.Cluster, error) {
 	c, err := a.cluster()
 	if err == nil && c.ClusterAPI == nil {
 		return nil, fault.Inputf("%q is for a cluster with Robot servers or a clusterAPI section, and %s has neither", cmd.CommandPath(), c.Name).
@@ -34,12 +35,12 @@ func (a *app) handedCluster(cmd *cobra.Command) (*cluster.Cluster, error) {
 }
 
 // openHanded connects to the management cluster. The fleet has a Robot client only where there are credentials.
-func (a *app) openHanded(ctx context.Context, c *cluster.Cluster, flags handedFlags) (*rollout.Cluster, *fleet.Fleet, error) {
+func (a *app) openHanded(ctx context.Context, c *config.Cluster, flags handedFlags) (*rollout.Cluster, *dedicated.Fleet, error) {
 	servers, err := a.fleet(c, flags.fleet)
 	if err != nil {
 		return nil, nil, err
 	}
-	if servers.Identity, err = fleet.LoadIdentity(ctx, flags.fleet.key, servers.State, false); err != nil {
+	if servers.Identity, err = remote.LoadIdentity(ctx, flags.fleet.key, servers.State, false); err != nil {
 		return nil, nil, err
 	}
 	if _, missing := robot.CredentialsFromEnv(); missing == nil {

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/doctor"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/mgmt"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/doctor"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 )
 
@@ -17,7 +17,7 @@ It refuses for a disk that is FAILING_NOW. ID is a Robot server number or a host
 		Example: "  controlctl host unblock 1234567",
 	}
 	force := cmd.Flags().Bool("force", false, "also accept a slow read, a failed overall assessment or a missing message; never FAILING_NOW")
-	return editHost(a, cmd, func(h *mgmt.Host) (doctor.Edit, error) { return doctor.Unblock(h, *force) })
+	return editHost(a, cmd, func(h *objects.Host) (doctor.Edit, error) { return doctor.Unblock(h, *force) })
 }
 
 func hostRecheckCommand(a *app) *cobra.Command {
@@ -27,11 +27,11 @@ func hostRecheckCommand(a *app) *cobra.Command {
 		Long: `Recheck removes ignore-check-disk, so that the next install stops for a failing disk.
 ID is a Robot server number or a host's name.`,
 		Example: "  controlctl host recheck 1234567",
-	}, func(h *mgmt.Host) (doctor.Edit, error) { return doctor.Recheck(h), nil })
+	}, func(h *objects.Host) (doctor.Edit, error) { return doctor.Recheck(h), nil })
 }
 
 // editHost asks no question: the command names the host and the change, and the other undoes it.
-func editHost(a *app, cmd *cobra.Command, decide func(*mgmt.Host) (doctor.Edit, error)) *cobra.Command {
+func editHost(a *app, cmd *cobra.Command, decide func(*objects.Host) (doctor.Edit, error)) *cobra.Command {
 	config, namespace, change := kubeFlags(cmd), namespaceFlag(cmd), changeFlags(cmd)
 	cmd.Args = ui.OneArgument("a Robot server number or a host's name")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -39,7 +39,7 @@ func editHost(a *app, cmd *cobra.Command, decide func(*mgmt.Host) (doctor.Edit, 
 		if err != nil {
 			return err
 		}
-		host, err := mgmt.FindHost(cmd.Context(), client, namespace, args[0])
+		host, err := objects.FindHost(cmd.Context(), client, namespace, args[0])
 		if err != nil {
 			return err
 		}

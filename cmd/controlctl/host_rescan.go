@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/rollout"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/rollout"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 )
 

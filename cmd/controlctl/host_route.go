@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/approval"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/robot"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/robot"
 )
 
 // hostRouteCommand asks no question: it names the change, is needed when the API is down, and undoes itself.
@@ -38,7 +38,7 @@ takes about two minutes. It needs no Kubernetes API. Nothing moves the address b
 		}
 		if !slices.Contains(masters, number) {
 			return fault.Refusef("server %d is no master of %s, and would not answer on %s", number, c.Name, ip).
-				Hintf("the control plane has %s", approval.NameServers(masters))
+				Hintf("the control plane has %s", diskplan.NameServers(masters))
 		}
 		api, err := robot.FromEnv()
 		if err != nil {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 	"github.com/storagectl/storagectl/internal/text"
 )
@@ -20,14 +20,14 @@ func initCommand(a *app) *cobra.Command {
 		Args:              ui.OptionalArgument,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	example := cmd.Flags().String("example", cluster.Examples()[0], "what to start from: "+strings.Join(cluster.Examples(), ", "))
-	ui.Choices(cmd, "example", cluster.Examples()...)
+	example := cmd.Flags().String("example", config.Examples()[0], "what to start from: "+strings.Join(config.Examples(), ", "))
+	ui.Choices(cmd, "example", config.Examples()...)
 	schema := cmd.Flags().Bool("schema", false, "print the cluster file's JSON Schema instead, for editors")
 	ui.Exclusive(cmd, "example", "schema")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		data, err := cluster.Example(*example, strings.Join(args, ""))
+		data, err := config.Example(*example, strings.Join(args, ""))
 		if *schema {
-			data, err = cluster.Schema()
+			data, err = config.Schema()
 		}
 		if err != nil {
 			return err
@@ -36,7 +36,7 @@ func initCommand(a *app) *cobra.Command {
 			_, err = a.console.Out.Write(data)
 			return err
 		}
-		if err := cluster.Create(a.file, data); err != nil {
+		if err := config.Create(a.file, data); err != nil {
 			return err
 		}
 		a.console.Notef("Wrote %s. Edit it, then run: controlctl bootstrap -f %s --dry-run", a.file, text.ShellQuote(a.file))

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
@@ -37,14 +37,14 @@ func placementCommand(a *app) *cobra.Command {
 			Kind       string `json:"kind"`
 			*placement.Layout
 			Domains []placement.Domain `json:"domains"`
-		}{cluster.APIVersion, "Placement", layout, layout.Domains()}
+		}{config.APIVersion, "Placement", layout, layout.Domains()}
 		return ui.Emit(a.console, *format, doc, func() { drawDomains(a.console, layout.Nodes, doc.Domains) })
 	}
 	return cmd
 }
 
 // layout places the nodes by what the state folder remembers, and prints the warnings.
-func (a *app) layout(c *cluster.Cluster) (*placement.Layout, error) {
+func (a *app) layout(c *config.Cluster) (*placement.Layout, error) {
 	dir, err := a.state(c.Name)
 	if err != nil {
 		return nil, err

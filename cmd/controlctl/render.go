@@ -8,14 +8,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/approval"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/bootstrap"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/fleet"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/hypershift"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/handover"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/manifests"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/mgmt"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/dedicated"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement/hypershift"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 	"github.com/storagectl/storagectl/internal/fault"
 )
@@ -68,7 +69,7 @@ With no flag, the reports are those that bootstrap saved. The output holds no cr
 	return cmd
 }
 
-func (a *app) render(ctx context.Context, c *cluster.Cluster, layout *placement.Layout, flags renderFlags) ([]byte, error) {
+func (a *app) render(ctx context.Context, c *config.Cluster, layout *placement.Layout, flags renderFlags) ([]byte, error) {
 	if flags.format == "hypershift" {
 		return hypershift.Manifests(layout)
 	}
@@ -76,7 +77,7 @@ func (a *app) render(ctx context.Context, c *cluster.Cluster, layout *placement.
 		return nil, fault.Inputf("cluster %s has no manifests: controlctl creates its servers itself", c.Name).
 			Hintf(`"controlctl bootstrap --dry-run" lists them; on Hetzner, a clusterAPI section hands the cluster to Cluster API`)
 	}
-	folders := approval.Folders{Given: flags.reports}
+	folders := diskplan.Folders{Given: flags.reports}
 	if err := folders.Check(); err != nil {
 		return nil, err
 	}
@@ -89,14 +90,15 @@ func (a *app) render(ctx context.Context, c *cluster.Cluster, layout *placement.
 		if err != nil {
 			return nil, err
 		}
-		folders.Saved = dir.Path(fleet.ReportsFolder)
+		folders.Saved = dir.Path(dedicated.ReportsFolder)
 	}
-	sources, unknown := approval.Gather(c, hosts, folders)
-	review := approval.Build(c, sources)
+	sources, unknown := objects.Gather(c, hosts, folders)
+	review := diskplan.Build(c, sources)
 	if flags.format == "plan" {
 		drawReview(a.console, review)
 	}
 	a.warn(review.Warnings())
+	a.warn(manifests.Warnings(c))
 	if err := errors.Join(unknown, review.Err()); err != nil || flags.format == "plan" {
 		return nil, err
 	}
@@ -105,23 +107,23 @@ func (a *app) render(ctx context.Context, c *cluster.Cluster, layout *placement.
 		a.warn(warnings)
 		return document, err
 	}
-	agents, err := fleet.FindAgents(*flags.agents...)
+	agents, err := dedicated.FindAgents(*flags.agents...)
 	if err != nil {
 		return nil, err
 	}
 	agent, warnings := agents.Pin(c)
 	a.warn(warnings)
-	return review.Manifests(layout, agent)
+	return manifests.Approved(c, review, layout, agent)
 }
 
 // registeredHosts returns nil where the flags name none.
-func (a *app) registeredHosts(ctx context.Context, c *cluster.Cluster, flags renderFlags) (*mgmt.Snapshot, error) {
+func (a *app) registeredHosts(ctx context.Context, c *config.Cluster, flags renderFlags) (*objects.Snapshot, error) {
 	if len(flags.from) > 0 {
 		dump, err := kube.LoadDump(a.console.Input(), flags.from...)
 		if err != nil {
 			return nil, err
 		}
-		return mgmt.Read(ctx, dump, "")
+		return objects.Read(ctx, dump, "")
 	}
 	if !flags.fromCluster {
 		return nil, nil
@@ -130,5 +132,5 @@ func (a *app) registeredHosts(ctx context.Context, c *cluster.Cluster, flags ren
 	if err != nil {
 		return nil, err
 	}
-	return bootstrap.ReadRegistered(ctx, client, c)
+	return handover.ReadRegistered(ctx, client, c)
 }

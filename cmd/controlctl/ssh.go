@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
 )
 
 func sshCommand(a *app) *cobra.Command {
@@ -13,11 +15,12 @@ func sshCommand(a *app) *cobra.Command {
 		Short: "Log in to a cloud server with the cluster's key",
 		Long: `Log in to a cloud server with the cluster's key, or run a command there.
 
-NODE may leave out the cluster's name. The exit code is that of ssh, and so of the command.`,
+NODE may leave out the cluster's name. The exit code is the command's, or 255 where the login fails.`,
 		Example: "  controlctl ssh master-0\n  controlctl ssh node-1 -- uptime\n  controlctl ssh --config >~/.ssh/acme.conf",
 	}
 	config := cmd.Flags().Bool("config", false, "print an SSH configuration for all nodes")
 	stdio := cmd.Flags().Bool("stdio", false, "join standard input and output to the node's SSH port, for a ProxyCommand")
+	access := newFleetFlags(cmd.Flags())
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		switch {
 		case *config && (len(args) > 0 || *stdio):
@@ -30,7 +33,7 @@ NODE may leave out the cluster's name. The exit code is that of ssh, and so of t
 		return nil
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		cloud, err := a.loadCloud()
+		cloud, err := a.loadCloud(access)
 		switch {
 		case err != nil:
 		case *config:
@@ -41,6 +44,10 @@ NODE may leave out the cluster's name. The exit code is that of ssh, and so of t
 			err = cloud.Proxy(cmd.Context(), args[0])
 		default:
 			a.childCode, err = cloud.SSH(cmd.Context(), args[0], args[1:])
+			if a.childCode == remote.ExitBroken && err != nil {
+				a.console.Error(err)
+				return nil
+			}
 		}
 		return err
 	}

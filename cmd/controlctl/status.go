@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 )
 
@@ -26,13 +26,13 @@ Under Cluster API it shows each host's phase and time in it, its disks' health, 
 		if c.ClusterAPI != nil {
 			return a.handedStatus(cmd.Context(), c, handed, *format)
 		}
-		return a.cloudStatus(cmd.Context(), c, *format)
+		return a.cloudStatus(cmd.Context(), c, handed.fleet, *format)
 	}
 	return cmd
 }
 
-func (a *app) cloudStatus(ctx context.Context, c *cluster.Cluster, format ui.Format) error {
-	cloud, err := a.cloud(c, false)
+func (a *app) cloudStatus(ctx context.Context, c *config.Cluster, access *fleetFlags, format ui.Format) error {
+	cloud, err := a.cloud(c, access, false)
 	if err != nil {
 		return err
 	}

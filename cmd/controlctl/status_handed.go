@@ -7,12 +7,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/rollout"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/rollout"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 )
 
-func (a *app) handedStatus(ctx context.Context, c *cluster.Cluster, flags handedFlags, format ui.Format) error {
+func (a *app) handedStatus(ctx context.Context, c *config.Cluster, flags handedFlags, format ui.Format) error {
 	live, _, err := a.openHanded(ctx, c, flags)
 	if err != nil {
 		return err

@@ -8,12 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/approval"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/robot"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/rollout"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/rollout"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/robot"
 	"github.com/storagectl/storagectl/internal/text"
 )
 
@@ -61,8 +61,8 @@ A new agent version needs no rollout.`,
 	return cmd
 }
 
-func (a *app) upgrade(ctx context.Context, c *cluster.Cluster, flags *upgradeFlags) error {
-	if err := (approval.Folders{Given: flags.reports}).Check(); err != nil {
+func (a *app) upgrade(ctx context.Context, c *config.Cluster, flags *upgradeFlags) error {
+	if err := (diskplan.Folders{Given: flags.reports}).Check(); err != nil {
 		return err
 	}
 	live, servers, err := a.openHanded(ctx, c, flags.handedFlags)

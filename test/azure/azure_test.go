@@ -27,9 +27,6 @@ workers:
 // edited returns the small file with each old text replaced by the new one behind it.
 func edited(oldNew ...string) string { return strings.NewReplacer(oldNew...).Replace(small) }
 
-// echoSSH stands in for OpenSSH: it says where it would connect to, and lasts until its input ends.
-const echoSSH = `echo "$@"; cat`
-
 // user has a subscription and a cluster file.
 type user struct {
 	testing.TB
@@ -41,7 +38,7 @@ func newUser(tb testing.TB, config azure.Config, file string) *user {
 	u := &user{TB: tb, api: azure.Start(config)}
 	tb.Cleanup(u.api.Close)
 	u.ctl = binary.Command{Path: binary.Build(tb, "controlctl"), Dir: tb.TempDir()}
-	u.ctl.Env = append(u.api.Env(tb, map[string]string{"ssh": echoSSH}), "XDG_STATE_HOME="+tb.TempDir())
+	u.ctl.Env = append(u.api.Env(tb, nil), "XDG_STATE_HOME="+u.ctl.Dir, "SSH_AUTH_SOCK=")
 	u.edit(file)
 	return u
 }

@@ -86,7 +86,7 @@ func TestTheUsersPublicIPIsUsedAndNeverDeleted(t *testing.T) {
 	u.run("bootstrap", 0)
 	u.has("publicIPAddresses", "publicIPAddresses front")
 	u.look("status", 0)
-	u.run("ssh master-0", 0, "-- 127.0.1.1")
+	u.run("ssh master-0", 255, "dial tcp 127.0.1.1:47000") // nothing listens there
 
 	u.edit(strings.Replace(file, "name: acme", "name: second", 1))
 	u.look("bootstrap", 3, "front is in use by")

@@ -5,20 +5,45 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"golang.org/x/crypto/ssh"
+
 	"github.com/storagectl/storagectl/test/standin/azure"
 	"github.com/storagectl/storagectl/test/standin/inject"
+	"github.com/storagectl/storagectl/test/standin/sshhost"
 	"github.com/storagectl/storagectl/test/tier"
 )
 
-// session is a "controlctl ssh" whose OpenSSH has been started.
+// session is a "controlctl ssh" that has logged in.
 type session struct {
 	*exec.Cmd
-	input io.Closer
-	args  string
+	input    io.Closer
+	greeting string
+}
+
+// bootstrapWithSSH puts a host at each node's port of the load balancer. The ports are fixed, so such tests take turns.
+func (u *user) bootstrapWithSSH() {
+	u.run("bootstrap", 0)
+	public, err := os.ReadFile(filepath.Join(u.ctl.Dir, "controlctl", "acme", "id_ed25519.pub"))
+	if err != nil {
+		u.Fatal(err)
+	}
+	key, _, _, _, err := ssh.ParseAuthorizedKey(public)
+	if err != nil {
+		u.Fatal(err)
+	}
+	for _, address := range []string{"127.0.1.1:47000", "127.0.1.1:47001"} {
+		host, err := sshhost.Start(sshhost.Config{Listen: address, User: "azureuser"})
+		if err != nil {
+			u.Fatal(err)
+		}
+		u.Cleanup(host.Close)
+		host.RunOS(key)
+	}
 }
 
 func (u *user) connect(node string) session {
@@ -31,11 +56,11 @@ func (u *user) connect(node string) session {
 		u.Fatal(err)
 	}
 	u.Cleanup(func() { input.Close() })
-	args, err := bufio.NewReader(output).ReadString('\n')
+	greeting, err := bufio.NewReader(output).ReadString('\n')
 	if err != nil {
-		u.Fatalf("ssh %s did not start OpenSSH: %v", node, err)
+		u.Fatalf("ssh %s did not log in: %v", node, err)
 	}
-	return session{cmd, input, args}
+	return session{cmd, input, greeting}
 }
 
 func (u *user) hangUp(s session) {
@@ -64,16 +89,15 @@ func (u *user) wantClosed() {
 }
 
 func TestSSHOpensARuleForAsLongAsItIsNeeded(t *testing.T) {
-	t.Parallel()
 	u := newUser(t, azure.Config{}, small)
-	u.run("bootstrap", 0)
+	u.bootstrapWithSSH()
 	u.look("ssh --config", 0, "--stdio acme-node-0", "ConnectTimeout 600")
 	u.wantClosed()
 
 	first, second, master := u.connect("node-0"), u.connect("node-0"), u.connect("acme-master-0")
-	for args, port := range map[string]string{first.args: "47001", second.args: "47001", master.args: "47000"} {
-		if !strings.HasPrefix(args, "-p "+port+" -o User azureuser") || !strings.HasSuffix(args, "-- 127.0.1.1\n") {
-			t.Errorf("ssh %s, want the port %s", args, port)
+	for greeting, port := range map[string]string{first.greeting: "47001", second.greeting: "47001", master.greeting: "47000"} {
+		if greeting != "logged in at 127.0.1.1:"+port+"\n" {
+			t.Errorf("%s, want the port %s", greeting, port)
 		}
 	}
 	u.look("bootstrap", 0)
@@ -86,9 +110,8 @@ func TestSSHOpensARuleForAsLongAsItIsNeeded(t *testing.T) {
 }
 
 func TestSSHSweepsUpAfterAKilledRun(t *testing.T) {
-	t.Parallel()
 	u := newUser(t, azure.Config{}, small)
-	u.run("bootstrap", 0)
+	u.bootstrapWithSSH()
 	kill := func() {
 		killed := u.connect("node-0")
 		if killed.Process.Kill() != nil || killed.input.Close() != nil || killed.Wait() == nil {
@@ -113,9 +136,8 @@ func TestSSHSweepsUpAfterAKilledRun(t *testing.T) {
 }
 
 func TestSSHThatCannotOpenOrCloseItsRule(t *testing.T) {
-	t.Parallel()
 	u := newUser(t, azure.Config{}, small)
-	u.run("bootstrap", 0)
+	u.bootstrapWithSSH()
 	u.api.Intercept(inject.On("PUT /inboundNatRules controlctl-ssh-acme-node-0", inject.Refuse))
 	u.run("ssh node-0", 1, "opening its SSH port", "AuthorizationFailed")
 	u.wantClosed()
@@ -128,12 +150,11 @@ func TestSSHThatCannotOpenOrCloseItsRule(t *testing.T) {
 }
 
 func TestSessionsThatStartAndEndAtOnce(t *testing.T) {
-	t.Parallel()
 	u := newUser(t, azure.Config{Work: 30 * time.Millisecond}, small)
-	u.run("bootstrap", 0)
+	u.bootstrapWithSSH()
 	// As the two ends of a join's pipe do.
 	u.ctl.Env = append(u.ctl.Env, "CONTROLCTL="+u.ctl.Path)
 	u.ctl.Path = tier.Program(t, tier.Tools, "bash")
-	u.ctl.Run(t, "-o", "pipefail", "-c", `"$CONTROLCTL" ssh master-0 | "$CONTROLCTL" ssh node-0`).Want(t, 0, "-p 47000", "-p 47001")
+	u.ctl.Run(t, "-o", "pipefail", "-c", `"$CONTROLCTL" ssh master-0 | "$CONTROLCTL" ssh node-0`).Want(t, 0, ":47001")
 	u.wantClosed()
 }

@@ -1,10 +1,7 @@
 package cloud_test
 
 import (
-	"fmt"
 	"net"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"golang.org/x/crypto/ssh"
@@ -27,14 +24,13 @@ func TestSSH(t *testing.T) {
 	l.must(err)
 	host.RunOS(key)
 
-	// Port 22 takes root, so this ssh goes to the host's port whatever it is told.
+	// Port 22 requires root, so the node is reached as through a tunnel.
 	ip, port, err := net.SplitHostPort(host.Address)
 	l.must(err)
-	l.write("bin/ssh", fmt.Sprintf("#!/bin/sh\nexec %s -F /dev/null -o BatchMode=yes -o HostName=%s -p %s \"$@\"\n", openSSH, ip, port))
-	l.Env = append(l.Env, "PATH="+filepath.Join(l.Dir, "bin")+":"+os.Getenv("PATH"))
+	tunnel := "--ssh-address=node-0=" + host.Address
 
-	l.readOnly("ssh", "node-0", "--", "uname", "-nm").Want(t, 0)
-	l.readOnly("ssh", "node-0", "--", "no such; command").Want(t, 127)
+	l.readOnly("ssh", tunnel, "node-0", "--", "uname", "-nm").Want(t, 0)
+	l.readOnly("ssh", tunnel, "node-0", "--", "no such; command").Want(t, 127)
 	equal(t, "commands", host.Commands(), []string{"uname -nm", "no such; command"})
 	l.readOnly("ssh", "acme-nod-0").Want(t, 2, `did you mean "acme-node-0"?`)
 	l.readOnly("ssh").Want(t, 2, "name a node")
@@ -42,8 +38,14 @@ func TestSSH(t *testing.T) {
 	l.write("ssh_config", l.readOnly("ssh", "--config").Want(t, 0).Stdout)
 	plain := binary.Command{Path: openSSH, Dir: l.Dir}
 	plain.Run(t, "-F", "ssh_config", "-G", "acme-master-0").Want(t, 0, "hostname "+l.server("acme-master-0").PublicNet.IPv4.IP, "user root")
-	plain.Run(t, "-F", "ssh_config", "-o", "BatchMode=yes", "-o", "HostName="+ip, "-p", port, "acme-master-0", "uname -nm").Want(t, 0)
+	// OpenSSH trusts the key that controlctl stored.
+	plain.Run(t, "-F", "ssh_config", "-o", "BatchMode=yes", "-o", "HostName="+ip, "-p", port,
+		"-o", "StrictHostKeyChecking=yes", "acme-node-0", "uname -nm").Want(t, 0)
 
 	host.RunOS(key) // with another host key
-	l.run("ssh", "node-0", "--", "true").Want(t, 255, "Host key verification failed")
+	logins := host.Logins()
+	l.run("ssh", tunnel, "node-0", "--", "true").Want(t, 255, "is not the one seen before", "ssh-keygen")
+	if host.Logins() != logins {
+		t.Error("it tried to log in before it had checked the host key")
+	}
 }

@@ -3,6 +3,7 @@ package sshhost
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"regexp"
@@ -23,7 +24,7 @@ func (h *Host) session(running *system, channel ssh.Channel, requests <-chan *ss
 	defer func() { _ = channel.Close() }() // the client may have gone already //nolint:errcheck // the client may have gone
 	for request := range requests {
 		var payload struct{ Command string }
-		ok := request.Type == "exec" && ssh.Unmarshal(request.Payload, &payload) == nil
+		ok := request.Type == "shell" || request.Type == "exec" && ssh.Unmarshal(request.Payload, &payload) == nil
 		if request.Reply(ok, nil) == nil && ok {
 			status := struct{ Code uint32 }{uint32(h.run(running, payload.Command, channel))}
 			_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(status)) // the client may have gone
@@ -38,6 +39,10 @@ func (h *Host) run(running *system, command string, channel ssh.Channel) int {
 	filter := h.filter
 	h.mu.Unlock()
 	switch {
+	case command == "": // a login shell, which greets and lasts until its input ends
+		fmt.Fprintln(channel, "logged in at", h.Address)
+		_, _ = io.Copy(io.Discard, channel)
+		return 0
 	case command == "uname -nm":
 		fmt.Fprintln(channel, running.hostname, h.config.Machine)
 		return 0

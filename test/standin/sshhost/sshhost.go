@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -25,6 +26,10 @@ type Config struct {
 	Home string
 	// Images is the folder with machine.yaml.
 	Images string
+	// Listen is the HOST:PORT of its SSH server; a free port on loopback if empty.
+	Listen string
+	// User is who may log in; root if empty.
+	User string
 	// BootTime is the time from a reset until SSH answers; a negative one never ends.
 	BootTime time.Duration
 	// Machine is what uname calls the architecture; this machine's if empty.
@@ -45,6 +50,7 @@ type Host struct {
 	ctx      context.Context
 	stop     context.CancelFunc
 	sessions sync.WaitGroup
+	logins   atomic.Int64
 
 	mu       sync.Mutex
 	system   *system
@@ -63,7 +69,7 @@ type system struct {
 // Start listens on a free loopback port.
 func Start(config Config) (*Host, error) {
 	ctx, stop := context.WithCancel(context.Background())
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(config.Listen, "127.0.0.1:0"))
 	if err != nil {
 		stop()
 		return nil, err
@@ -128,6 +134,9 @@ func (h *Host) Garble(filter func(stdout []byte) []byte) {
 	h.filter = filter
 }
 
+// Logins counts the attempts to log in.
+func (h *Host) Logins() int64 { return h.logins.Load() }
+
 // Commands returns the commands that the host was sent.
 func (h *Host) Commands() []string {
 	h.mu.Lock()
@@ -145,7 +154,8 @@ func (h *Host) serve(conn net.Conn) {
 		return
 	}
 	config := &ssh.ServerConfig{PublicKeyCallback: func(meta ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-		if meta.User() == "root" && slices.ContainsFunc(running.keys, func(k ssh.PublicKey) bool { return bytes.Equal(k.Marshal(), key.Marshal()) }) {
+		h.logins.Add(1)
+		if meta.User() == cmp.Or(h.config.User, "root") && slices.ContainsFunc(running.keys, func(k ssh.PublicKey) bool { return bytes.Equal(k.Marshal(), key.Marshal()) }) {
 			return &ssh.Permissions{}, nil
 		}
 		return nil, errors.New("unknown key")

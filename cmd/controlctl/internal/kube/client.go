@@ -11,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
@@ -27,38 +28,43 @@ var (
 
 const fieldManager = "controlctl"
 
-// List implements [Source], in the newest version that the server has, with one call for each that it tries.
+// List implements [Source], in the newest version that the server has.
 func (c *Client) List(ctx context.Context, kind Kind, namespace string) ([]Object, error) {
-	for _, apiVersion := range kind.apiVersions() {
-		objects, err := c.list(ctx, apiVersion, kind, namespace)
-		if !apierrors.IsNotFound(err) {
-			return objects, c.explain(err, "list", kind, kind.Resource())
-		}
-	}
-	return nil, c.notInstalled(kind.Resource())
+	return c.list(ctx, kind, namespace, kind.versions()...)
 }
 
-func (c *Client) list(ctx context.Context, apiVersion string, kind Kind, namespace string) ([]Object, error) {
-	request := c.request(http.MethodGet, apiVersion, kind, namespace)
+func (c *Client) list(ctx context.Context, kind Kind, namespace string, versions ...string) ([]Object, error) {
+	request, err := c.request(http.MethodGet, kind, namespace, versions...)
+	if err != nil {
+		return nil, err
+	}
 	if param, value := kind.filter(); param != "" {
 		request.Param(param, value)
 	}
-	return c.send(ctx, request)
+	objects, err := c.send(ctx, request)
+	return objects, c.explain(err, "list", kind, kind.Resource())
 }
 
 // Get returns one object, or [ErrNotFound].
 func (c *Client) Get(ctx context.Context, kind Kind, namespace, name string) (Object, error) {
+	return c.get(ctx, kind, namespace, name, kind.versions()...)
+}
+
+func (c *Client) get(ctx context.Context, kind Kind, namespace, name string, versions ...string) (Object, error) {
 	what := kind.Name() + "/" + namespace + "/" + name
-	for _, apiVersion := range kind.apiVersions() {
-		objects, err := c.send(ctx, c.request(http.MethodGet, apiVersion, kind, namespace).Name(name))
-		if err == nil && len(objects) == 1 {
-			return objects[0], nil
-		}
-		if err != nil && !apierrors.IsNotFound(err) {
-			return Object{}, c.explain(err, "get", kind, what)
-		}
+	request, err := c.request(http.MethodGet, kind, namespace, versions...)
+	var objects []Object
+	if err == nil {
+		objects, err = c.send(ctx, request.Name(name))
+		err = c.explain(err, "get", kind, what)
 	}
-	return Object{}, fault.Failf("%s: %w on %s", what, ErrNotFound, c.Server).Hintf("check the namespace and --context")
+	if err != nil && !apierrors.IsNotFound(err) && !errors.Is(err, ErrNotInstalled) {
+		return Object{}, err
+	}
+	if len(objects) != 1 {
+		return Object{}, fault.Failf("%s: %w on %s", what, ErrNotFound, c.Server).Hintf("check the namespace and --context")
+	}
+	return objects[0], nil
 }
 
 // Patch is a JSON merge patch.
@@ -84,13 +90,21 @@ func (c *Client) Patch(ctx context.Context, o Object, patch Patch, subresource .
 	if err != nil {
 		return err
 	}
-	_, err = c.send(ctx, c.write(o, types.MergePatchType).SubResource(subresource...).Body(body))
+	request, err := c.write(o, types.MergePatchType)
+	if err != nil {
+		return err
+	}
+	_, err = c.send(ctx, request.SubResource(subresource...).Body(body))
 	return c.explain(err, "patch", o.Kind(), o.String())
 }
 
 // Delete starts the deletion of o. One that is gone already is no error.
 func (c *Client) Delete(ctx context.Context, o Object) error {
-	_, err := c.send(ctx, c.request(http.MethodDelete, o.APIVersion, o.Kind(), o.Namespace).Name(o.Name))
+	request, err := c.request(http.MethodDelete, o.Kind(), o.Namespace, o.Version())
+	if err != nil {
+		return err
+	}
+	_, err = c.send(ctx, request.Name(o.Name))
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
@@ -104,8 +118,7 @@ type ApplyOptions struct {
 }
 
 // Apply applies objects in order, server-side and with strict validation, and stops at the first
-// that fails. Fields that they leave out stay with whoever set them. An object with no namespace
-// is taken to be cluster-scoped.
+// that fails. Fields that they leave out stay with whoever set them.
 func (c *Client) Apply(ctx context.Context, options ApplyOptions, objects ...Object) error {
 	for _, o := range objects {
 		if _, err := c.apply(ctx, options, o); err != nil {
@@ -125,7 +138,11 @@ func (c *Client) apply(ctx context.Context, options ApplyOptions, o Object) (Obj
 	if err != nil {
 		return o, fmt.Errorf("%s: %w", o, err)
 	}
-	request := c.write(o, types.ApplyYAMLPatchType).Body(body)
+	request, err := c.write(o, types.ApplyYAMLPatchType)
+	if err != nil {
+		return o, err
+	}
+	request.Body(body)
 	if options.DryRun {
 		request.Param("dryRun", "All")
 	}
@@ -134,8 +151,6 @@ func (c *Client) apply(ctx context.Context, options ApplyOptions, o Object) (Obj
 	}
 	reply, err := c.send(ctx, request)
 	switch {
-	case apierrors.IsNotFound(err) && apierrors.IsUnexpectedServerError(err): // a bare 404, with no Status
-		return o, c.notInstalled(o.KindName + " in " + o.APIVersion)
 	case err != nil:
 		return o, c.explain(err, "patch", o.Kind(), o.String())
 	case len(reply) != 1:
@@ -144,17 +159,37 @@ func (c *Client) apply(ctx context.Context, options ApplyOptions, o Object) (Obj
 	return reply[0], nil
 }
 
-func (c *Client) request(verb, apiVersion string, kind Kind, namespace string) *rest.Request {
-	root := "apis"
-	if kind.Group() == "" {
+// request asks the server which resource holds a kind, in the first of the versions that it serves.
+func (c *Client) request(verb string, kind Kind, namespace string, versions ...string) (*rest.Request, error) {
+	mapping, err := c.mapper.RESTMapping(kind.groupKind(), versions...)
+	if meta.IsNoMatchError(err) {
+		c.mapper.Reset() // its CRD may be newer than our last look
+		mapping, err = c.mapper.RESTMapping(kind.groupKind(), versions...)
+	}
+	switch {
+	case meta.IsNoMatchError(err) && len(versions) == 1 && kind.Group() != "":
+		return nil, c.notInstalled(kind.Name() + " in " + kind.Group() + "/" + versions[0])
+	case meta.IsNoMatchError(err):
+		return nil, c.notInstalled(kind.Resource())
+	case err != nil:
+		return nil, c.explain(err, "list", kind, kind.Resource())
+	}
+	root, resource := "apis", mapping.Resource
+	if resource.Group == "" {
 		root = "api"
 	}
-	return c.rest.Verb(verb).AbsPath(root, apiVersion).NamespaceIfScoped(namespace, namespace != "").Resource(kind.plural())
+	scoped := namespace != "" && mapping.Scope.Name() == meta.RESTScopeNameNamespace
+	return c.rest.Verb(verb).AbsPath(root, resource.GroupVersion().String()).
+		NamespaceIfScoped(namespace, scoped).Resource(resource.Resource), nil
 }
 
-func (c *Client) write(o Object, patchType types.PatchType) *rest.Request {
-	return c.request(http.MethodPatch, o.APIVersion, o.Kind(), o.Namespace).Name(o.Name).
-		SetHeader("Content-Type", string(patchType)).Param("fieldManager", fieldManager).Param("fieldValidation", "Strict")
+func (c *Client) write(o Object, patchType types.PatchType) (*rest.Request, error) {
+	request, err := c.request(http.MethodPatch, o.Kind(), o.Namespace, o.Version())
+	if err != nil {
+		return nil, err
+	}
+	return request.Name(o.Name).SetHeader("Content-Type", string(patchType)).
+		Param("fieldManager", fieldManager).Param("fieldValidation", "Strict"), nil
 }
 
 func (c *Client) send(ctx context.Context, request *rest.Request) ([]Object, error) {

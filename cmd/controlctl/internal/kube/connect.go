@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"time"
 
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/restmapper"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/storagectl/storagectl/internal/buildinfo"
@@ -27,7 +30,8 @@ type Client struct {
 	// Namespace is that of the kubeconfig's context.
 	Namespace string
 
-	rest *rest.RESTClient
+	rest   *rest.RESTClient
+	mapper *restmapper.DeferredDiscoveryRESTMapper
 }
 
 // Connect reads the kubeconfig. It sends nothing.
@@ -52,15 +56,30 @@ func Connect(config Config) (*Client, error) {
 	if err != nil {
 		return nil, fault.Inputf("kubeconfig context %q: %w", name, err).Hintf(hint)
 	}
-	// The dynamic client's own transport, kept raw so that replies are read as dumps are.
-	restConfig = dynamic.ConfigFor(restConfig)
-	restConfig.ContentType, restConfig.AcceptContentTypes = "application/json", "application/json"
-	restConfig.UserAgent = "controlctl/" + buildinfo.Version()
-	restConfig.Timeout, restConfig.QPS = requestDeadline, -1
-	restConfig.WarningHandlerWithContext = rest.NoWarnings{}
-	client, err := rest.UnversionedRESTClientFor(restConfig)
+	client, err := New(restConfig)
 	if err != nil {
 		return nil, fault.Inputf("kubeconfig context %q: %w", name, err).Hintf(hint)
 	}
-	return &Client{Server: restConfig.Host, Namespace: cmp.Or(file.Contexts[name].Namespace, "default"), rest: client}, nil
+	client.Namespace = cmp.Or(file.Contexts[name].Namespace, "default")
+	return client, nil
+}
+
+// New returns a client for an API server. It sends nothing.
+func New(config *rest.Config) (*Client, error) {
+	// The dynamic client's own transport, kept raw so that replies are read as dumps are.
+	config = dynamic.ConfigFor(config)
+	config.ContentType, config.AcceptContentTypes = "application/json", "application/json"
+	config.UserAgent = "controlctl/" + buildinfo.Version()
+	config.Timeout, config.QPS = requestDeadline, -1
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	client, err := rest.UnversionedRESTClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	served, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(served))
+	return &Client{Server: config.Host, Namespace: "default", rest: client, mapper: mapper}, nil
 }

@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/storagectl/storagectl/internal/input"
 )
@@ -25,10 +23,9 @@ func (c *Client) Differing(ctx context.Context, namespace string, objects []Obje
 			found = make([]Object, 1)
 			found[0], err = c.Get(ctx, Secret, namespace, o.Name)
 		} else if !listed[o.Kind()] {
-			found, err = c.list(ctx, o.APIVersion, o.Kind(), namespace)
-			err = c.explain(err, "list", o.Kind(), o.Kind().Resource())
+			found, err = c.list(ctx, o.Kind(), namespace, o.Version())
 		}
-		if listed[o.Kind()] = true; err != nil && !errors.Is(err, ErrNotFound) && !apierrors.IsNotFound(err) {
+		if listed[o.Kind()] = true; err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrNotInstalled) {
 			return nil, err
 		}
 		for _, f := range found {
@@ -62,12 +59,13 @@ func (c *Client) Differing(ctx context.Context, namespace string, objects []Obje
 // ChangesAt reports whether a forced apply of o, which exists, would change what lies at a path of
 // keys. Only the server can tell, since its webhooks fill in defaults and convert between versions.
 func (c *Client) ChangesAt(ctx context.Context, o Object, path ...string) (bool, error) {
-	before, err := c.send(ctx, c.request(http.MethodGet, o.APIVersion, o.Kind(), o.Namespace).Name(o.Name))
-	if err != nil && !apierrors.IsNotFound(err) {
-		return false, c.explain(err, "get", o.Kind(), o.String())
+	before, err := c.get(ctx, o.Kind(), o.Namespace, o.Name, o.Version())
+	absent := errors.Is(err, ErrNotFound)
+	if err != nil && !absent {
+		return false, err
 	}
 	after, err := c.preview(ctx, o)
-	return err == nil && (len(before) != 1 || !sameAt(before[0], after, path...)), err
+	return err == nil && (absent || !sameAt(before, after, path...)), err
 }
 
 // sameAt reports whether two replies of a server, which sorts keys, are equal at a path of keys.

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/storagectl/storagectl/internal/input"
 )
@@ -47,17 +49,20 @@ func (k Kind) Group() string {
 }
 
 // Resource is the name that kubectl and RBAC use, such as machines.cluster.x-k8s.io.
-func (k Kind) Resource() string { return strings.TrimSuffix(k.plural()+"."+k.Group(), ".") }
+// It is for messages; a request asks the server.
+func (k Kind) Resource() string {
+	plural, _ := meta.UnsafeGuessKindToResource(k.groupKind().WithVersion(""))
+	return plural.GroupResource().String()
+}
 
-// Every kind that controlctl touches has a regular plural, which spares it API discovery.
-func (k Kind) plural() string { return strings.ToLower(k.Name()) + "s" }
+func (k Kind) groupKind() schema.GroupKind { return schema.ParseGroupKind(string(k)) }
 
-// apiVersions lists the versions to try, newest first.
-func (k Kind) apiVersions() []string {
-	if !strings.HasSuffix(k.Group(), "x-k8s.io") {
-		return []string{strings.TrimPrefix(k.Group()+"/v1", "/")}
+// versions lists those that we can read, newest first.
+func (k Kind) versions() []string {
+	if strings.HasSuffix(k.Group(), "x-k8s.io") {
+		return []string{"v1beta2", "v1beta1"}
 	}
-	return []string{k.Group() + "/v1beta2", k.Group() + "/v1beta1"}
+	return []string{"v1"}
 }
 
 // filter narrows the lists that would be long and mostly of no interest.

@@ -6,17 +6,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/text"
 )
 
 // The keys that HyperShift reads.
 const (
-	controlPlaneKey   = cluster.HyperShiftPrefix + "control-plane"
-	clusterKey        = cluster.HyperShiftPrefix + "cluster"
-	requestServingKey = cluster.HyperShiftPrefix + "request-serving-component"
-	topologyKey       = cluster.HyperShiftPrefix + "topology"
+	controlPlaneKey   = config.HyperShiftPrefix + "control-plane"
+	clusterKey        = config.HyperShiftPrefix + "cluster"
+	requestServingKey = config.HyperShiftPrefix + "request-serving-component"
+	topologyKey       = config.HyperShiftPrefix + "topology"
 	pairKey           = "osd-fleet-manager.openshift.io/paired-nodes"
 )
 
@@ -28,28 +28,28 @@ type HostedCluster struct {
 	Annotations     map[string]string `json:"annotations,omitempty"`
 	NodeSelector    map[string]string `json:"nodeSelector,omitempty"`
 	// Tolerates are the file's own taints on its nodes.
-	Tolerates []cluster.Taint `json:"tolerates,omitempty"`
+	Tolerates []config.Taint `json:"tolerates,omitempty"`
 }
 
-func topologyOf(g cluster.Group) cluster.Topology {
+func topologyOf(g config.Group) config.Topology {
 	if g.HyperShift == nil {
 		return ""
 	}
 	return g.HyperShift.Topology
 }
 
-func topologyMarks(g cluster.Group) (map[string]string, []cluster.Taint) {
-	labels, taints := map[string]string{}, []cluster.Taint{}
+func topologyMarks(g config.Group) (map[string]string, []config.Taint) {
+	labels, taints := map[string]string{}, []config.Taint{}
 	mark := func(key, value string) {
-		labels[key], taints = value, append(taints, cluster.Taint{Key: key, Value: value, Effect: "NoSchedule"})
+		labels[key], taints = value, append(taints, config.Taint{Key: key, Value: value, Effect: "NoSchedule"})
 	}
 	if g.HyperShift != nil {
 		mark(controlPlaneKey, "true")
 	}
 	switch topologyOf(g) {
-	case cluster.SharedNothing:
+	case config.SharedNothing:
 		mark(clusterKey, g.HyperShift.HostedClusters[0].Key())
-	case cluster.DedicatedRequestServing:
+	case config.DedicatedRequestServing:
 		// The cluster label is the operator's to add: it deletes a request-serving node that has one too soon.
 		mark(requestServingKey, "true")
 		labels[pairKey] = g.Name // pairs form within one group, whose zones we have checked
@@ -58,8 +58,8 @@ func topologyMarks(g cluster.Group) (map[string]string, []cluster.Taint) {
 }
 
 // locations returns those that g's new servers may go to.
-func (b *builder) locations(g cluster.Group) []string {
-	if topologyOf(g) != cluster.DedicatedRequestServing || len(g.Locations) <= 2 {
+func (b *builder) locations(g config.Group) []string {
+	if topologyOf(g) != config.DedicatedRequestServing || len(g.Locations) <= 2 {
 		return g.Locations
 	}
 	// With three zones the operator's choice of pairs could leave two nodes of one zone over.
@@ -69,7 +69,7 @@ func (b *builder) locations(g cluster.Group) []string {
 
 // tenant is a hosted cluster, or those that a group serves without naming them.
 type tenant struct {
-	cluster.HostedCluster
+	config.HostedCluster
 	name            string
 	field           string // of the group that asks the most
 	highlyAvailable bool
@@ -94,7 +94,7 @@ func (l *Layout) tenants() []*tenant {
 		}
 		hosted := g.HyperShift.HostedClusters
 		if len(hosted) == 0 {
-			hosted = []cluster.HostedCluster{{}}
+			hosted = []config.HostedCluster{{}}
 		}
 		for _, h := range hosted {
 			name := h.String()
@@ -109,7 +109,7 @@ func (l *Layout) tenants() []*tenant {
 			if g.HyperShift.HighlyAvailable {
 				t.highlyAvailable, t.field = true, g.Field
 			}
-			if topologyOf(g) == cluster.DedicatedRequestServing {
+			if topologyOf(g) == config.DedicatedRequestServing {
 				t.serving = append(t.serving, l.Group(g.Name)...)
 			}
 		}
@@ -121,11 +121,11 @@ func (l *Layout) tenants() []*tenant {
 }
 
 // home returns a hosted cluster's own nodes, else the shared ones, else the ordinary workers.
-func (l *Layout) home(h cluster.HostedCluster) ([]Node, map[string]string) {
+func (l *Layout) home(h config.HostedCluster) ([]Node, map[string]string) {
 	if own := where(l.Nodes, func(n Node) bool { return n.Labels[clusterKey] == h.Key() }); len(own) > 0 {
 		return own, map[string]string{clusterKey: h.Key()}
 	}
-	if shared := where(l.Nodes, func(n Node) bool { return n.Topology == cluster.SharedEverything }); len(shared) > 0 {
+	if shared := where(l.Nodes, func(n Node) bool { return n.Topology == config.SharedEverything }); len(shared) > 0 {
 		return shared, map[string]string{controlPlaneKey: "true"}
 	}
 	return where(l.Nodes, func(n Node) bool { return n.Role == Worker && len(n.Taints) == 0 }), nil
@@ -133,14 +133,14 @@ func (l *Layout) home(h cluster.HostedCluster) ([]Node, map[string]string) {
 
 func (b *builder) hyperShift() {
 	for _, g := range b.cluster.Workers {
-		if topologyOf(g) == cluster.DedicatedRequestServing && g.Count > 0 {
+		if topologyOf(g) == config.DedicatedRequestServing && g.Count > 0 {
 			b.checkPairs(g)
 		}
 	}
 	for _, t := range b.tenants() {
 		if t.selector == nil {
 			b.warn("%s has no shared nodes for what does not serve requests, which can run only on ordinary workers (%d); add a %s group",
-				t.name, len(t.rest), cluster.SharedEverything)
+				t.name, len(t.rest), config.SharedEverything)
 		}
 		if zones := b.zones(t.rest); t.highlyAvailable && len(zones) < 3 {
 			b.refuse(t.field+".hypershift.highlyAvailable", fault.Refusef("needs nodes in three zones for etcd, but those for %s are in %s", t.name, countZones(zones)).
@@ -159,7 +159,7 @@ func (t tenant) object() HostedCluster {
 	}
 	for _, n := range slices.Concat(t.serving, t.rest) {
 		for _, taint := range n.Taints {
-			if !strings.HasPrefix(taint.Key, cluster.HyperShiftPrefix) && !slices.Contains(h.Tolerates, taint) {
+			if !strings.HasPrefix(taint.Key, config.HyperShiftPrefix) && !slices.Contains(h.Tolerates, taint) {
 				h.Tolerates = append(h.Tolerates, taint)
 			}
 		}
@@ -167,13 +167,13 @@ func (t tenant) object() HostedCluster {
 	return h
 }
 
-func (b *builder) checkPairs(g cluster.Group) {
+func (b *builder) checkPairs(g config.Group) {
 	field, nodes := g.Field+".hypershift.topology", b.Group(g.Name)
 	zones := b.zones(nodes)
 	switch hosted := len(g.HyperShift.HostedClusters); {
 	case len(nodes)%2 == 1:
 		b.refuse(field, fault.Refusef("request-serving nodes come in pairs across two zones, but group %s has %d", g.Name, len(nodes)).
-			Hintf("give it two nodes for each hosted cluster, and put shared nodes in a %s group", cluster.SharedEverything))
+			Hintf("give it two nodes for each hosted cluster, and put shared nodes in a %s group", config.SharedEverything))
 	case len(zones) < 2:
 		b.refuse(field, fault.Refusef("a request-serving pair needs two zones, but the nodes of group %s are in %s", g.Name, countZones(zones)).
 			Hintf("%s", b.zoneHint("fsn1, nbg1")))
@@ -206,8 +206,8 @@ func (b *builder) zones(nodes []Node) map[string]int {
 func countZones(zones map[string]int) string { return text.Count(len(zones), "zone") }
 
 func (b *builder) zoneHint(example string) string {
-	if b.cluster.Azure != nil {
-		return "an Azure availability set lies in one zone; use a topology that needs no more"
+	if cloud := b.cluster.Cloud; !cloud.HasLocations {
+		return cloud.DomainTitle + " lies in one zone; use a topology that needs no more"
 	}
 	return "give a cloud group enough nodes and locations: [" + example + "], or use Robot servers in more data centres"
 }

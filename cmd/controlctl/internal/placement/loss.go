@@ -70,10 +70,8 @@ func (l *Layout) kindOf(n Node) Kind {
 		return DataCenter
 	case n.Domain == NoDomain:
 		return Unplaced
-	case l.cluster.Azure != nil:
-		return AvailabilitySet
 	}
-	return PlacementGroup
+	return Kind(l.cluster.Cloud.DomainKind)
 }
 
 // slotName includes the set, because Azure numbers the domains of each set on their own.

@@ -8,19 +8,13 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 )
 
-// The providers' limits.
-const (
-	spreadLimit      = 10  // servers in a Hetzner placement group
-	spreadGroupLimit = 50  // placement groups in a Hetzner project
-	setLimit         = 200 // VMs in an Azure availability set
-	// UpdateDomains is how many each Azure availability set has.
-	UpdateDomains = 20
-)
+// UpdateDomains is how many each Azure availability set has.
+const UpdateDomains = 20
 
-func roleOf(g cluster.Group) Role {
+func roleOf(g config.Group) Role {
 	if g.IsControlPlane() {
 		return Master
 	}
@@ -58,7 +52,7 @@ func (b *builder) takeStock() {
 	}
 }
 
-func newNode(g cluster.Group) Node {
+func newNode(g config.Group) Node {
 	labels, taints := topologyMarks(g)
 	maps.Copy(labels, g.Labels)
 	return Node{
@@ -67,7 +61,7 @@ func newNode(g cluster.Group) Node {
 	}
 }
 
-func (b *builder) placeMetal(g cluster.Group) {
+func (b *builder) placeMetal(g config.Group) {
 	for _, server := range g.Servers {
 		n := newNode(g)
 		n.Name, n.Server, n.Domain = fmt.Sprintf("bm-%s-%d", b.cluster.Name, server), server, Unknown
@@ -79,7 +73,7 @@ func (b *builder) placeMetal(g cluster.Group) {
 	}
 }
 
-func (b *builder) placeCloud(g cluster.Group) {
+func (b *builder) placeCloud(g config.Group) {
 	existing, locations, in := b.existing[g.Name], b.locations(g), map[string]int{}
 	nodes := make([]Node, g.Count)
 	for i := range nodes {
@@ -95,13 +89,13 @@ func (b *builder) placeCloud(g cluster.Group) {
 			if len(locations) > 0 {
 				n.Location = slices.MinFunc(locations, func(x, y string) int { return in[x] - in[y] })
 			}
-			if ordinal := b.members[n.Domain]; b.cluster.Azure != nil && n.Domain != NoDomain {
+			if ordinal := b.members[n.Domain]; b.FaultDomains > 0 && n.Domain != NoDomain {
 				n.Slot = &Slot{FaultDomain: ordinal % b.FaultDomains, UpdateDomain: ordinal % UpdateDomains}
 			}
 			b.members[n.Domain]++
 		}
 		if in[n.Location]++; n.Location != "" {
-			n.Labels[cluster.ZoneLabel] = n.Location
+			n.Labels[config.ZoneLabel] = n.Location
 		}
 		n.Index = Index(n.Name)
 		nodes[i] = n
@@ -124,30 +118,30 @@ func (b *builder) freeName(role Role) string {
 }
 
 // ownDomain returns the one domain that all of g must be in, or "" where any will do.
-func (b *builder) ownDomain(g cluster.Group) string {
+func (b *builder) ownDomain(g config.Group) string {
 	switch c := b.cluster; {
 	case g.AvailabilityGroup != "":
 		return c.Name + "-" + g.AvailabilityGroup
 	case !g.IsControlPlane():
 		return ""
-	case c.Azure != nil || c.ClusterAPI != nil: // CAPH, too, puts the cluster's name ahead of another
+	case !c.Cloud.SpreadsAll || c.ClusterAPI != nil: // CAPH, too, puts the cluster's name ahead of another
 		return c.Name + "-" + g.Name
 	default:
 		return c.Name
 	}
 }
 
-func (b *builder) freeDomain(g cluster.Group) string {
+func (b *builder) freeDomain(g config.Group) string {
 	c := b.cluster
-	if own := b.ownDomain(g); own != "" || c.Azure != nil {
+	if own := b.ownDomain(g); own != "" || !c.Cloud.SpreadsAll {
 		return cmp.Or(own, NoDomain)
 	}
 	for i := 1; ; i++ {
-		name, room := fmt.Sprintf("%s-%d", c.Name, i), spreadLimit
+		name, room := fmt.Sprintf("%s-%d", c.Name, i), c.Cloud.DomainSize
 		if c.ClusterAPI != nil {
 			// A template names its placement group, so one group's growth must not shift another's.
 			// The last place is for a rollout's surge.
-			name, room = fmt.Sprintf("%s-%s-%d", c.Name, g.Name, i), spreadLimit-1
+			name, room = fmt.Sprintf("%s-%s-%d", c.Name, g.Name, i), c.Cloud.DomainSize-1
 		} else if i == 1 {
 			name = c.Name
 		}
@@ -155,16 +149,4 @@ func (b *builder) freeDomain(g cluster.Group) string {
 			return name
 		}
 	}
-}
-
-// faultDomains falls back on a list of the regions that have three, for use without Azure's API.
-func faultDomains(a *cluster.Azure, reported int) int {
-	usual := 2
-	if slices.Contains([]string{
-		"eastus", "eastus2", "westus", "westus2", "centralus", "northcentralus", "southcentralus",
-		"canadacentral", "northeurope", "westeurope",
-	}, a.Region) {
-		usual = 3
-	}
-	return cmp.Or(a.FaultDomains, reported, usual)
 }

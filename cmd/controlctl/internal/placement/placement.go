@@ -10,7 +10,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
@@ -68,7 +68,7 @@ type Node struct {
 	Domain string `json:"domain"`
 	// Labels and Taints are all that its kubelet registers with.
 	Labels map[string]string `json:"labels"`
-	Taints []cluster.Taint   `json:"taints"`
+	Taints []config.Taint    `json:"taints"`
 
 	Role Role `json:"role"`
 	// Index is the number that ends a cloud server's name.
@@ -77,15 +77,19 @@ type Node struct {
 	// Server is Robot's number, and 0 for a cloud server.
 	Server int64 `json:"server,omitempty"`
 	// Location is Hetzner's, such as fsn1.
-	Location          string           `json:"location,omitempty"`
-	AvailabilityGroup string           `json:"availabilityGroup,omitempty"`
-	Topology          cluster.Topology `json:"topology,omitempty"`
+	Location          string          `json:"location,omitempty"`
+	AvailabilityGroup string          `json:"availabilityGroup,omitempty"`
+	Topology          config.Topology `json:"topology,omitempty"`
 	// Slot is the one that Azure reported, else the one that it is expected to give.
 	*Slot
 	// Address is valid where the file gives one.
 	Address netip.Addr `json:"address,omitzero"`
 	Exists  bool       `json:"exists,omitempty"`
 }
+
+// StandsInForEndpoint reports whether this is the master whose address serves as the API's where the
+// cluster has no other. It is where the user of a cluster that controlctl does not manage runs kubeadm init.
+func (n Node) StandsInForEndpoint() bool { return n.Role == Master && n.Server == 0 && n.Index == 0 }
 
 // Layout is where everything goes.
 type Layout struct {
@@ -98,18 +102,19 @@ type Layout struct {
 	HostedClusters []HostedCluster `json:"hostedClusters,omitempty"`
 	Warnings       []string        `json:"warnings"`
 
-	cluster *cluster.Cluster
+	cluster *config.Cluster
 }
 
 // Build lays out c. It refuses, with every reason, what cannot be spread or could not be scheduled.
-func Build(c *cluster.Cluster, facts Facts) (*Layout, error) {
+func Build(c *config.Cluster, facts Facts) (*Layout, error) {
 	b := builder{
 		Layout: &Layout{Warnings: []string{}, cluster: c}, facts: facts,
 		taken: map[string]bool{}, next: map[Role]int{}, members: map[string]int{}, existing: map[string][]Existing{},
 	}
 	maps.Copy(b.members, facts.Strangers)
-	if c.Azure != nil {
-		b.FaultDomains = faultDomains(c.Azure, facts.FaultDomains)
+	b.FaultDomains = c.Cloud.FaultDomains
+	if b.FaultDomains > 0 && !c.Cloud.FaultDomainsFixed && facts.FaultDomains > 0 {
+		b.FaultDomains = facts.FaultDomains
 	}
 	b.takeStock()
 	for _, g := range c.Groups() {

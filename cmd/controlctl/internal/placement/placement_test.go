@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/internal/fault"
 )
@@ -21,8 +21,8 @@ const (
 
 type failer interface{ Fatalf(string, ...any) }
 
-func parse(t failer, body string) *cluster.Cluster {
-	c, err := cluster.Parse("c.yaml", []byte("apiVersion: storagectl/v1\nkind: Cluster\nname: acme\nkubernetes: {version: v1.34.3}\n"+body))
+func parse(t failer, body string) *config.Cluster {
+	c, err := config.Parse("c.yaml", []byte("apiVersion: storagectl/v1\nkind: Cluster\nname: acme\nkubernetes: {version: v1.34.3}\n"+body))
 	if err != nil {
 		t.Fatalf("%v\n%s", err, body)
 	}
@@ -90,7 +90,7 @@ func TestNamesAndDomains(t *testing.T) {
 			if n.Slot != nil {
 				line += fmt.Sprint(*n.Slot)
 			}
-			if _, zoned := n.Labels[cluster.ZoneLabel]; zoned && n.Server != 0 {
+			if _, zoned := n.Labels[config.ZoneLabel]; zoned && n.Server != 0 {
 				t.Errorf("%s has a zone label, which is the cloud controller's to set", n.Name)
 			}
 			got = append(got, strings.TrimSpace(line))

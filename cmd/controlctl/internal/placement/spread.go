@@ -3,7 +3,7 @@ package placement
 import (
 	"slices"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/cluster"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/text"
 )
@@ -17,8 +17,8 @@ func (b *builder) checkSpread() {
 			b.checkRoom(g, domain)
 		}
 	}
-	if n := len(b.CloudDomains()); b.cluster.HCloud != nil && n > spreadGroupLimit {
-		b.refuse("workers", fault.Refusef("the cluster needs %d placement groups, and a Hetzner project holds %d", n, spreadGroupLimit).
+	if n, most := len(b.CloudDomains()), b.cluster.Cloud.MaxDomains; most > 0 && n > most {
+		b.refuse("workers", fault.Refusef("the cluster needs %d placement groups, and a Hetzner project holds %d", n, most).
 			Hintf("use fewer availability groups or fewer, larger servers"))
 	}
 
@@ -35,15 +35,12 @@ func (b *builder) checkSpread() {
 	}
 }
 
-func (b *builder) checkRoom(g cluster.Group, domain string) {
+func (b *builder) checkRoom(g config.Group, domain string) {
 	who, field := "availability group "+g.AvailabilityGroup, g.Field+".availabilityGroup"
 	if g.IsControlPlane() {
 		who, field = "the control plane", g.Field+".count"
 	}
-	limit, kind := spreadLimit, "a Hetzner spread placement group"
-	if b.cluster.Azure != nil {
-		limit, kind = setLimit, "an Azure availability set"
-	}
+	limit, kind := b.cluster.Cloud.DomainSize, b.cluster.Cloud.DomainTitle
 	wanted := len(where(b.Nodes, func(n Node) bool {
 		return n.Server == 0 && n.Role == roleOf(g) && n.AvailabilityGroup == g.AvailabilityGroup
 	}))
@@ -84,7 +81,7 @@ func (b *builder) warnShared(nodes []Node, who string, matters func(together int
 // quorumBreaker is the fewest members whose loss leaves no majority.
 func quorumBreaker(members int) int { return members - members/2 }
 
-func (l *Layout) masters() []Node { return l.Group(cluster.ControlPlaneName) }
+func (l *Layout) masters() []Node { return l.Group(config.ControlPlaneName) }
 
 func (l *Layout) availabilityGroups() ([]string, map[string][]Node) {
 	return split(l.Nodes, func(n Node) string { return n.AvailabilityGroup })

@@ -1,0 +1,64 @@
+package handover
+
+import (
+	"context"
+	"errors"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
+)
+
+// Preview returns what [Handover.Run] would do, and changes nothing, not even the state folder. The
+// manifests are listed one by one only where every report is saved, since their names depend on them.
+func (m *Handover) Preview(ctx context.Context, offline bool) (Result, error) {
+	if err := m.look(ctx, offline); err != nil {
+		return Result{}, err
+	}
+	scan, err := m.scan().Preview(ctx, offline)
+	if err != nil {
+		return Result{}, err
+	}
+	done := Result{Resources: scan.Resources}
+	add := func(kind, name string, action machine.Action) {
+		done.Resources = append(done.Resources, machine.Resource{Kind: kind, Name: name, Action: action})
+	}
+	if !scan.Complete {
+		add("manifests", m.Cluster.Name, machine.Create)
+		return done, scan.Err
+	}
+	rendered, err := m.render(diskplan.Build(m.Cluster, scan.Sources))
+	if err != nil {
+		return done, err
+	}
+	parsed, err := kube.Parse("the manifests", rendered)
+	for _, o := range parsed {
+		action := machine.Create
+		if m.client != nil {
+			if _, err := m.client.Get(ctx, o.Kind(), o.Namespace, o.Name); err == nil {
+				action = "apply"
+			}
+		}
+		add(o.KindName, o.Name, action)
+	}
+	if err == nil && m.Apply && m.client != nil {
+		err = objects.RefuseReimage(ctx, m.client, m.Cluster.ClusterAPI.Namespace, parsed)
+	}
+	return done, err
+}
+
+func (m *Handover) look(ctx context.Context, offline bool) (err error) {
+	if offline {
+		facts, _, err := state.Load[placement.Facts](m.Fleet.State, placement.FactsFile)
+		return errors.Join(err, m.checkFlags(), m.place(facts))
+	}
+	if err := m.check(ctx); err != nil {
+		return err
+	}
+	m.Fleet.Identity, err = remote.LoadIdentity(ctx, m.SSHKey, m.Fleet.State, false)
+	return err
+}

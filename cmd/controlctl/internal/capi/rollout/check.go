@@ -1,0 +1,132 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/storagectl/storagectl/agent/report"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/doctor"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/internal/fault"
+)
+
+// CheckFile returns what rules out an upgrade before any cluster is asked.
+func CheckFile(file *config.Cluster) error {
+	var wiping []string
+	for _, g := range file.Groups() {
+		if g.Storage.WipeDisks {
+			wiping = append(wiping, g.Name)
+		}
+	}
+	if len(wiping) > 0 {
+		return fault.Refusef("storage.wipeDisks is true for %s, and an upgrade must keep the data", strings.Join(wiping, ", ")).
+			Hintf("set it to false; it is only for a host's first install")
+	}
+	return nil
+}
+
+// checkLive returns all that speaks against an upgrade before any host is asked.
+func (c *Cluster) checkLive(ctx context.Context, config kube.Config) error {
+	errs := []error{c.checkVersions()}
+	for _, server := range c.file.Servers() {
+		if c.live.Host(server) == nil {
+			errs = append(errs, fault.Refusef("server %d is new, and its disks have not been approved", server).
+				Hintf(`add servers with "controlctl bootstrap --apply", before or after the other changes to the file`))
+		}
+	}
+	if c.own.Paused || objects.Paused(c.own.Object) {
+		errs = append(errs, fault.Refusef("%s is paused, so no rollout would start", c.own).Hintf("resume it first"))
+	}
+	findings, err := c.doctorErrors(ctx, config)
+	for _, f := range findings {
+		errs = append(errs, fault.Refusef("%s: %s: %s", f.Code, f.Object, f.Message).Hintf("%s", f.Fix))
+	}
+	return errors.Join(append(errs, err)...)
+}
+
+// doctorErrors leaves out those of other clusters in the namespace.
+func (c *Cluster) doctorErrors(ctx context.Context, config kube.Config) ([]doctor.Finding, error) {
+	r, err := doctor.Examine(ctx, c.client, c.live.Only(c.own), doctor.Options{Namespace: c.own.Namespace, Config: config})
+	return r.Errors(), err
+}
+
+// checkVersions goes by the machines too, since a rollout may not have finished.
+func (c *Cluster) checkVersions() error {
+	target, err := version.ParseGeneric(c.file.Kubernetes.Version)
+	if err != nil {
+		return err
+	}
+	for _, g := range c.own.Groups {
+		running := []string{g.Kubernetes}
+		for _, m := range g.Machines {
+			running = append(running, m.Kubernetes)
+		}
+		for _, text := range running {
+			switch v, err := version.ParseGeneric(text); {
+			case err != nil: // Cluster API lets a deployment leave it open
+			case target.Major() != v.Major() || target.Minor() > v.Minor()+1:
+				return fault.Refusef("%s runs %s, and %s skips a minor version", g, text, c.file.Kubernetes.Version).
+					Hintf("upgrade to the newest v%d.%d first, and let that finish", v.Major(), v.Minor()+1)
+			case target.Minor() < v.Minor():
+				return fault.Refusef("%s runs %s, and Kubernetes cannot go back to %s", g, text, c.file.Kubernetes.Version).
+					Hintf("correct kubernetes.version in the cluster file")
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) checkMoves(changes []objects.Change) error {
+	var errs []error
+	for _, change := range changes {
+		switch g := change.Live; {
+		case len(change.Leaving) == 0:
+		case change.Next == nil:
+			errs = append(errs, fault.Refusef("%s is no longer in the file, and still holds server %d", g, change.Leaving[0].ServerID).
+				Hintf("move its servers one at a time; before the last, delete the MachineDeployment"))
+		case len(change.Leaving) > 1:
+			errs = append(errs, fault.Refusef("%d servers would leave %s at once, which could take down every copy of some data", len(change.Leaving), g).
+				Hintf("move one server at a time"))
+		case slices.ContainsFunc(c.own.Groups, func(g *objects.Group) bool { return g.Kubernetes != c.file.Kubernetes.Version }):
+			errs = append(errs, fault.Refusef("server %d would leave %s while the Kubernetes version changes", change.Leaving[0].ServerID, g).
+				Hintf("make one of the two changes at a time"))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// checkDisks judges the hosts that will be re-imaged, by reports that must be new.
+func (c *Cluster) checkDisks(sources map[int64]diskplan.Source, scans map[int64]scan, reimaged []int64) (*diskplan.Review, error) {
+	var errs []error
+	for _, server := range reimaged {
+		source, listed := sources[server]
+		if !listed { // it leaves the cluster
+			continue
+		}
+		source.StaysInstalled = false
+		sources[server] = source
+		switch s, asked := scans[server]; {
+		case asked && s.err != nil:
+			errs = append(errs, fault.Refusef("server %d gave no report, so its data cannot be shown to survive a re-image: %w", server, s.err).
+				Hintf(`mend the host or the way to it, or save its "storagectl report" as DIR/%d.json and pass --reports DIR`, server))
+		case source.Kind != report.KindReport:
+			errs = append(errs, fault.Refusef("what is known of server %d lists its disks, but not where its data lies", server).
+				Hintf(`give the output of "storagectl report"`))
+		}
+	}
+	review := diskplan.Build(c.file, sources)
+	for _, h := range review.Hosts() {
+		if hints := h.Source.Hints; h.Source.Claimed && !sameSet(hints, h.Plan.OSDisks) {
+			errs = append(errs, fault.Refusef("server %d: its OS disks would change from %s to %s", h.Server, strings.Join(hints, " and "), strings.Join(h.Plan.OSDisks, " and ")).
+				Hintf(`after a disk swap, run "controlctl host rescan %d"`, h.Server))
+		}
+	}
+	return review, errors.Join(append(errs, review.Err())...)
+}

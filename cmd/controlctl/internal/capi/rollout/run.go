@@ -1,0 +1,211 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/patience"
+)
+
+// statusLag is how long a group's status may go on describing the time before a change.
+const statusLag = 2 * time.Minute
+
+// RunOptions says how far to take a plan.
+type RunOptions struct {
+	// Watch follows each step to its end and then starts the next. Without it only the first is started.
+	Watch bool
+	// Interval is the time between looks, and Patience the time without progress after which a watch gives up.
+	Interval, Patience time.Duration
+	// Config is repeated in doctor's fixes.
+	Config kube.Config
+	// Warn takes what needs the operator's eye while the watch goes on.
+	Warn func(format string, args ...any)
+}
+
+type runner struct {
+	*Cluster
+	RunOptions
+	observer Observer
+	failover *failover
+	warned   map[string]bool
+}
+
+// Run carries out a plan, and returns the steps that it has not started.
+func (c *Cluster) Run(ctx context.Context, p *Plan, options RunOptions, observer Observer) ([]*Step, error) {
+	r := &runner{Cluster: c, RunOptions: options, observer: observer, warned: map[string]bool{}}
+	if options.Watch && len(p.Steps) > 0 && HasFailoverIP(c.file) {
+		r.failover = newFailover(c.fleet.Robot, c.file.Kubernetes.FailoverIP.String(), observer)
+		// Wrong credentials must show before the first master goes.
+		if err := r.failover.look(ctx); err != nil {
+			return p.Steps, fault.Wrap(err).Hintf("nothing was changed; --watch=false leaves the failover IP to you")
+		}
+	}
+	if err := r.update(ctx, p); err != nil {
+		return p.Steps, err
+	}
+	for i, s := range p.Steps {
+		if err := r.start(ctx, s); err != nil {
+			return p.Steps[i:], err
+		}
+		if !options.Watch {
+			return p.Steps[1:], nil
+		}
+		if err := r.watch(ctx, s); err != nil {
+			return p.Steps[i+1:], r.stopped(s, err)
+		}
+	}
+	return nil, nil
+}
+
+// HasFailoverIP reports whether the API's address has to follow the masters.
+func HasFailoverIP(file *config.Cluster) bool {
+	return file.Kubernetes.FailoverIP.IsValid() && file.ControlPlane.BareMetal()
+}
+
+func (r *runner) update(ctx context.Context, p *Plan) error {
+	for _, h := range p.retired {
+		unlabel := kube.Patch{}.Set(kube.Patch{objects.OwnClusterLabel: nil, objects.OwnGroupLabel: nil}, "metadata", "labels")
+		if err := r.client.Patch(ctx, h.Object, unlabel); err != nil {
+			return err
+		}
+	}
+	return r.client.Apply(ctx, kube.ApplyOptions{Force: true}, p.updates...)
+}
+
+func (r *runner) start(ctx context.Context, s *Step) error {
+	// Hours may have passed since the plan's check, in which someone could arm a wipe.
+	if err := r.refresh(ctx); err != nil {
+		return err
+	}
+	if err := r.checkLive(ctx, r.Config); err != nil {
+		return fault.Wrap(err).Hintf("the step %s was not started; run the upgrade again to go on", s.Name)
+	}
+	if !s.Underway {
+		if err := r.failover.keep(ctx, r.masters(), s.replaces); err != nil {
+			return err
+		}
+	}
+	// A lower replica count takes the marked machine, and no other.
+	for _, m := range s.leaving {
+		if err := r.client.Patch(ctx, m.Object, kube.Patch{}.Set("true", "metadata", "annotations", objects.DeleteMachineAnnotation)); err != nil {
+			return err
+		}
+	}
+	if err := r.client.Apply(ctx, kube.ApplyOptions{Force: true}, s.objects...); err != nil {
+		return err
+	}
+	// Where another host takes its place, the count stays.
+	for _, m := range s.leaving {
+		if err := r.client.Delete(ctx, m.Object); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *runner) masters() []*objects.Machine {
+	if i := slices.IndexFunc(r.own.Groups, (*objects.Group).IsControlPlane); i >= 0 {
+		return r.own.Groups[i].Machines
+	}
+	return nil
+}
+
+// watch outlasts errors: the management cluster may be the very one whose masters are going.
+func (r *runner) watch(ctx context.Context, s *Step) error {
+	began, status := time.Now(), ""
+	pending := func(m *objects.Machine) bool { return m.Outdated() || s.replaces(m) }
+	for moved := began; ; {
+		err := r.refresh(ctx)
+		lagging := time.Since(began) < statusLag && r.untouched(s)
+		if err == nil {
+			if r.settled(s) && !lagging {
+				r.observer.Done(s.Name, "rolled out")
+				return r.failover.keep(ctx, r.masters(), pending)
+			}
+			if now := r.describe(s); now != status {
+				status, moved = now, time.Now()
+				r.warnOfFindings(ctx)
+			}
+			r.observer.Update(s.Name, status)
+		} else if ctx.Err() == nil {
+			r.observer.Update(s.Name, "trying again: "+err.Error())
+		}
+		if err := r.failover.keep(ctx, r.masters(), pending); err != nil && ctx.Err() == nil {
+			r.warnOnce(err.Error())
+		}
+		if time.Since(moved) > r.Patience {
+			r.observer.Fail(s.Name, "stalled")
+			return fault.Failf("%s has made no progress for %s: %w", s.Name, r.Patience, cmp.Or(err, errors.New(status))).
+				Hintf(`"controlctl doctor" says why`)
+		}
+		if patience.Sleep(ctx, r.Interval) != nil {
+			return fault.Failf("interrupted")
+		}
+	}
+}
+
+func (s *Step) replaces(m *objects.Machine) bool {
+	return slices.ContainsFunc(s.Machines, func(r Replacement) bool { return r.Machine == m.Name })
+}
+
+// untouched reports whether a step that this run started still has all its machines.
+func (r *runner) untouched(s *Step) bool {
+	left := slices.DeleteFunc(slices.Clone(r.live.Machines), func(m *objects.Machine) bool { return !s.replaces(m) || m.Deleting() })
+	return !s.Underway && len(s.Machines) > 0 && len(left) == len(s.Machines)
+}
+
+func (r *runner) settled(s *Step) bool {
+	return !slices.ContainsFunc(s.groups, func(o kube.Object) bool {
+		g := r.live.Group(o)
+		return g != nil && !g.Settled()
+	})
+}
+
+func (r *runner) describe(s *Step) string {
+	current, replicas := 0, 0
+	var busy []string
+	for _, o := range s.groups {
+		g := r.live.Group(o)
+		if g == nil {
+			continue
+		}
+		current, replicas = current+g.Current(), replicas+g.Replicas
+		for _, m := range g.Machines {
+			if row := machineRow(m); !m.Healthy() {
+				busy = append(busy, fmt.Sprintf("; %s is %s", row.Name(), row.Phase))
+			}
+		}
+	}
+	return fmt.Sprintf("%d of %d up to date%s", current, replicas, strings.Join(busy, ""))
+}
+
+func (r *runner) warnOfFindings(ctx context.Context) {
+	findings, _ := r.doctorErrors(ctx, r.Config) // the next look shows a cluster that cannot be read
+	for _, f := range findings {
+		r.warnOnce(fmt.Sprintf("%s: %s: %s Fix: %s", f.Code, f.Object, f.Message, f.Fix))
+	}
+}
+
+func (r *runner) warnOnce(warning string) {
+	if !r.warned[warning] {
+		r.warned[warning] = true
+		r.Warn("%s", warning)
+	}
+}
+
+func (r *runner) stopped(s *Step, err error) error {
+	stop := fault.Wrap(err).Hintf("Cluster API goes on with %s, and starts no later step; run the upgrade again to take it up", s.Name)
+	if r.failover != nil {
+		stop = stop.Hintf(`until then nothing moves the failover IP; "controlctl host route ID" does it by hand`)
+	}
+	return stop
+}

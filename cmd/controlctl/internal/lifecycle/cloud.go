@@ -1,0 +1,159 @@
+// Package lifecycle holds the verbs of a cluster whose machines controlctl makes: bootstrap, status, ssh and destroy.
+//
+// Start with [Cloud]. Each verb works in the same way on every provider.
+package lifecycle
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
+	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/text"
+)
+
+// Cloud is a cluster of cloud servers.
+type Cloud struct {
+	Cluster  *config.Cluster
+	Provider machine.Provider
+	State    *state.Dir
+	Console  machine.Console
+	// Flags make another run of controlctl use the same file and state folder.
+	Flags []string
+
+	KnownHosts *remote.KnownHosts
+	// SSHKey names a key to log in with besides the state folder's.
+	SSHKey string
+	// Addresses gives the HOST:PORT of the nodes that are reached through a tunnel, by their names.
+	Addresses map[string]string
+}
+
+// CreateOptions are the flags of bootstrap.
+type CreateOptions struct {
+	Yes  bool // agree to every risk
+	Keep bool // do not roll back
+}
+
+// Outcome is what a run did, or would do.
+type Outcome struct {
+	Resources []machine.Resource `json:"resources"`
+	Nodes     []machine.Node     `json:"nodes,omitempty"`
+	NextSteps []NextStep         `json:"nextSteps,omitempty"`
+}
+
+// Deleted returns the resources that go.
+func (o Outcome) Deleted() []machine.Resource { return o.with(machine.Delete) }
+
+// Kept returns the resources that are left as they are.
+func (o Outcome) Kept() []machine.Resource { return o.with(machine.Keep) }
+
+func (o Outcome) with(action machine.Action) []machine.Resource {
+	return slices.DeleteFunc(slices.Clone(o.Resources), func(r machine.Resource) bool { return r.Action != action })
+}
+
+// Outline is [Cloud.Preview] from the state folder alone.
+func (c *Cloud) Outline() (Outcome, error) {
+	facts, _, err := state.Load[placement.Facts](c.State, placement.FactsFile)
+	if err != nil {
+		return Outcome{}, err
+	}
+	proposal, err := c.Provider.Outline(facts)
+	if err != nil {
+		return Outcome{}, err
+	}
+	c.warnOf(proposal)
+	return Outcome{Resources: proposal.Plan.Resources()}, nil
+}
+
+// Preview returns what [Cloud.Create] would do, and changes nothing, not even the state folder.
+func (c *Cloud) Preview(ctx context.Context) (Outcome, error) {
+	r, err := c.prepare(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	return Outcome{Resources: r.Plan.Resources()}, nil
+}
+
+// Create makes whatever the file asks for and is missing.
+func (c *Cloud) Create(ctx context.Context, options CreateOptions) (Outcome, error) {
+	unlock, err := c.State.Lock()
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer unlock()
+	r, err := c.prepare(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	if len(r.Risks) > 0 && !options.Yes {
+		if err := c.Console.Confirm(ctx, "Go on as the file says?"); err != nil {
+			return Outcome{}, err
+		}
+	}
+	// Not before now: a refused run must not leave an id that hides the real cluster from destroy.
+	if err := r.identity.save(c.State); err != nil {
+		return Outcome{}, err
+	}
+	progress := c.Console.Progress()
+	err = machine.Apply(ctx, r.Plan, progress, options.Keep)
+	progress.Close()
+	if err != nil {
+		return Outcome{}, err
+	}
+
+	// The cluster is complete, so nothing below is a failure.
+	facts := r.Layout.Facts()
+	nodes, err := c.nodes(ctx, r.identity.id)
+	if err != nil {
+		c.Console.Warnf("the cluster is complete, but its addresses could not be read: %v", err)
+	} else {
+		facts.Existing = existing(nodes) // a provider may pick fault domains itself
+	}
+	if err := state.Save(c.State, placement.FactsFile, facts); err != nil {
+		c.Console.Warnf("%v", err)
+	}
+	return Outcome{Resources: r.Plan.Resources(), Nodes: nodes, NextSteps: c.nextSteps(r.Layout, r.before, nodes)}, nil
+}
+
+// prepared is a run that has passed every check.
+type prepared struct {
+	*machine.Proposal
+	identity identity
+	// before is the cluster as the last complete run left it.
+	before placement.Facts
+}
+
+func (c *Cloud) prepare(ctx context.Context) (r prepared, err error) {
+	if r.identity, err = loadIdentity(c.State); err != nil {
+		return r, err
+	}
+	if r.before, _, err = state.Load[placement.Facts](c.State, placement.FactsFile); err != nil {
+		return r, err
+	}
+	run := machine.Run{ClusterID: r.identity.id, ID: strings.ToLower(rand.Text()[:idLength]), PublicKey: r.identity.key.Public()}
+	if r.Proposal, err = c.Provider.Plan(ctx, run); ctx.Err() != nil {
+		return r, fault.Failf("interrupted").Hintf("nothing was changed")
+	} else if err != nil {
+		return r, err
+	}
+	if len(r.before.Existing) > 0 && !slices.ContainsFunc(r.Layout.Nodes, func(n placement.Node) bool { return n.Exists }) {
+		r.Risks = append(r.Risks, fmt.Sprintf("the state folder knows %s of this cluster, and there is none here; the credentials may be those of another project",
+			text.Count(len(r.before.Existing), "server")))
+		r.before = placement.Facts{}
+	}
+	c.warnOf(r.Proposal)
+	return r, nil
+}
+
+func (c *Cloud) warnOf(p *machine.Proposal) {
+	for _, warning := range slices.Concat(p.Layout.Warnings, p.Warnings, p.Risks) {
+		c.Console.Warnf("%s", warning)
+	}
+}

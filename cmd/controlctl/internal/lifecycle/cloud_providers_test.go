@@ -1,0 +1,135 @@
+package lifecycle_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	azfake "github.com/Azure/azure-sdk-for-go/sdk/azcore/fake"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/azure"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/hcloud"
+	azureapi "github.com/storagectl/storagectl/test/standin/azure"
+	hcloudapi "github.com/storagectl/storagectl/test/standin/hcloud"
+	"github.com/storagectl/storagectl/test/standin/inject"
+)
+
+// standIn is a provider's API.
+type standIn interface {
+	Intercept(inject.Hook)
+	TakeCalls() []string
+	// Summary is equal for equal projects, whichever runs made them.
+	Summary() []string
+	Close()
+}
+
+type connect func(*config.Cluster) machine.Provider
+
+// testCloud is what the tests in cloud_faults_test.go need to know of a provider.
+type testCloud struct {
+	name string
+	// file is a cluster called acme, with %d for a number of workers.
+	file string
+	// start returns a project that holds bystanders which look as much like acme's as they can.
+	start func(*testing.T) (standIn, connect)
+}
+
+func testClouds() []testCloud {
+	return []testCloud{
+		{"hcloud", `
+apiVersion: storagectl/v1
+kind: Cluster
+name: acme
+kubernetes: {version: v1.34.3}
+hcloud: {location: fsn1}
+controlPlane: {count: 1, serverType: cx33}
+workers: [{name: db, count: %d, serverType: cx43, availabilityGroup: db}]
+`, startHCloud},
+		{"azure", `
+apiVersion: storagectl/v1
+kind: Cluster
+name: acme
+kubernetes: {version: v1.34.3}
+azure: {region: westeurope}
+controlPlane: {count: 1, serverType: Standard_D2s_v5}
+workers: [{name: db, count: %d, serverType: Standard_D4s_v5, availabilityGroup: db}]
+`, startAzure},
+	}
+}
+
+func startHCloud(t *testing.T) (standIn, connect) {
+	api := hcloudapi.Start(hcloudapi.Config{ServerTime: 10 * time.Millisecond, ActionTime: 2 * time.Millisecond})
+	for _, kind := range []string{"ssh-key", "placement-group", "firewall", "network", "server"} {
+		labels := map[string]string{"provisioner": "clouster", "instance": "acme"}
+		if err := api.Add(t.Context(), kind, "acme-node-9", labels); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return api, connectHCloud(api, 10*time.Millisecond)
+}
+
+// hcloudWorld is an empty project whose workers are in no availability group.
+func hcloudWorld(t *testing.T, config hcloudapi.Config, tick time.Duration) *world {
+	file := strings.Replace(testClouds()[0].file, ", availabilityGroup: db", "", 1)
+	return newWorld(t, testCloud{file: file, start: func(*testing.T) (standIn, connect) {
+		api := hcloudapi.Start(config)
+		return api, connectHCloud(api, tick)
+	}})
+}
+
+func connectHCloud(api *hcloudapi.API, tick time.Duration) connect {
+	return func(c *config.Cluster) machine.Provider {
+		return hcloud.New(c, hcloud.Access{Endpoint: api.URL, Token: hcloudapi.Token, Tick: tick})
+	}
+}
+
+func TestHCloudSitsOutARateLimitThatManyServersMeetAtOnce(t *testing.T) {
+	// Far fewer calls are refilled while the creates queue than there are creates.
+	const tick = 10 * time.Millisecond
+	w := hcloudWorld(t, hcloudapi.Config{RateLimit: 30, Refill: tick, Latency: tick}, tick)
+	w.mustCreate(95)
+	creates := slices.DeleteFunc(w.TakeCalls(), func(call string) bool { return !strings.HasPrefix(call, "POST /servers acme") })
+	if len(creates) > 130 {
+		t.Errorf("asked %d times for 96 servers", len(creates))
+	}
+}
+
+func TestHCloudDestroyGoesOnWhileAFirewallListsADeletedServer(t *testing.T) {
+	w := hcloudWorld(t, hcloudapi.Config{ActionTime: 300 * time.Millisecond}, 50*time.Millisecond)
+	empty := w.Summary()
+	w.mustCreate(0)
+	w.Intercept(moment{"DELETE /servers acme-master-0", 1}.hook(killed))
+	if err := w.destroy(); err == nil {
+		t.Fatal("the first destroy was not stopped")
+	}
+	w.Intercept(nil)
+	if err := w.destroy(); err != nil {
+		t.Fatalf("the second destroy: %v", err)
+	}
+	w.want(empty, "after destroy")
+}
+
+func TestHCloudGivesUpOnARateLimitThatNeverLifts(t *testing.T) {
+	w := hcloudWorld(t, hcloudapi.Config{RateLimit: 1, Refill: time.Hour}, time.Millisecond)
+	err := w.create(t.Context(), 1, false)
+	if calls := len(w.TakeCalls()); err == nil || !strings.Contains(err.Error(), "rate_limit_exceeded") || calls > 70 {
+		t.Errorf("after %d calls: %v", calls, err)
+	}
+}
+
+func startAzure(t *testing.T) (standIn, connect) {
+	api := azureapi.Start(azureapi.Config{Work: time.Millisecond})
+	api.AddGroup("acme-old")
+	api.AddPublicIP("acme-old", "acme", "westeurope")
+	return api, func(c *config.Cluster) machine.Provider {
+		access := azure.Access{Subscription: azureapi.Subscription, Credential: &azfake.TokenCredential{}, Endpoint: api.URL, Tick: time.Millisecond}
+		provider, err := azure.New(c, access, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return provider
+	}
+}

@@ -1,0 +1,104 @@
+package dedicated
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
+	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/patience"
+	"github.com/storagectl/storagectl/internal/robot"
+)
+
+const (
+	firstPoll     = 200 * time.Millisecond
+	longestPoll   = 2 * time.Second
+	disarmTimeout = 30 * time.Second
+)
+
+// Booting reports whether an earlier run reset the server so lately that it may still be on its way.
+func (f *Fleet) Booting(server int64) bool {
+	m, err := f.recall(server)
+	return err == nil && time.Since(m.ResetAt) < f.RescueTimeout
+}
+
+// Rescue restarts a server into the rescue system, which will let key in. [Fleet.Await] waits for it.
+func (f *Fleet) Rescue(ctx context.Context, server int64, key robot.Key, kind robot.ResetType) error {
+	before, err := f.recall(server)
+	if err != nil {
+		return err
+	}
+	boot, err := f.Robot.LastRescue(ctx, server)
+	if err != nil {
+		return err
+	}
+	if err := f.Robot.ArmRescue(ctx, server, key); err != nil {
+		err = fmt.Errorf("arming the rescue system: %w", err)
+		if robot.Uncertain(err) {
+			return errors.Join(err, f.disarm(ctx, server))
+		}
+		return err
+	}
+	// Noted first, so that a run which is killed here does not lead to a second reset.
+	err = state.Save(f.State, memoryFile(server), memory{HostKey: before.HostKey, ResetAt: time.Now(), BootBefore: boot.Time})
+	if err == nil {
+		err = context.Cause(ctx)
+	}
+	if err == nil {
+		// An interrupt must not leave it unknown whether the server was reset.
+		if err = f.Robot.Reset(context.WithoutCancel(ctx), server, kind); err == nil || robot.Uncertain(err) {
+			return nil
+		}
+	}
+	return errors.Join(fmt.Errorf("not reset: %w", err), f.disarm(ctx, server), state.Save(f.State, memoryFile(server), before))
+}
+
+// disarm keeps a server's next ordinary reboot from ending in the rescue system.
+func (f *Fleet) disarm(ctx context.Context, server int64) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), disarmTimeout)
+	defer cancel()
+	if err := f.Robot.DisarmRescue(ctx, server); err != nil {
+		return fault.Failf("the rescue system may still be armed for the next boot of server %d: %w", server, err).
+			Hintf("turn it off on the server's Rescue tab in Robot")
+	}
+	return nil
+}
+
+// Await logs in to a server that was reset, once its rescue system answers.
+func (f *Fleet) Await(ctx context.Context, server robot.Server) (*Host, error) {
+	m, err := f.recall(server.Number)
+	if err != nil {
+		return nil, err
+	}
+	waiting, cancel := context.WithDeadline(ctx, m.ResetAt.Add(f.RescueTimeout))
+	defer cancel()
+	last := remote.ErrNoAnswer
+	for pause := firstPoll; waiting.Err() == nil; pause = min(pause+pause/8, longestPoll) {
+		host, err := f.Connect(waiting, server)
+		switch {
+		case err == nil && host.InRescue:
+			return host, nil
+		case err == nil:
+			host.Close()
+			last = errors.New("it runs its installed OS")
+		case waiting.Err() != nil:
+		case errors.Is(err, remote.ErrNoAnswer) || errors.Is(err, remote.ErrLoginFailed):
+			last = err
+		default:
+			return nil, err
+		}
+		_ = patience.Sleep(waiting, pause) // the loop's condition sees the deadline
+	}
+	if ctx.Err() != nil {
+		return nil, fault.Failf("interrupted while its rescue system was starting").Hintf("run the command again; it waits without another reset")
+	}
+	m.ResetAt = time.Time{}
+	return nil, errors.Join(
+		fault.Failf("no rescue system %s after the reset: %w", f.RescueTimeout, last).
+			Hintf("check that Robot's firewall lets port 22 in and that the server boots from the network first; Hetzner's support can attach a console").
+			Hintf("run the command again to take it up or reset it anew; --rescue-timeout waits longer"),
+		f.disarm(ctx, server.Number), state.Save(f.State, memoryFile(server.Number), m))
+}

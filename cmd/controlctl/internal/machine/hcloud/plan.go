@@ -1,0 +1,154 @@
+package hcloud
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+
+	sdk "github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
+	"github.com/storagectl/storagectl/internal/fault"
+)
+
+// planner turns the file and what exists into a proposal, and gathers every reason not to start.
+type planner struct {
+	*Provider
+	machine.Proposal
+	run      machine.Run
+	found    project
+	catalog  *catalog // nil offline
+	refusals []error
+
+	key      *want[sdk.SSHKey]
+	group    map[string]*want[sdk.PlacementGroup]
+	firewall map[placement.Role]*want[sdk.Firewall]
+	network  *want[sdk.Network]
+}
+
+// Plan implements [machine.Provider].
+func (p *Provider) Plan(ctx context.Context, run machine.Run) (*machine.Proposal, error) {
+	// One call goes ahead of the rest, so that a wrong token is tried once.
+	offers, err := p.readCatalog(ctx)
+	if err != nil {
+		return nil, err
+	}
+	b := &planner{Provider: p, run: run, catalog: offers}
+	if b.found, err = p.survey(ctx, ""); err != nil {
+		return nil, err
+	}
+	if b.Layout, err = placement.Build(p.cluster, b.facts()); err != nil {
+		return nil, err
+	}
+	if err := offers.check(ctx, p, b.Layout); err != nil {
+		return nil, err
+	}
+	taken, err := b.takenAddresses(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return b.propose(taken)
+}
+
+// Outline implements [machine.Provider].
+func (p *Provider) Outline(facts placement.Facts) (*machine.Proposal, error) {
+	layout, err := placement.Build(p.cluster, facts)
+	if err != nil {
+		return nil, err
+	}
+	b := &planner{Provider: p, Proposal: machine.Proposal{Layout: layout}}
+	proposal, err := b.propose(addresses{})
+	if err != nil {
+		return nil, err
+	}
+	exists := map[machine.Resource]bool{}
+	for _, e := range facts.Existing {
+		exists[p.servers.resource(e.Name, machine.Create)] = true
+		exists[p.groups.resource(e.Domain, machine.Create)] = true
+	}
+	for _, stage := range proposal.Plan {
+		for i, step := range stage {
+			shared := step.Kind != p.servers.name && step.Kind != p.groups.name
+			if exists[step.Resource] || shared && len(facts.Existing) > 0 {
+				step.Action = machine.Keep
+			}
+			stage[i] = machine.Step{Resource: step.Resource}
+		}
+	}
+	return proposal, nil
+}
+
+func (b *planner) propose(taken addresses) (*machine.Proposal, error) {
+	b.Proposal.Plan = machine.Plan{{b.keyStep()}, b.groupSteps(), b.firewallSteps(), {b.networkStep()}}
+	servers, err := b.serverSteps(taken)
+	b.Proposal.Plan = append(b.Proposal.Plan, servers)
+	if err := errors.Join(append(b.refusals, err)...); err != nil {
+		return nil, err
+	}
+	return &b.Proposal, nil
+}
+
+func (b *planner) facts() placement.Facts {
+	facts := placement.Facts{Strangers: map[string]int{}}
+	for _, s := range b.found.servers {
+		if e := existing(s); b.owns(s.Labels) {
+			facts.Existing = append(facts.Existing, e)
+		} else if e.Domain != "" {
+			facts.Strangers[e.Domain]++
+		}
+	}
+	return facts
+}
+
+func (b *planner) owns(labels map[string]string) bool {
+	return labels[machine.ClusterLabel] == b.run.ClusterID
+}
+
+func (b *planner) refuse(err error) { b.refusals = append(b.refusals, err) }
+
+func (b *planner) warn(format string, args ...any) {
+	b.Warnings = append(b.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (b *planner) labels(more map[string]string) map[string]string {
+	labels := b.run.Labels(b.cluster)
+	maps.Copy(labels, more)
+	return labels
+}
+
+func (b *planner) keyStep() machine.Step {
+	b.key = need(b, b.keys, b.found.keys, b.cluster.Name)
+	same := func(k *sdk.SSHKey) bool { return strings.HasPrefix(k.PublicKey, b.run.PublicKey) }
+	if b.key.value != nil && !same(b.key.value) {
+		b.refuse(fault.Refusef("ssh-key %s: the state folder does not hold its private key", b.cluster.Name).
+			Hintf("restore id_ed25519 from a backup; failing that, delete the SSH key in the Hetzner Console, and new servers get a new one"))
+	}
+	for _, k := range b.found.keys {
+		if k.Name != b.cluster.Name && same(k) {
+			b.refuse(fault.Refusef("ssh-key %s: the project already has this key as %q, and takes a key only once", b.cluster.Name, k.Name).
+				Hintf("if that is this cluster's key, give it its name back; else use another --state-dir"))
+		}
+	}
+	return b.key.step(func(ctx context.Context) (*sdk.SSHKey, []*sdk.Action, error) {
+		key, _, err := b.api.SSHKey.Create(ctx, sdk.SSHKeyCreateOpts{Name: b.cluster.Name, PublicKey: b.run.PublicKey, Labels: b.labels(nil)})
+		return key, nil, err
+	}, nil)
+}
+
+func (b *planner) groupSteps() machine.Stage {
+	var stage machine.Stage
+	b.group = map[string]*want[sdk.PlacementGroup]{}
+	for _, name := range b.Layout.CloudDomains() {
+		b.group[name] = need(b, b.groups, b.found.groups, name)
+		stage = append(stage, b.group[name].step(func(ctx context.Context) (*sdk.PlacementGroup, []*sdk.Action, error) {
+			result, _, err := b.api.PlacementGroup.Create(ctx, sdk.PlacementGroupCreateOpts{
+				Name: name, Type: sdk.PlacementGroupTypeSpread, Labels: b.labels(nil),
+			})
+			return result.PlacementGroup, []*sdk.Action{result.Action}, err
+		}, nil))
+	}
+	return stage
+}

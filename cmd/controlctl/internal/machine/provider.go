@@ -1,0 +1,97 @@
+package machine
+
+import (
+	"context"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
+	"github.com/storagectl/storagectl/internal/fault"
+)
+
+// Provider is a cloud, as seen for one cluster file. Only the steps of its plans and Reach change
+// anything. An id is a cluster's.
+type Provider interface {
+	// Outline is Plan from the facts alone. It asks no API, and its steps have no work.
+	Outline(facts placement.Facts) (*Proposal, error)
+	// Plan checks all that can be checked beforehand, and says how to make what is missing.
+	Plan(ctx context.Context, run Run) (*Proposal, error)
+	// Removal says how to delete all that carries the id. What the cluster only uses is listed as Keep.
+	Removal(ctx context.Context, id string) (Plan, error)
+	// IDs returns the ids that this cluster may have, judging by labels, for when the state folder is lost.
+	IDs(ctx context.Context) ([]string, error)
+	// Nodes returns the machines that carry the id.
+	Nodes(ctx context.Context, id string) ([]Node, error)
+	// Reach gives a way to a node's SSH port. Several may be open at once, from several processes.
+	Reach(ctx context.Context, id string, node Node) (Route, error)
+}
+
+// Run is one run of bootstrap.
+type Run struct {
+	ClusterID string
+	ID        string
+	PublicKey string // a line of authorized_keys
+}
+
+// The labels or tags of cloud resources.
+const (
+	ProvisionerLabel = "provisioner"
+	InstanceLabel    = "instance"
+	ClusterLabel     = "cluster-id"
+	RunLabel         = "run-id"
+	RoleLabel        = "type"  // on servers
+	GroupLabel       = "group" // on servers
+)
+
+// Labels returns those of every resource that the run creates.
+func (r Run) Labels(c *config.Cluster) map[string]string {
+	return map[string]string{ProvisionerLabel: c.Provisioner, InstanceLabel: c.Name, ClusterLabel: r.ClusterID, RunLabel: r.ID}
+}
+
+// Taken is the refusal for a name that belongs to something else, which has these labels.
+func Taken(c *config.Cluster, labels map[string]string) error {
+	if id := labels[ClusterLabel]; id != "" && labels[InstanceLabel] == c.Name {
+		return fault.Refusef("the name is taken by another cluster called %s, with id %s", c.Name, id).
+			Hintf("if that cluster is yours, pass the --state-dir that it was created with; else give this one another name")
+	}
+	return fault.Refusef("the name is taken by something that is not this cluster's").
+		Hintf("give the cluster another name in the file, or rename what is in the way")
+}
+
+// Proposal is what a run would do.
+type Proposal struct {
+	// Plan holds every resource that the file asks for, those that exist included.
+	Plan   Plan
+	Layout *placement.Layout
+	// Warnings do not repeat the layout's.
+	Warnings []string
+	// Risks are changes that need the user's consent.
+	Risks []string
+}
+
+// Node is a machine that exists.
+type Node struct {
+	placement.Existing
+	// ID is the provider's, and differs when a machine of this name is made again.
+	ID         string `json:"id"`
+	ServerType string `json:"serverType"`
+	// State is the provider's word, or says what is amiss. Only Running is healthy.
+	State string `json:"state"`
+	// PublicIP is empty where only [Provider.Reach] leads to the machine.
+	PublicIP  string `json:"publicIP,omitempty"`
+	PrivateIP string `json:"privateIP,omitempty"`
+	// Via is the public address of the load balancer that stands in front of such a machine.
+	Via string `json:"via,omitempty"`
+	// User is who logs in, and is root or may use sudo.
+	User string `json:"user"`
+}
+
+// Running is the state of a healthy [Node].
+const Running = "running"
+
+// Route is a way to a node's SSH port.
+type Route struct {
+	Host string
+	Port int
+	// Close, unless it is nil, takes the way down again.
+	Close func(context.Context) error
+}
