@@ -112,22 +112,18 @@ func (k *checker) cluster() {
 	k.storage("storage", &k.Storage.Storage)
 	k.groups()
 	k.hosts()
-	k.clusterAPI()
+	k.manager()
 	k.agent()
 	k.network()
 	k.kubernetes()
+	k.nodeSettings()
+	k.addons()
+	k.forbidUnmanaged()
 	k.rules.whole()
 }
 
 func (k *checker) clusterAPI() {
-	if !k.Cloud.HasRobot {
-		k.forbid("", "Cluster API manifests are written for Hetzner only; remove it", "clusterAPI")
-		return
-	}
 	if k.ClusterAPI == nil {
-		if len(k.Servers()) == 0 && k.source.node("clusterAPI") == nil {
-			return
-		}
 		k.ClusterAPI = &CAPI{}
 	}
 	api := k.ClusterAPI

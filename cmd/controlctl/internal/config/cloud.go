@@ -26,6 +26,8 @@ type Cloud struct {
 	HasLocations bool
 	// HasDataDisks is true where cloud servers get disks for a pool, and HasRobot where dedicated servers can join.
 	HasDataDisks, HasRobot bool
+	// HasController is true where there is a built-in cloud controller.
+	HasController bool
 }
 
 // cloudRules are the checks that differ between providers.

@@ -29,7 +29,10 @@ type Cluster struct {
 	Azure    *Azure   `json:"azure"`
 	Network  Network  `json:"network"`
 	Firewall Firewall `json:"firewall"`
-	// ClusterAPI is set when the cluster is handed to Cluster API, as any with Robot servers is.
+	SSH      SSH      `json:"ssh"`
+	Hooks    Hooks    `json:"hooks"`
+	Addons   []Addon  `json:"addons"`
+	// ClusterAPI is set exactly when the cluster is managed by Cluster API.
 	ClusterAPI   *CAPI          `json:"clusterAPI"`
 	Agent        Agent          `json:"agent"`
 	Storage      StorageSection `json:"storage"`
@@ -47,7 +50,8 @@ type Cluster struct {
 // Kubernetes is what kubeadm is told.
 type Kubernetes struct {
 	// Version has the form v1.34.3.
-	Version string `json:"version"`
+	Version   string  `json:"version"`
+	ManagedBy Manager `json:"managedBy"`
 	// Endpoint is the API's host name or address, without a port. It may be empty.
 	Endpoint   string     `json:"endpoint"`
 	Port       int        `json:"port"`
@@ -58,6 +62,13 @@ type Kubernetes struct {
 	ServiceRange Range    `json:"serviceRange"`
 	// ContainerdVersion has the form 2.1.4. It is empty where the file leaves the choice to us.
 	ContainerdVersion string `json:"containerdVersion"`
+	// PodNetwork is [Flannel] or [NoPodNetwork].
+	PodNetwork string `json:"podNetwork"`
+	// SchedulableMasters leaves kubeadm's taint off the masters.
+	SchedulableMasters bool `json:"schedulableMasters"`
+	// APIServerArgs and KubeletArgs have names without dashes. Each group has its own copy of KubeletArgs.
+	APIServerArgs map[string]string `json:"apiServerArgs"`
+	KubeletArgs   map[string]string `json:"kubeletArgs"`
 }
 
 // FailoverIP is a Robot failover address, and is valid only where the cluster has one.
@@ -71,6 +82,8 @@ type FailoverIP struct {
 type HCloud struct {
 	Location string `json:"location"`
 	Image    string `json:"image"`
+	// LoadBalancer is the type of the API's load balancer, and empty where controlctl makes none.
+	LoadBalancer string `json:"loadBalancer"`
 }
 
 // Azure is Azure's part.
@@ -103,10 +116,12 @@ type Network struct {
 	Subnet Range `json:"subnet"`
 }
 
-// Firewall says who may reach SSH and the API. Neither list is empty.
+// Firewall says who may connect. Only Ingress and NodePorts can be empty, which closes them.
 type Firewall struct {
-	SSH []Range `json:"ssh"`
-	API []Range `json:"api"`
+	SSH       []Range `json:"ssh"`
+	API       []Range `json:"api"`
+	Ingress   []Range `json:"ingress"`
+	NodePorts []Range `json:"nodePorts"`
 }
 
 // CAPI says how the manifests for Cluster API are written.
@@ -147,6 +162,9 @@ type Group struct {
 	Labels            map[string]string `json:"labels"`
 	Taints            []Taint           `json:"taints"`
 	HyperShift        *HyperShift       `json:"hypershift"`
+	// KubeletArgs and Hooks are the cluster's, with the group's own laid over them.
+	KubeletArgs map[string]string `json:"kubeletArgs"`
+	Hooks       Hooks             `json:"hooks"`
 	// Storage is the cluster's, with the group's own settings laid over it.
 	Storage Storage `json:"storage"`
 
@@ -214,6 +232,9 @@ func (c *Cluster) Servers() []int64 {
 	}
 	return servers
 }
+
+// Has reports whether the file gives a field, such as firewall.api.
+func (c *Cluster) Has(field string) bool { return c.source.has(field) }
 
 // Where returns "FILE:LINE: FIELD" for a message about a field such as workers[1].count.
 func (c *Cluster) Where(field string) string {

@@ -18,7 +18,7 @@ func (k hcloudRules) section() Cloud {
 	k.match("hcloud.image", k.HCloud.Image, word, "an image's name or ID, such as ubuntu-24.04")
 	return Cloud{
 		Provider: OnHCloud, DomainKind: "placement group", DomainTitle: "a Hetzner spread placement group",
-		DomainSize: 10, MaxDomains: 50, SpreadsAll: true, HasLocations: true, HasRobot: true,
+		DomainSize: 10, MaxDomains: 50, SpreadsAll: true, HasLocations: true, HasRobot: true, HasController: true,
 	}
 }
 
@@ -44,6 +44,22 @@ func (k hcloudRules) cloudGroup(g *Group) {
 func (k hcloudRules) whole() {
 	if r := k.Network.Range; r.Bits() > 24 {
 		k.problem(k.rangeField(), "%s is too small; Hetzner wants at least a /24", r)
+	}
+	k.loadBalancer()
+}
+
+func (k hcloudRules) loadBalancer() {
+	const field = "hcloud.loadBalancer"
+	kind := &k.HCloud.LoadBalancer
+	switch {
+	case k.Kubernetes.ManagedBy != ByControlctl:
+	case k.Kubernetes.Endpoint != "":
+		k.forbid("", "no load balancer is made where kubernetes.endpoint or a failover IP is set; remove one of the two", field)
+	case k.source.has(field):
+		*kind = fold(*kind)
+		k.match(field, *kind, word, "a load balancer type such as lb11")
+	case k.ControlPlane.Count > 1:
+		*kind = "lb11"
 	}
 }
 

@@ -33,6 +33,11 @@ func (r *Range) UnmarshalText(text []byte) error {
 // Covers reports whether all of inner lies within r.
 func (r Range) Covers(inner Range) bool { return r.Bits() <= inner.Bits() && r.Contains(inner.Addr()) }
 
+// OpenToAll reports whether a list of sources lets every IPv4 and IPv6 address in.
+func OpenToAll(sources []Range) bool {
+	return !slices.ContainsFunc(ranges("0.0.0.0/0", "::/0"), func(all Range) bool { return !slices.Contains(sources, all) })
+}
+
 func ranges(written ...string) []Range {
 	list := make([]Range, len(written))
 	for i, s := range written {
@@ -91,6 +96,8 @@ func (k *checker) network() {
 	}
 	k.sources("firewall.ssh", &k.Firewall.SSH)
 	k.sources("firewall.api", &k.Firewall.API)
+	k.sources("firewall.ingress", &k.Firewall.Ingress)
+	k.sources("firewall.nodePorts", &k.Firewall.NodePorts)
 }
 
 // rangeField is the field that the network's range comes from.
@@ -106,7 +113,7 @@ func (k *checker) sources(field string, list *[]Range) {
 	switch *list = unique(*list); {
 	case !k.source.has(field):
 		*list = ranges("0.0.0.0/0", "::/0")
-	case len(*list) == 0:
+	case len(*list) == 0 && (field == "firewall.ssh" || field == "firewall.api"):
 		k.problem(field, "is empty, which would shut everyone out; name a range, or remove it to allow all")
 	case len(*list) > most:
 		k.problem(field, "has %d ranges, and a firewall rule takes %d; use wider ones", len(*list), most)

@@ -55,6 +55,7 @@ func walk(t *testing.T, path []string, typ reflect.Type, s *jsonschema.Schema, v
 	s = resolve(s)
 	switch {
 	case reflect.PointerTo(typ).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()):
+	case typ.String() == "*yaml.Node": // a chart's values
 	case typ.Kind() == reflect.Pointer:
 		walk(t, path, typ.Elem(), s, visit)
 	case typ.Kind() == reflect.Slice:

@@ -2,6 +2,8 @@ package machine
 
 import (
 	"context"
+	"net"
+	"strconv"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
@@ -23,6 +25,22 @@ type Provider interface {
 	Nodes(ctx context.Context, id string) ([]Node, error)
 	// Reach gives a way to a node's SSH port. Several may be open at once, from several processes.
 	Reach(ctx context.Context, id string, node Node) (Route, error)
+	// Endpoint says where the API is, or will be once a master runs it. The machines must exist.
+	Endpoint(ctx context.Context, id string) (Endpoint, error)
+}
+
+// Endpoint is where the cluster's API is. Each address has the form HOST:PORT.
+type Endpoint struct {
+	// Internal is where the nodes reach it: kubeadm's controlPlaneEndpoint.
+	Internal string
+	// Public is where a laptop reaches it, and empty where that is at each master's own public address.
+	Public string
+}
+
+// NamedEndpoint returns the endpoint that the file gives, if it gives one.
+func NamedEndpoint(c *config.Cluster) (Endpoint, bool) {
+	address := net.JoinHostPort(c.Kubernetes.Endpoint, strconv.Itoa(c.Kubernetes.Port))
+	return Endpoint{Internal: address, Public: address}, c.Kubernetes.Endpoint != ""
 }
 
 // Run is one run of bootstrap.
@@ -72,7 +90,9 @@ type Proposal struct {
 type Node struct {
 	placement.Existing
 	// ID is the provider's, and differs when a machine of this name is made again.
-	ID         string `json:"id"`
+	ID string `json:"id"`
+	// ProviderID is what the cloud controller calls it, and empty where there is none.
+	ProviderID string `json:"-"`
 	ServerType string `json:"serverType"`
 	// State is the provider's word, or says what is amiss. Only Running is healthy.
 	State string `json:"state"`

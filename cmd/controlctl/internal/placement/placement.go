@@ -91,6 +91,17 @@ type Node struct {
 // cluster has no other. It is where the user of a cluster that controlctl does not manage runs kubeadm init.
 func (n Node) StandsInForEndpoint() bool { return n.Role == Master && n.Server == 0 && n.Index == 0 }
 
+// AllTaints returns the taints that a node registers with, whoever manages it: its own and, on a master
+// that is not schedulable, kubeadm's.
+func (l *Layout) AllTaints(n Node) []config.Taint {
+	standard := config.Taint{Key: "node-role.kubernetes.io/control-plane", Effect: "NoSchedule"}
+	given := slices.ContainsFunc(n.Taints, func(t config.Taint) bool { return t.Key == standard.Key })
+	if n.Role != Master || given || l.cluster.Kubernetes.SchedulableMasters {
+		return n.Taints
+	}
+	return append([]config.Taint{standard}, n.Taints...)
+}
+
 // Layout is where everything goes.
 type Layout struct {
 	// Nodes are in the order of their groups, masters first.

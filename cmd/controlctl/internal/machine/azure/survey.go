@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -99,6 +100,19 @@ func (p *Provider) Nodes(ctx context.Context, id string) ([]machine.Node, error)
 		}
 	}
 	return nodes, err
+}
+
+// Endpoint implements [machine.Provider].
+func (p *Provider) Endpoint(ctx context.Context, _ string) (machine.Endpoint, error) {
+	if named, ok := machine.NamedEndpoint(p.cluster); ok {
+		return named, nil
+	}
+	public, err := p.publicIP(ctx, p.addressID())
+	if err != nil {
+		return machine.Endpoint{}, err
+	}
+	address := netip.AddrPortFrom(public.address(), uint16(p.cluster.Kubernetes.Port)).String()
+	return machine.Endpoint{Internal: address, Public: address}, nil
 }
 
 func (p *Provider) nodes(ctx context.Context, s survey, id string) ([]machine.Node, error) {

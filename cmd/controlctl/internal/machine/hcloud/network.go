@@ -98,8 +98,8 @@ func attachment(s *sdk.Server, network *sdk.Network) *sdk.ServerPrivateNet {
 }
 
 // firstMasterAddress follows the subnet's own address and the gateway's.
-func (b *planner) firstMasterAddress() netip.Addr {
-	return b.cluster.Network.Subnet.Addr().Next().Next()
+func (p *Provider) firstMasterAddress() netip.Addr {
+	return p.cluster.Network.Subnet.Addr().Next().Next()
 }
 
 // assign gives a new node the lowest free address. The first master's is kept for it, even while it

@@ -7,7 +7,9 @@ package hcloud
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"sync"
@@ -15,6 +17,7 @@ import (
 	sdk "github.com/hetznercloud/hcloud-go/v2/hcloud"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/storagectl/storagectl/cloudinit"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/internal/fault"
@@ -146,6 +149,7 @@ func (p *Provider) Nodes(ctx context.Context, id string) ([]machine.Node, error)
 	for _, s := range p.servers.carrying(servers, machine.ClusterLabel, id) {
 		node := machine.Node{
 			Existing: existing(s), ID: strconv.FormatInt(s.ID, 10), ServerType: s.ServerType.Name, State: string(s.Status), User: "root",
+			ProviderID: fmt.Sprint("hcloud://", s.ID),
 		}
 		if ip := s.PublicNet.IPv4; !ip.IsUnspecified() {
 			node.PublicIP = ip.IP.String()
@@ -168,4 +172,12 @@ func (*Provider) Reach(_ context.Context, _ string, node machine.Node) (machine.
 		return machine.Route{}, fault.Wrap(errors.New("has no public address")).Hintf("give it a primary IP in the Hetzner Console")
 	}
 	return machine.Route{Host: node.PublicIP, Port: 22}, nil
+}
+
+// Endpoint implements [machine.Provider].
+func (p *Provider) Endpoint(context.Context, string) (machine.Endpoint, error) {
+	if named, ok := machine.NamedEndpoint(p.cluster); ok {
+		return named, nil
+	}
+	return machine.Endpoint{Internal: netip.AddrPortFrom(p.firstMasterAddress(), cloudinit.APIPort).String()}, nil
 }
