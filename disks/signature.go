@@ -3,12 +3,13 @@ package disks
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // SignatureKind is a kind of content, as blkid names it.
 type SignatureKind string
 
-// The kinds that are more to a plan than "something else". File systems go by blkid's names too.
+// The kinds that are more to a plan than "something else". The others go by blkid's names too.
 const (
 	MD        SignatureKind = "linux_raid_member"
 	LVM       SignatureKind = "LVM2_member"
@@ -63,6 +64,15 @@ func (s Signature) String() string {
 		return "Ceph BlueStore data" + detail(" of cluster %s", s.CephCluster)
 	case Swap:
 		return "swap space"
+	case "aix", "atari", "bsd", "dasd", "mac", "sgi", "solaris", "sun", "ultrix", "unixware":
+		return fmt.Sprintf("another system's partition table (%s)", s.Kind)
+	case "bcache", "BitLocker", "cs_fvault2", "DM_integrity", "DM_snapshot_cow", "DM_verity_hash", "drbd",
+		"drbdmanage_control_volume", "drbdproxy_datalog", "jbd", "LVM1_member", "mpool", "oracleasm", "stratis", "ubi",
+		"vdo", "VMFS_volume_member", "xfs_external_log":
+		return fmt.Sprintf("a volume (%s)", s.Kind)
+	}
+	if strings.HasSuffix(string(s.Kind), "_raid_member") {
+		return fmt.Sprintf("a member of a firmware RAID (%s)", s.Kind)
 	}
 	return fmt.Sprintf("a file system (%s%s)", s.Kind, detail(", label %q", s.Name))
 }

@@ -8,22 +8,32 @@ import (
 
 // superblock is a magic string at a fixed place. The other offsets are 0 where there is no such field.
 type superblock struct {
-	kind                       disks.SignatureKind
-	at                         int64
-	magic                      string
+	kind disks.SignatureKind
+	// at counts back from the volume's end where it is negative.
+	at    int64
+	magic string
+	// plausible checks the sector around a magic that is short enough to turn up in ordinary data.
+	plausible                  func(sector []byte) bool
 	uuidAt, labelAt, labelSize int64
 }
 
 const (
 	bcacheMagic   = "\xc6\x85\x73\xf6\x4e\x1a\x45\xca\x82\x65\xf5\x7f\x48\xba\x6d\x81"
 	bcachefsMagic = "\xc6\x85\x73\xf6\x66\xce\x90\xa9\xd9\x6a\x60\xcf\x80\x3d\xf7\xef"
+	ddfMagic      = "\xde\x11\xde\x11"
+	intelMagic    = "Intel Raid ISM Cfg Sig. "
+	luks2Magic    = "SKUL\xba\xbe" // of the header's second copy
 )
 
-func knownSuperblocks() []superblock {
+// commonSuperblocks are looked for in every volume. They cost no read beyond its head and tail.
+func commonSuperblocks() []superblock {
 	known := []superblock{
+		{kind: "isw_raid_member", at: -2 * sector, magic: intelMagic},
+		{kind: "isw_raid_member", at: -2 * 4096, magic: intelMagic},
+		{kind: "ddf_raid_member", at: -sector, magic: ddfMagic},
 		{kind: disks.LUKS, magic: "LUKS\xba\xbe"},
-		{kind: disks.LUKS, at: 16384, magic: "SKUL\xba\xbe"},
-		{kind: "ext2", at: 1080, magic: "\x53\xef", uuidAt: 1128, labelAt: 1144, labelSize: 16},
+		{kind: disks.LUKS, at: 16384, magic: luks2Magic},
+		{kind: "ext2", at: 1080, magic: "\x53\xef", plausible: isExt, uuidAt: 1128, labelAt: 1144, labelSize: 16},
 		{kind: "xfs", magic: "XFSB", uuidAt: 32, labelAt: 108, labelSize: 12},
 		{kind: "btrfs", at: 65600, magic: "_BHRfS_M", uuidAt: 65568, labelAt: 65835, labelSize: 256},
 		{kind: "vfat", at: 82, magic: "FAT32   "},
@@ -46,44 +56,51 @@ func knownSuperblocks() []superblock {
 		{kind: "reiserfs", at: 65588, magic: "ReIsEr"},
 	}
 	for i := range int64(4) {
-		known = append(known, superblock{kind: disks.LVM, at: i * 512, magic: "LABELONE"})
+		known = append(known, superblock{kind: disks.LVM, at: i * sector, magic: "LABELONE"})
 	}
 	for page := int64(4096); page <= 65536; page *= 2 {
-		for _, magic := range []string{"SWAPSPACE2", "SWAP-SPACE", "S1SUSPEND"} {
-			known = append(known, superblock{kind: disks.Swap, at: page - 10, magic: magic, uuidAt: 1036, labelAt: 1052, labelSize: 16})
+		for _, magic := range []string{"SWAPSPACE2", "SWAP-SPACE", "S1SUSPEND", "S2SUSPEND", "ULSUSPEND", "LINHIB0001"} {
+			known = append(known, superblock{
+				kind: disks.Swap, at: page - 10, magic: magic, uuidAt: 1036, labelAt: 1052, labelSize: 16,
+			})
 		}
 	}
 	return known
 }
 
-func (v *volume) superblocks(head []byte) []disks.Signature {
+// superblocks returns the first match of each kind.
+func (v *volume) superblocks(head []byte, known []superblock) []disks.Signature {
 	var found []disks.Signature
-	for _, sb := range knownSuperblocks() {
-		if !has(head, sb.at, sb.magic) {
+	for _, sb := range known {
+		if sb.at < 0 {
+			sb.at += v.SizeBytes &^ (sector - 1)
+		}
+		within := sb.at & (sector - 1)
+		data := v.read(sb.at-within, sector)
+		if data == nil || !has(data, within, sb.magic) || sb.plausible != nil && !sb.plausible(data) {
 			continue
 		}
 		s := v.found(sb.kind, sb.at)
 		if sb.kind == "ext2" {
-			s.Kind = extKind(head[1024:])
+			s.Kind = extKind(data)
 		}
 		if sb.uuidAt > 0 {
 			s.UUID = uuidAt(head, sb.uuidAt)
 		}
 		s.Name = cString(head[sb.labelAt : sb.labelAt+sb.labelSize])
-		if s.Kind != "" && !slices.ContainsFunc(found, func(o disks.Signature) bool { return o.Kind == s.Kind }) {
+		if !slices.ContainsFunc(found, func(o disks.Signature) bool { return o.Kind == s.Kind }) {
 			found = append(found, s)
 		}
 	}
 	return found
 }
 
-// extKind tells the three generations apart by their features. Their magic has only two bytes, so it
-// also checks the block size, or one disk of random bytes in 65,536 would be refused.
+// extKind tells the three generations, and an external journal, apart by their features.
 func extKind(sb []byte) disks.SignatureKind {
-	const hasJournal, ext3Incompat, ext3ReadOnly = 0x4, 0x16, 0x7
+	const hasJournal, isJournal, ext3Incompat, ext3ReadOnly = 0x4, 0x8, 0x16, 0x7
 	switch {
-	case le32(sb[24:]) > 6:
-		return ""
+	case le32(sb[96:])&isJournal != 0:
+		return "jbd"
 	case le32(sb[96:])&^ext3Incompat != 0 || le32(sb[100:])&^ext3ReadOnly != 0:
 		return "ext4"
 	case le32(sb[92:])&hasJournal != 0:

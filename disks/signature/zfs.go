@@ -48,6 +48,20 @@ func (v *volume) zfs(head []byte) []disks.Signature {
 	return bare
 }
 
+// uberblocks finds a device whose labels have lost their configuration, and the first slot of their rings.
+func (v *volume) uberblocks() []disks.Signature {
+	for _, offset := range zfsLabelOffsets(v.SizeBytes) {
+		for block := range slices.Chunk(v.read(offset+zfsRingAt, zfsLabelSize-zfsRingAt), 1024) {
+			if uberblockOrder(block) != nil {
+				s := v.found(disks.ZFS, offset)
+				s.WrittenUnix = v.lastCommit(offset)
+				return []disks.Signature{s}
+			}
+		}
+	}
+	return nil
+}
+
 // ZFSAt returns the ZFS label at offset, if there is one. Any of a device's four labels gives the
 // device's start. Where there is none, this costs one sector.
 func ZFSAt(disk io.ReaderAt, diskBytes, offset int64) ([]disks.Signature, error) {
