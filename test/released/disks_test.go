@@ -69,7 +69,6 @@ func (n node) recorded(t *testing.T, name string) string {
 		save("approved-plan.json", "plan", "show", "-o=json")
 		save("blank-report.yaml", "report", "-o=yaml")
 		fill(t, m, decode[plan](t, read(t, save("carved-plan.json", "plan", "execute", "-o=json"))))
-		release.on(t, m, append([]string{"plan", "execute"}, n.policy()...)...).Want(t, 0) // records the pool's GUID
 		save("carved-report.json", "report", "-o=json")
 		for i, d := range m.Disks {
 			write(t, extents(t, m.Path(i)), dir, d.Name+".extents")
