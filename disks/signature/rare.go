@@ -82,10 +82,6 @@ func rareVolumes() []superblock {
 
 func rareFileSystems() []superblock {
 	const kib = disks.KiB
-	var logSectors []int64
-	for offset := int64(0); offset < longHeadSize; offset += sector {
-		logSectors = append(logSectors, offset)
-	}
 	ufsMagics := eitherOrder("\x00\x01\x19\x54", "\x19\x54\x01\x19", "\x00\x19\x56\x12", "\x00\x09\x50\x14",
 		"\x00\x61\x21\x95", "\x05\x23\x19\x94")
 	return slices.Concat(
@@ -117,7 +113,6 @@ func rareFileSystems() []superblock {
 		each("VMFS", nil, at(2*disks.MiB), "\x5e\xf1\xab\x2f"),
 		each("vxfs", nil, at(kib, 8*kib), eitherOrder("\xa5\x01\xfc\xf5")...),
 		each("xenix", nil, at(2*kib), eitherOrder("\x2b\x55\x44")...),
-		each("xfs_external_log", nil, logSectors, "\xfe\xed\xba\xbe"),
 		each("zonefs", nil, at(0), "SFOZ"),
 	)
 }
@@ -141,11 +136,20 @@ func rareTables() []superblock {
 func (v *volume) rare(head []byte) []disks.Signature {
 	v.preload(headSize, longHeadSize-headSize)
 	found := slices.Concat(v.superblocks(head, rareVolumes()), v.superblocks(head, rareFileSystems()),
-		v.superblocks(head, rareTables()))
+		v.superblocks(head, rareTables()), v.xfsLog())
 	if len(found) > 0 {
 		return found
 	}
 	return v.uberblocks()
+}
+
+func (v *volume) xfsLog() []disks.Signature {
+	for offset := int64(0); offset < longHeadSize; offset += sector {
+		if has(v.read(offset, sector), 0, "\xfe\xed\xba\xbe") {
+			return []disks.Signature{v.found("xfs_external_log", offset)}
+		}
+	}
+	return nil
 }
 
 // hasPartitions reports whether head starts with an MBR or a GPT that has an entry.

@@ -1,6 +1,6 @@
 // Package signature recognises what a part of a disk holds, by its labels and superblocks.
 //
-// Start with [Probe]. It knows every kind that wipefs names, reads less than 1 MiB, trusts no length that
+// Start with [Probe]. It knows every kind that wipefs names, reads about 1 MiB at most, trusts no length that
 // it reads, and runs no program, so it works in a rescue system that has no ZFS or Ceph tools.
 package signature
 

@@ -110,3 +110,14 @@ func FuzzProbe(f *testing.F) {
 		}
 	})
 }
+
+// BenchmarkProbeBlank is the worst case, since nothing ends the search early.
+func BenchmarkProbeBlank(b *testing.B) {
+	disk, e := volume()
+	b.ReportAllocs()
+	for b.Loop() {
+		if found, err := signature.Probe(disk.Medium, e); err != nil || len(found) > 0 {
+			b.Fatal(found, err)
+		}
+	}
+}

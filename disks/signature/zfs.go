@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -50,8 +51,17 @@ func (v *volume) zfs(head []byte) []disks.Signature {
 
 // uberblocks finds a device whose labels have lost their configuration, and the first slot of their rings.
 func (v *volume) uberblocks() []disks.Signature {
+	if v.err != nil || v.SizeBytes < 4*zfsLabelSize {
+		return nil
+	}
+	ring := make([]byte, zfsLabelSize-zfsRingAt) // one buffer for all, since most volumes that get here are blank
 	for _, offset := range zfsLabelOffsets(v.SizeBytes) {
-		for block := range slices.Chunk(v.read(offset+zfsRingAt, zfsLabelSize-zfsRingAt), 1024) {
+		at := v.StartBytes + offset + zfsRingAt
+		if n, err := v.disk.ReadAt(ring, at); n < len(ring) {
+			v.err = fmt.Errorf("read at byte %d: %w", at, err)
+			return nil
+		}
+		for block := range slices.Chunk(ring, 1024) {
 			if uberblockOrder(block) != nil {
 				s := v.found(disks.ZFS, offset)
 				s.WrittenUnix = v.lastCommit(offset)

@@ -4,11 +4,13 @@ package foreign
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/test/binary"
@@ -79,30 +81,23 @@ func TestEveryKindOfLibblkidHasASample(t *testing.T) {
 	}
 }
 
-func TestWhatWipefsNamesIsRefusedUntilItIsWiped(t *testing.T) {
+func TestWhatWipefsNamesIsFoundAndWiped(t *testing.T) {
 	needSampledVersion(t)
 	storagectl := binary.Build(t, "storagectl")
 	for _, s := range samples() {
 		t.Run(s.kind, func(t *testing.T) {
 			t.Parallel()
-			m := machine(t)
+			m := &image.Machine{Dir: t.TempDir(), Disks: []image.Disk{image.NVMe(0)}}
+			m.Disks[0].Bytes = 4 * disks.GiB
 			run := binary.Command{Path: storagectl, Dir: m.Dir}.Run
-			must(t, m.Edit(2, s.marks.put))
-			if named := wipefs(t, m.Path(2)); !slices.Contains(named, s.kind) {
+			must(t, errors.Join(m.Save(), m.Edit(0, s.marks.put)))
+			if named := wipefs(t, m.Path(0)); !slices.Contains(named, s.kind) {
 				t.Fatalf("wipefs takes the sample for %q", named)
 			}
-			before, err := os.Stat(m.Path(2))
-			must(t, err)
-
-			run(t, "plan", "execute", "--images=.").Want(t, 3, "storagectl wipe --disk "+m.Disks[2].WWN)
-			if after, err := os.Stat(m.Path(2)); err != nil || !after.ModTime().Equal(before.ModTime()) {
-				t.Errorf("the refused disk was written to (%v)", err)
-			}
-
 			var wiped struct {
 				Disk struct{ Signatures []struct{ Kind string } }
 			}
-			out := run(t, "wipe", "--images=.", "--yes", "-o=json", "--disk", m.Disks[2].WWN).Want(t, 0).Stdout
+			out := run(t, "wipe", "--images=.", "--yes", "-o=json", "--disk", m.Disks[0].WWN).Want(t, 0).Stdout
 			must(t, json.Unmarshal([]byte(out), &wiped))
 			want := s.kind
 			if s.as != "" {
@@ -111,10 +106,39 @@ func TestWhatWipefsNamesIsRefusedUntilItIsWiped(t *testing.T) {
 			if got := fmt.Sprint(wiped.Disk.Signatures); got != "[{"+want+"}]" {
 				t.Errorf("wipe found %s, want %s", got, want)
 			}
-			if named := wipefs(t, m.Path(2)); len(named) > 0 {
+			if named := wipefs(t, m.Path(0)); len(named) > 0 {
 				t.Errorf("after the wipe, wipefs names %q", named)
 			}
 		})
+	}
+}
+
+func TestWhatWipefsNamesIsRefused(t *testing.T) {
+	m := machine(t)
+	for i, s := range samples() {
+		m.Disks = append(m.Disks, image.Disk{
+			Name: fmt.Sprint("vd", i), File: fmt.Sprint(i, ".img"), Type: disks.SSD, Serial: fmt.Sprintf("%s-%d.", s.kind, i),
+			Bytes: 60 * disks.GiB,
+		})
+	}
+	must(t, m.Save())
+	var hints []string
+	for i, s := range samples() {
+		must(t, m.Edit(3+i, s.marks.put))
+		hints = append(hints, "storagectl wipe --disk "+m.Disks[3+i].Serial)
+	}
+	changed := func() (times []time.Time) {
+		for i := range m.Disks {
+			info, err := os.Stat(m.Path(i))
+			must(t, err)
+			times = append(times, info.ModTime())
+		}
+		return times
+	}
+	before := changed()
+	binary.Command{Path: binary.Build(t, "storagectl"), Dir: m.Dir}.Run(t, "plan", "execute", "--images=.").Want(t, 3, hints...)
+	if !slices.EqualFunc(changed(), before, time.Time.Equal) {
+		t.Error("a disk was written to")
 	}
 }
 
