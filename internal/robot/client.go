@@ -163,6 +163,9 @@ func call[T any](ctx context.Context, c *Client, method, path string, form url.V
 	for attempt := 1; ; attempt++ {
 		var body []byte
 		if body, err = c.guarded(ctx, method, path, form); err == nil {
+			if _, unread := any(reply).(struct{}); unread {
+				return reply, nil // some calls answer without a body
+			}
 			if err = json.Unmarshal(body, &reply); err != nil {
 				// The reply is not quoted, since it can hold a root password.
 				err = fmt.Errorf("the reply of Robot to %s %s is not the JSON that it should be", method, path)

@@ -52,13 +52,30 @@ func (c *Client) Servers(ctx context.Context, numbers ...int64) (map[int64]Serve
 			problems = append(problems, fault.Refusef("server %d is not ready: Robot says %q", number, server.Status).
 				Hintf("wait until Hetzner has delivered it"))
 		case server.IP == "":
-			problems = append(problems, fault.Refusef("server %d has no IPv4 address, which CAPH needs", number).
+			problems = append(problems, fault.Refusef("server %d has no IPv4 address, which an install needs", number).
 				Hintf("order a primary IPv4 address for it in Robot"))
 		default:
 			servers[number] = server
 		}
 	}
 	return servers, errors.Join(problems...)
+}
+
+// Rename gives a server the name by which Robot lists it and the cloud controller finds it.
+func (c *Client) Rename(ctx context.Context, server int64, name string) error {
+	rename := func() error {
+		form := url.Values{"server_name": {name}}
+		_, err := call[struct{}](ctx, c, http.MethodPost, fmt.Sprintf("/server/%d", server), form)
+		return err
+	}
+	err := rename()
+	if Uncertain(err) {
+		err = rename()
+	}
+	if err != nil {
+		return fault.Failf("naming server %d %s in Robot: %w", server, name, err)
+	}
+	return nil
 }
 
 // ResetType is a way to restart a server.

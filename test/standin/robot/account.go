@@ -27,12 +27,6 @@ type key struct {
 	public ssh.PublicKey
 }
 
-type failover struct {
-	active, next string
-	switchTime   time.Duration
-	switched     time.Time
-}
-
 type route struct {
 	pattern string
 	perHour int
@@ -42,6 +36,13 @@ type route struct {
 func (r *Robot) routes() []route {
 	return []route{
 		{"GET /server", 200, r.listServers},
+		{"POST /server/{n}", 200, r.onServer(rename)},
+		{"GET /vswitch", 500, r.listVSwitches},
+		{"GET /vswitch/{id}", 500, r.onVSwitch(getVSwitch)},
+		{"POST /vswitch", 100, r.createVSwitch},
+		{"DELETE /vswitch/{id}", 100, r.onVSwitch(cancelVSwitch)},
+		{"POST /vswitch/{id}/server", 100, r.onVSwitch(r.attach)},
+		{"DELETE /vswitch/{id}/server", 100, r.onVSwitch(r.detach)},
 		{"GET /key", 500, r.listKeys},
 		{"GET /key/{fingerprint}", 500, r.getKey},
 		{"POST /key", 200, r.createKey},
@@ -75,25 +76,6 @@ func (r *Robot) AddKey(name string, public ssh.PublicKey) {
 	r.keys = append(r.keys, key{name, public})
 }
 
-// AddFailover gives the account an unrouted failover IP, whose switches take switchTime.
-func (r *Robot) AddFailover(ip string, switchTime time.Duration) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.failovers[ip] = &failover{switchTime: switchTime}
-}
-
-// Routed returns the number of the server that a failover IP leads to, or 0.
-func (r *Robot) Routed(ip string) int64 {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, s := range r.servers {
-		if s.IP == r.failovers[ip].target() {
-			return s.Number
-		}
-	}
-	return 0
-}
-
 // Armed returns the servers whose next boot would start the rescue system.
 func (r *Robot) Armed() (numbers []int64) {
 	r.mu.Lock()
@@ -121,7 +103,7 @@ func (r *Robot) listServers(*http.Request) (int, any) {
 	var list []object
 	for _, s := range r.servers {
 		server := object{
-			"server_number": s.Number, "server_ip": s.IP, "server_name": "", "product": "AX42", "dc": s.DataCenter,
+			"server_number": s.Number, "server_ip": s.IP, "server_name": s.Name, "product": "AX42", "dc": s.DataCenter,
 			"status": s.Status, "cancelled": false, "ip": []string{s.IP}, "subnet": nil,
 		}
 		if s.NoIPv4 {
@@ -133,6 +115,22 @@ func (r *Robot) listServers(*http.Request) (int, any) {
 		return failure(404, "SERVER_NOT_FOUND")
 	}
 	return 200, list
+}
+
+// Name returns a server's name.
+func (r *Robot) Name(number int64) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.servers[slices.IndexFunc(r.servers, func(s *serverState) bool { return s.Number == number })].Name
+}
+
+func rename(s *serverState, req *http.Request) (int, any) {
+	name := req.PostFormValue("server_name")
+	if !req.PostForm.Has("server_name") || len(name) > 100 {
+		return invalid("server_name")
+	}
+	s.Name = name
+	return 200, object{"server": object{"server_number": s.Number, "server_ip": s.IP, "server_name": name}}
 }
 
 func (k key) reply() object {
@@ -244,39 +242,4 @@ func reset(s *serverState, req *http.Request) (int, any) {
 		s.boots++
 	}
 	return 200, object{"reset": object{"server_number": s.Number, "type": kind}}
-}
-
-func (f *failover) target() string {
-	if f.next != "" && !time.Now().Before(f.switched) {
-		f.active, f.next = f.next, ""
-	}
-	return f.active
-}
-
-func (r *Robot) getFailover(req *http.Request) (int, any) {
-	f := r.failovers[req.PathValue("ip")]
-	if f == nil {
-		return failure(404, "NOT_FOUND")
-	}
-	reply := object{"ip": req.PathValue("ip"), "netmask": "255.255.255.255", "active_server_ip": nil}
-	if target := f.target(); target != "" {
-		reply["active_server_ip"] = target
-	}
-	return 200, object{"failover": reply}
-}
-
-func (r *Robot) routeFailover(req *http.Request) (int, any) {
-	f, to := r.failovers[req.PathValue("ip")], req.PostFormValue("active_server_ip")
-	switch {
-	case f == nil:
-		return failure(404, "NOT_FOUND")
-	case !slices.ContainsFunc(r.servers, func(s *serverState) bool { return s.IP == to }):
-		return failure(404, "FAILOVER_NEW_SERVER_NOT_FOUND")
-	case f.target() == to:
-		return failure(409, "FAILOVER_ALREADY_ROUTED")
-	case f.next != "":
-		return failure(409, "FAILOVER_LOCKED")
-	}
-	f.next, f.switched = to, time.Now().Add(f.switchTime)
-	return r.getFailover(req)
 }

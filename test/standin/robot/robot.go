@@ -1,7 +1,8 @@
 // Package robot stands in for Hetzner's Robot webservice, on loopback.
 //
 // Start with [Start]. It keeps state and enforces the real rules: the login block, the hourly limits,
-// one entry for each key, one boot configuration, and a rescue system that is armed for one boot.
+// one entry for each key, one boot configuration, a rescue system that is armed for one boot, and one
+// change at a time to a vSwitch or a failover IP.
 package robot
 
 import (
@@ -32,6 +33,7 @@ type Machine interface {
 // Server is a dedicated server. All but Number may be left out.
 type Server struct {
 	Number     int64
+	Name       string
 	IP         string // an address in 127.77.0.0/16 if empty
 	NoIPv4     bool
 	DataCenter string
@@ -58,6 +60,9 @@ type Robot struct {
 	servers      []*serverState
 	keys         []key
 	failovers    map[string]*failover
+	vSwitches    []*vSwitch
+	attachTime   time.Duration
+	unattachable map[int64]bool
 	limits       map[string]*limit
 	faults       map[string][]Fault
 	calls        []string
@@ -139,6 +144,12 @@ func (r *Robot) FailedLogins() int {
 type (
 	object  = map[string]any
 	handler func(*http.Request) (status int, body any)
+	noBody  struct{}
+	// delayed is a reply that takes as long as the work.
+	delayed struct {
+		body object
+		by   time.Duration
+	}
 )
 
 func failure(status int, code string) (int, any) {
@@ -155,7 +166,17 @@ func (r *Robot) serve(handle handler) http.HandlerFunc {
 		status, body := r.answer(req, handle)
 		latency := r.latency
 		r.mu.Unlock()
-		time.Sleep(latency)
+		if slow, ok := body.(delayed); ok {
+			body, latency = slow.body, latency+slow.by
+		}
+		select {
+		case <-time.After(latency):
+		case <-req.Context().Done():
+		}
+		if body == (noBody{}) {
+			w.WriteHeader(status)
+			return
+		}
 		if body == nil {
 			http.Error(w, "<html>gateway</html>", status)
 			return

@@ -115,6 +115,7 @@ func (k *checker) cluster() {
 	k.manager()
 	k.agent()
 	k.network()
+	k.vSwitch()
 	k.kubernetes()
 	k.nodeSettings()
 	k.addons()

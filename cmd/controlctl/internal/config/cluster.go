@@ -110,10 +110,11 @@ const (
 // IngressLabel marks the nodes that Azure's load balancer sends the ingress ports to.
 const IngressLabel = "node.ingress"
 
-// Network is the private network of cloud servers.
+// Network is the private network.
 type Network struct {
-	Range  Range `json:"range"`
-	Subnet Range `json:"subnet"`
+	Range   Range   `json:"range"`
+	Subnet  Range   `json:"subnet"`
+	VSwitch VSwitch `json:"vswitch"`
 }
 
 // Firewall says who may connect. Only Ingress and NodePorts can be empty, which closes them.
