@@ -55,8 +55,8 @@ func (w *world) run(workers int) *lifecycle.Cloud {
 		w.t.Fatal(err)
 	}
 	console := ui.NewConsole("controlctl", strings.NewReader(""), io.Discard, io.Discard)
-	return &lifecycle.Cloud{Cluster: c, Provider: w.connect(c), State: dir, Console: lifecycle.Console{
-		Dialogue: console, Progress: func() lifecycle.Progress { return console.Progress() },
+	return &lifecycle.Cloud{Cluster: c, Provider: w.connect(c), State: dir, Console: machine.Console{
+		Dialogue: console, Progress: func() machine.Display { return console.Progress() },
 	}}
 }
 
