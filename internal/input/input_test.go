@@ -2,6 +2,7 @@ package input_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -42,11 +43,11 @@ func TestEveryFormGivesTheSameValue(t *testing.T) {
 		forms[kind+" fenced"] = "```" + kind + "\n" + plain + "```\n"
 		forms[kind+" bom"] = "\ufeff" + plain
 		forms[kind+" utf-16"] = utf16
-		forms[kind+" utf-16 without a mark"] = utf16[2:]
 		for _, prompt := range []string{
 			"$ ", "# ", "root@rescue ~ # ", "me@box:~$ ", "[root@n1 ~]# ", `PS C:\Users\me> `, "(venv) me@mac ~ % ",
 			`C:\Users\me>`, "[12:01:02] me@box:~$ ", "\x1b]0;me@box: ~\a\x1b[01;32mme@box\x1b[00m:~$ ",
 			"me@box MINGW64 ~/infra (main)\n$ ", "~/infra on main\n❯ ", "┌──(root㉿box)-[~]\n└─# ",
+			"bash-5.2$ ", "box:~# ", "mac:~ me$ ", "/ # ", "~/infra % ", "box% ", "➜  infra ", "PS /home/me> ", "> ",
 		} {
 			forms[kind+" after "+prompt] = prompt + "lsblk -J\n" + plain + prompt
 		}
@@ -76,22 +77,59 @@ func TestBadFilesNameTheCause(t *testing.T) {
 	}
 	longAliases := "[&a " + strings.Repeat("x", 100_000) + strings.Repeat(", *a", 1000) + "]"
 	for data, want := range map[string]string{
-		"":                              "f is empty",
-		"{\n\"a\": [1,\n":               "cut short after line 2",
-		"{\n\"a\": 1}}":                 "line 2",
-		"a: 1\nb: \xe9\n":               "f:2: the text is neither UTF-8 nor UTF-16",
-		"\x7fELF\x02\x01\x00":           "not a text file",
-		"a: &a [*a]":                    "contains itself",
-		bomb.String():                   "aliases expand to more than the limit",
-		longAliases:                     "aliases expand to more than the limit of 16 MiB",
-		"a: 1\nb 2\nme@box:~$ ":         "could not find expected ':'",
-		strings.Repeat("[", 100_000):    "nested deeper than the limit of 100",
-		strings.Repeat("- ", 200) + "x": "nested deeper than the limit of 100",
+		"":                         "f is empty",
+		"{\n\"a\": [1,\n":          "cut short after line 2",
+		"{\n\"a\": 1}}":            "line 2",
+		"a: 1\nb: \xe9\n":          "f:2: the text is neither UTF-8 nor UTF-16",
+		"\x7fELF\x02\x01\x00":      "not a text file",
+		"a\x00:\x00 \x001\x00":     "UTF-16 without a byte-order mark",
+		"a: 1\n$ cat more\nb: 2\n": "could not find expected ':'",
+		"apiVersion: v1\nitems:\n- kind: Machine\n":           "the list that starts on line 1 is cut short",
+		"apiVersion: v1\nitems: []\nkind: Li":                 "the list that starts on line 1 is cut short",
+		"kind: Machine\n---\napiVersion: clus":                "the object on line 3 is cut short",
+		"[" + strings.Repeat("1,", input.MaxItems) + "1]":     "a list is longer than the limit of 250000",
+		"a: [" + strings.Repeat("1,", input.MaxItems+1) + "]": "a list is longer than the limit of 250000",
+		"a:\n" + strings.Repeat("  - 1\n", input.MaxItems+1):  "a list is longer than the limit of 250000",
+		strings.Repeat("\n", input.MaxLines+1):                "more lines or commas than the limit",
+		"a: &a [*a]":                                          "contains itself",
+		bomb.String():                                         "aliases expand to more than the limit",
+		longAliases:                                           "aliases expand to more than the limit of 16 MiB",
+		"a: 1\nb 2\nme@box:~$ ":                               "could not find expected ':'",
+		strings.Repeat("[", 100_000):                          "nested deeper than the limit of 100",
+		strings.Repeat("- ", 200) + "x":                       "nested deeper than the limit of 100",
 	} {
 		_, err := input.Parse("f", []byte(data))
 		if err == nil || !strings.Contains(err.Error(), want) || fault.CodeOf(err) != fault.BadInput {
 			t.Errorf("%.30q: got %v, want %q", data, err, want)
 		}
+	}
+}
+
+func TestALineThatCouldBeASettingIsNeverDropped(t *testing.T) {
+	for _, line := range []string{
+		"firewall:ssh: [198.51.100.7/32]  # home", "firewall:ssh:[198.51.100.7/32] # home", "firewall:# home",
+		"firewall.ssh = 198.51.100.7/32  # home", "firewall  # who may connect", "firewall >", "ssh 198.51.100.7 # home",
+		"> firewall: {ssh: [198.51.100.7/32]}", "$ firewall:", "me@box:~$ firewall: {ssh: [198.51.100.7/32]}",
+		`"firewall": {} # me@box`, "note: me@box:~$ ls", "  $ ls", "- me@box $ ls", "firewall：{ssh：[198.51.100.7/32]} # home",
+	} {
+		for _, text := range []string{line + "\na: 1\n", "a: 1\n" + line + "\n", "$ cat \\\n" + "firewall: 1\n"} {
+			_, dropped, _ := input.ParsePasted("f", []byte(text))
+			if slices.ContainsFunc(dropped, func(l input.TerminalLine) bool { return l.Text != `$ cat \` }) {
+				t.Errorf("%q: dropped %+v", text, dropped)
+			}
+		}
+	}
+}
+
+func TestASessionOfSeveralCommandsGivesEachOutput(t *testing.T) {
+	const session = "$ TOKEN=secret smartctl -j /dev/sda\n{\n}\n\n$ smartctl -j /dev/sdb\n{}\n$ "
+	docs, dropped, err := input.ParsePasted("f", []byte(session))
+	if err != nil || len(docs) != 2 || docs[1].Line != 6 {
+		t.Fatalf("%d documents, %v", len(docs), err)
+	}
+	want := []input.TerminalLine{{Number: 1, Text: "$ TOKEN"}, {Number: 5, Text: "$ smartctl -j /dev/sdb"}, {Number: 7, Text: "$"}}
+	if diff := cmp.Diff(want, dropped); diff != "" {
+		t.Error(diff)
 	}
 }
 
@@ -156,5 +194,23 @@ func BenchmarkLoad(b *testing.B) {
 				}
 			})
 		}
+	}
+}
+
+// BenchmarkRefuseFlatList gives 20 MB of the smallest values, which would take gigabytes as documents.
+func BenchmarkRefuseFlatList(b *testing.B) {
+	for _, form := range []struct{ name, open, item, close string }{
+		{"json-digits", "[", "0,", "0]"}, {"json-numbers", "[", "1234567,", "0]"}, {"json-lines", "[\n", " {},\n", "{}]"},
+		{"yaml", "", "- 1\n", ""},
+	} {
+		data := []byte(form.open + strings.Repeat(form.item, 20_000_000/len(form.item)) + form.close)
+		b.Run(form.name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				if _, err := input.Parse("f", data); !strings.Contains(fmt.Sprint(err), "than the limit") {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }

@@ -6,16 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
-
-var jsonStart = regexp.MustCompile(`\A(?:\s|(?:#|//)[^\n]*\n|/\*(?s:.*?)\*/)*[{\[]`)
-
-func looksLikeJSON(data []byte) bool { return jsonStart.Match(data) }
 
 // parseJSON exists because YAML parsers reject some JSON: tabs, surrogate pairs, values in a row.
 func parseJSON(data []byte) ([]*yaml.Node, error) {
@@ -32,6 +27,9 @@ func parseJSON(data []byte) ([]*yaml.Node, error) {
 			return nil, fmt.Errorf("line %d: %w", p.advance(), err)
 		}
 		docs = append(docs, doc)
+		if len(docs) > MaxItems {
+			return nil, errTooLong
+		}
 	}
 	return docs, nil
 }
@@ -82,6 +80,9 @@ func (p *jsonParser) value(depth int) (*yaml.Node, error) {
 				return nil, err
 			}
 			n.Content = append(n.Content, child)
+			if len(n.Content) > MaxItems {
+				return nil, errTooLong
+			}
 		}
 		if _, err := p.decoder.Token(); err != nil {
 			return nil, err

@@ -16,42 +16,67 @@ import (
 // Parse returns the documents in data, at least one, with aliases and merge keys resolved.
 // name is what messages call the file.
 func Parse(name string, data []byte) ([]*yaml.Node, error) {
-	data, err := Text(name, data)
-	if err != nil {
-		return nil, err
-	}
-	data = blankPrompts(data)
-	var docs []*yaml.Node
-	if looksLikeJSON(data) {
-		docs, err = parseJSON(data)
-		if err != nil && !beyondLimits(err) {
-			// YAML's flow style begins as JSON does, and allows trailing commas.
-			if flow, flowErr := parseYAML(data); flowErr == nil || beyondLimits(flowErr) {
-				docs, err = flow, flowErr
-			}
-		}
-	} else {
-		docs, err = parseYAML(data)
-	}
-	if err != nil {
-		return nil, fault.Inputf("%s: %w", name, err).Hintf("%s", hint(data, err))
-	}
-	if len(docs) == 0 {
-		return nil, fault.Inputf("%s is empty", name).Hintf("check that the command that wrote it succeeded")
-	}
-	return docs, nil
+	docs, _, err := ParsePasted(name, data)
+	return docs, err
 }
 
-var (
-	errTooDeep   = fmt.Errorf("nested deeper than the limit of %d levels", MaxDepth)
-	errAliases   = fmt.Errorf("YAML aliases expand to more than the limit of %d values", MaxAliasNodes)
-	errAliasText = fmt.Errorf("YAML aliases expand to more than the limit of %d MiB of text", MaxAliasBytes>>20)
+// ParsePasted is [Parse] for a caller that tells the user which lines were left out as a terminal's.
+func ParsePasted(name string, data []byte) ([]*yaml.Node, []TerminalLine, error) {
+	data, err := Text(name, data)
+	if err != nil {
+		return nil, nil, err
+	}
+	if max(bytes.Count(data, []byte("\n")), bytes.Count(data, []byte(","))) > MaxLines {
+		return nil, nil, fault.Inputf("%s: %w", name, errTooMany).Hintf("%s", hint(data, errTooMany))
+	}
+	data, dropped := dropTerminalLines(data)
+	docs, err := parse(data)
+	if err != nil {
+		return nil, nil, fault.Inputf("%s: %w", name, err).Hintf("%s", hint(data, err))
+	}
+	if len(docs) == 0 {
+		return nil, nil, fault.Inputf("%s is empty", name).Hintf("check that the command that wrote it succeeded")
+	}
+	return docs, dropped, nil
+}
 
+// parse has one rule: what starts with a bracket and is valid JSON is JSON, and all else is YAML.
+func parse(data []byte) ([]*yaml.Node, error) {
+	if !jsonStart.Match(data) {
+		return parseYAML(data)
+	}
+	docs, jsonErr := parseJSON(data)
+	if jsonErr == nil || beyondLimits(jsonErr) {
+		return docs, jsonErr
+	}
+	docs, err := parseYAML(data)
+	if err == nil || beyondLimits(err) {
+		return docs, err
+	}
+	return nil, jsonErr
+}
+
+// limitError is a file that is past one of the limits.
+type limitError string
+
+func (e limitError) Error() string { return string(e) }
+
+func limitf(format string, limit int) error { return limitError(fmt.Sprintf(format, limit)) }
+
+var (
+	errTooDeep   = limitf("nested deeper than the limit of %d levels", MaxDepth)
+	errTooLong   = limitf("a list is longer than the limit of %d items", MaxItems)
+	errTooMany   = limitf("has more lines or commas than the limit of %d", MaxLines)
+	errAliases   = limitf("YAML aliases expand to more than the limit of %d values", MaxAliasNodes)
+	errAliasText = limitf("YAML aliases expand to more than the limit of %d MiB of text", MaxAliasBytes>>20)
+
+	jsonStart = regexp.MustCompile(`\A(?:\s|(?:#|//)[^\n]*\n|/\*(?s:.*?)\*/)*[{\[]`)
 	tabIndent = regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`)
 )
 
 func beyondLimits(err error) bool {
-	return errors.Is(err, errTooDeep) || errors.Is(err, errAliases) || errors.Is(err, errAliasText)
+	_, beyond := errors.AsType[limitError](err)
+	return beyond
 }
 
 // hint looks for the causes that cannot be seen in an editor.
@@ -61,15 +86,51 @@ func hint(data []byte, err error) string {
 		return "check that it is the right file"
 	}
 	if at := bytes.Index(data, []byte("\u00a0")); at >= 0 {
-		return fmt.Sprintf("line %d has a no-break space, as text copied from a web page does; type a plain space there", line(at))
+		return fmt.Sprintf("line %d has a no-break space, as text from a web page does; type a plain space there", line(at))
 	}
-	if at := tabIndent.FindIndex(data); at != nil && !looksLikeJSON(data) {
+	if at := tabIndent.FindIndex(data); at != nil && !jsonStart.Match(data) {
 		return fmt.Sprintf("line %d is indented with a tab; YAML takes only spaces", line(at[0]))
 	}
 	return "check that it is complete, well-formed JSON or YAML"
 }
 
+// hasLongList looks before the YAML library does, which builds a whole document before it returns anything.
+func hasLongList(data []byte) bool {
+	items := 0
+	for line := range bytes.Lines(data) {
+		if bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("- ")) {
+			items++
+		} else {
+			items = 0
+		}
+		if items > MaxItems || bytes.Count(line, []byte(",")) > MaxItems {
+			return true
+		}
+	}
+	return false
+}
+
+// checkWhole finds kubectl's YAML that has lost its end, and is valid YAML all the same. kubectl sorts its keys, so
+// an object begins with its apiVersion, and a list names its kind after the last item.
+func checkWhole(docs []*yaml.Node) error {
+	for i, doc := range docs {
+		if Field(doc, "apiVersion") == nil {
+			continue
+		}
+		if Field(doc, "items") != nil && !strings.HasSuffix(String(doc, "kind"), "List") {
+			return fmt.Errorf(`the list that starts on line %d is cut short: "kind: List" does not follow its items`, doc.Line)
+		}
+		if i > 0 && len(doc.Content) == 2 {
+			return fmt.Errorf("the object on line %d is cut short: it has nothing but an apiVersion", doc.Line)
+		}
+	}
+	return nil
+}
+
 func parseYAML(data []byte) ([]*yaml.Node, error) {
+	if hasLongList(data) {
+		return nil, errTooLong
+	}
 	var docs []*yaml.Node
 	r := resolver{done: map[*yaml.Node]extent{}}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
@@ -77,7 +138,7 @@ func parseYAML(data []byte) ([]*yaml.Node, error) {
 		var doc yaml.Node
 		err := decoder.Decode(&doc)
 		if errors.Is(err, io.EOF) {
-			return docs, nil
+			return docs, checkWhole(docs)
 		}
 		if err != nil {
 			if strings.Contains(err.Error(), "exceeded max depth") {
@@ -110,18 +171,12 @@ func (r *resolver) resolve(n *yaml.Node, depth int) (extent, error) {
 			err error
 		)
 		if child.Kind == yaml.AliasNode {
-			var known bool
-			if e, known = r.done[child.Alias]; !known {
-				return total, fmt.Errorf("line %d: the alias *%s contains itself", child.Line, child.Value)
-			}
-			if r.aliased.nodes += e.nodes; r.aliased.nodes > MaxAliasNodes {
-				return total, errAliases
-			}
-			if r.aliased.bytes += e.bytes; r.aliased.bytes > MaxAliasBytes {
-				return total, errAliasText
-			}
+			e, err = r.expand(child)
 			n.Content[i] = child.Alias
-		} else if e, err = r.resolve(child, depth+1); err != nil {
+		} else {
+			e, err = r.resolve(child, depth+1)
+		}
+		if err != nil {
 			return total, err
 		}
 		total.nodes += e.nodes
@@ -140,13 +195,29 @@ func (r *resolver) resolve(n *yaml.Node, depth int) (extent, error) {
 	return total, nil
 }
 
+// expand counts one use of an alias.
+func (r *resolver) expand(alias *yaml.Node) (extent, error) {
+	e, known := r.done[alias.Alias]
+	r.aliased.nodes += e.nodes
+	r.aliased.bytes += e.bytes
+	switch {
+	case !known:
+		return e, fmt.Errorf("line %d: the alias *%s contains itself", alias.Line, alias.Value)
+	case r.aliased.nodes > MaxAliasNodes:
+		return e, errAliases
+	case r.aliased.bytes > MaxAliasBytes:
+		return e, errAliasText
+	}
+	return e, nil
+}
+
 // merge replaces a mapping's "<<" keys by the entries that it does not set itself.
 func merge(n *yaml.Node) {
 	var sources []*yaml.Node
 	own := n.Content[:0]
 	for key, value := range Entries(n) {
 		switch {
-		case key.Tag != "!!merge":
+		case key.Tag != "!!merge", value.Kind == yaml.ScalarNode:
 			own = append(own, key, value)
 		case value.Kind == yaml.SequenceNode:
 			sources = append(sources, value.Content...)

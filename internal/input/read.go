@@ -10,19 +10,23 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"regexp"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
-// Limits on one file. A dump of 1,000 hosts is about a tenth of each.
+// Limits on one file. A dump of 10,000 hosts is within them.
 const (
 	MaxBytes = 128 << 20
 	MaxDepth = 100
+	// MaxItems bounds one list, and MaxLines both the lines and the commas of a file. A value takes some
+	// 200 bytes of memory, however few it has in the file.
+	MaxItems = 250_000
+	MaxLines = 8_000_000
 	// MaxAliasNodes and MaxAliasBytes bound what YAML aliases may add to a file.
 	MaxAliasNodes = 1_000_000
 	MaxAliasBytes = 16 << 20
@@ -87,47 +91,29 @@ func tooLarge(path string) error {
 
 // Text returns data as UTF-8 with LF line ends and no byte-order mark.
 func Text(name string, data []byte) ([]byte, error) {
-	if order, ok := utf16Order(data); ok {
-		decoded, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data)
-		if err != nil {
-			return nil, fault.Inputf("%s: broken UTF-16: %w", name, err).Hintf("save it as UTF-8")
-		}
-		data = decoded
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, fault.Inputf("%s: %w", name, err).Hintf("save it as UTF-8")
 	}
-	const bom = "\ufeff"
-	data = bytes.TrimPrefix(data, []byte(bom))
 	if bytes.IndexByte(data, 0) >= 0 {
-		return nil, fault.Inputf("%s is not a text file", name).Hintf("give a JSON or YAML file")
+		return nil, fault.Inputf("%s is not a text file, or is UTF-16 without a byte-order mark", name).
+			Hintf("give a JSON or YAML file, saved as UTF-8")
 	}
-	if bytes.IndexByte(data, '\r') >= 0 {
-		data = lineEnd.ReplaceAll(data, []byte("\n"))
-	}
-	if bytes.Contains(data, []byte("\n"+bom)) { // files joined with cat
-		data = bytes.ReplaceAll(data, []byte("\n"+bom), []byte("\n"))
-	}
-	if !utf8.Valid(data) {
-		line := 1
-		for l := range bytes.Lines(data) {
-			if !utf8.Valid(l) {
-				break
-			}
-			line++
+	// The last pair is for files that were joined with cat.
+	for _, pair := range [][2]string{{"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}, {"\n\ufeff", "\n"}} {
+		if bytes.Contains(data, []byte(pair[0])) { // saves a copy
+			data = bytes.ReplaceAll(data, []byte(pair[0]), []byte(pair[1]))
 		}
-		return nil, fault.Inputf("%s:%d: the text is neither UTF-8 nor UTF-16", name, line).Hintf("save it as UTF-8")
 	}
-	return data, nil
-}
-
-var lineEnd = regexp.MustCompile(`\r+\n|\r`)
-
-func utf16Order(data []byte) (unicode.Endianness, bool) {
-	switch {
-	case len(data) < 2:
-		return unicode.LittleEndian, false
-	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
-		return unicode.LittleEndian, true
-	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
-		return unicode.BigEndian, true
+	if utf8.Valid(data) {
+		return data, nil
 	}
-	return unicode.LittleEndian, false
+	number := 1
+	for line := range bytes.Lines(data) {
+		if !utf8.Valid(line) {
+			break
+		}
+		number++
+	}
+	return nil, fault.Inputf("%s:%d: the text is neither UTF-8 nor UTF-16", name, number).Hintf("save it as UTF-8")
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -23,7 +24,7 @@ func Load(path string, stdin io.Reader) (*Cluster, error) {
 
 // Parse is [Load] for a file's contents. name is what messages call the file.
 func Parse(name string, data []byte) (*Cluster, error) {
-	docs, err := input.Parse(name, data)
+	docs, dropped, err := input.ParsePasted(name, data)
 	if err != nil {
 		return nil, err
 	}
@@ -33,10 +34,15 @@ func Parse(name string, data []byte) (*Cluster, error) {
 	}
 	c := &Cluster{source: source{name: name, nodes: map[string]located{"": {root, root.Line}}}}
 	c.source.index("", root)
-	k := checker{Cluster: c, blamed: map[string]bool{}}
+	k := checker{Cluster: c, problems: strayDocuments(docs, root), blamed: map[string]bool{}}
+	for _, line := range dropped {
+		c.Warnings = append(c.Warnings,
+			fmt.Sprintf("%s:%d: ignored %q, which looks like a shell prompt; remove the line", name, line.Number, line.Text))
+	}
 	for _, p := range input.DecodeStrict(root, c) {
 		k.problems, k.blamed[p.Field] = append(k.problems, p), true
 	}
+	k.keysWithoutValue()
 	k.cluster()
 	slices.SortStableFunc(k.problems, func(a, b input.Problem) int { return strings.Compare(a.Field, b.Field) })
 	if err := k.problems.Err(name); err != nil {

@@ -3,7 +3,9 @@ package kube
 import (
 	"context"
 	"io"
+	"strings"
 
+	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/input"
 )
 
@@ -24,6 +26,11 @@ func LoadDump(stdin io.Reader, paths ...string) (Dump, error) {
 		if err != nil {
 			return nil, err
 		}
+		if len(objects) > 0 && cutShort(objects[len(objects)-1]) {
+			last := objects[len(objects)-1]
+			return nil, fault.Inputf("%s is cut short: the %s on line %d has no spec", input.Name(path), last.KindName, last.Node.Line).
+				Hintf("save the dump again, and check that kubectl succeeded")
+		}
 		for _, o := range objects {
 			key := [3]string{string(o.Kind()), o.Namespace, o.Name}
 			if i, twice := index[key]; twice {
@@ -35,6 +42,13 @@ func LoadDump(stdin io.Reader, paths ...string) (Dump, error) {
 		}
 	}
 	return dump, nil
+}
+
+// cutShort reports whether a YAML document ends before the spec that every object of Cluster API has on a server.
+// The items of a list, and JSON, are known to be whole by what follows them.
+func cutShort(o Object) bool {
+	isDocument, fromServer := o.Node.Column == 1, o.Name == "" || !o.Created.IsZero() || o.ResourceVersion != ""
+	return isDocument && fromServer && strings.HasSuffix(o.Kind().Group(), "x-k8s.io") && input.IsNull(input.Field(o.Node, "spec"))
 }
 
 // List implements [Source]. An object with no namespace is in every one, as it is to "kubectl apply".
