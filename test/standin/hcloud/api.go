@@ -2,7 +2,8 @@
 //
 // Start with [Start]. It keeps one project's state and enforces the real rules: unique names and keys,
 // label syntax, pages, slow actions that lock their server, quotas, the size of a placement group,
-// firewalls that cannot be deleted while in use, and the rate limit.
+// firewalls and volumes that cannot be deleted while in use, what a load balancer needs for private
+// targets, and the rate limit.
 package hcloud
 
 import (
@@ -67,6 +68,7 @@ type API struct {
 	networks  table[*schema.Network]
 	servers   table[*Server]
 	balancers table[*schema.LoadBalancer]
+	volumes   table[*schema.Volume]
 }
 
 // Start serves an empty project.
@@ -109,6 +111,7 @@ type reply struct {
 type handler func(*request) reply
 
 func (a *API) routes() map[string]handler {
+	const onBalancers = "POST /load_balancers/{id}/actions/"
 	return map[string]handler{
 		"GET /locations":    listLocations,
 		"GET /server_types": listServerTypes,
@@ -132,12 +135,36 @@ func (a *API) routes() map[string]handler {
 		"POST /firewalls/{id}/actions/remove_from_resources": a.firewalls.with(a.removeFirewall),
 
 		"GET /networks":         a.networks.list("networks", a.showNetwork),
+		"GET /networks/{id}":    a.networks.get("network", a.showNetwork),
+		"PUT /networks/{id}":    a.networks.relabel("network"),
 		"POST /networks":        a.createNetwork,
 		"DELETE /networks/{id}": a.networks.with(a.deleteNetwork),
 
-		"GET /load_balancers": a.balancers.list("load_balancers", nil),
+		"GET /load_balancer_types":    listBalancerTypes,
+		"GET /load_balancers":         a.balancers.list("load_balancers", nil),
+		"GET /load_balancers/{id}":    a.balancers.get("load_balancer", nil),
+		"POST /load_balancers":        a.createBalancer,
+		"DELETE /load_balancers/{id}": a.balancers.with(a.deleteBalancer),
+
+		onBalancers + "attach_to_network":        balancerAction(a, "attach_to_network", a.join),
+		onBalancers + "detach_from_network":      balancerAction(a, "detach_from_network", leave),
+		onBalancers + "add_service":              balancerAction(a, "add_service", addService),
+		onBalancers + "delete_service":           balancerAction(a, "delete_service", deleteService),
+		onBalancers + "add_target":               balancerAction(a, "add_target", a.addTarget),
+		onBalancers + "remove_target":            balancerAction(a, "remove_target", removeTarget),
+		onBalancers + "enable_public_interface":  balancerAction(a, "enable_public_interface", enablePublic),
+		onBalancers + "disable_public_interface": balancerAction(a, "disable_public_interface", disablePublic),
+		onBalancers + "change_type":              balancerAction(a, "change_type", changeType),
+		onBalancers + "change_protection":        balancerAction(a, "change_protection", protectBalancer),
+
+		"GET /volumes":         a.volumes.list("volumes", nil),
+		"POST /volumes":        a.createVolume,
+		"DELETE /volumes/{id}": a.volumes.with(a.deleteVolume),
+		"POST /volumes/{id}/actions/change_protection": a.volumes.with(a.protectVolume),
 
 		"GET /servers":         a.servers.list("servers", nil),
+		"GET /servers/{id}":    a.servers.get("server", nil),
+		"PUT /servers/{id}":    a.servers.relabel("server"),
 		"POST /servers":        a.createServer,
 		"DELETE /servers/{id}": a.servers.with(a.deleteServer),
 		"POST /servers/{id}/actions/attach_to_network": a.servers.with(a.attach),
@@ -222,7 +249,7 @@ func (a *API) callName(r *request) string {
 	_ = json.Unmarshal(r.body, &named) // most calls have no body
 	defer a.lock()()
 	name := cmp.Or(named.Name, r.URL.Query().Get("name"), a.keys.name(r.id), a.groups.name(r.id),
-		a.firewalls.name(r.id), a.networks.name(r.id), a.servers.name(r.id))
+		a.firewalls.name(r.id), a.networks.name(r.id), a.servers.name(r.id), a.balancers.name(r.id), a.volumes.name(r.id))
 	return strings.TrimSpace(strings.Replace(r.Pattern, "/{id}", "", 1) + " " + name)
 }
 

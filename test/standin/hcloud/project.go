@@ -16,6 +16,7 @@ type Project struct {
 	Networks  []schema.Network
 	Servers   []Server
 	Balancers []schema.LoadBalancer
+	Volumes   []schema.Volume
 }
 
 // Project returns what exists now.
@@ -29,7 +30,7 @@ func (a *API) Project() Project {
 	}
 	p := Project{
 		Keys: copies(a.keys), Groups: copies(a.groups), Firewalls: copies(a.firewalls),
-		Networks: copies(a.networks), Servers: copies(a.servers), Balancers: copies(a.balancers),
+		Networks: copies(a.networks), Servers: copies(a.servers), Balancers: copies(a.balancers), Volumes: copies(a.volumes),
 	}
 	for i, s := range a.servers.values() {
 		p.Servers[i].UserData, p.Servers[i].SSHKeys = s.UserData, s.SSHKeys
@@ -74,6 +75,17 @@ func (a *API) Summary() []string {
 			within = append(within, n.IP)
 		}
 		add("server %s: %s %s in %s %v, %d firewalls", s.Name, s.Status, s.ServerType.Name, s.Location.Name, within, len(s.PublicNet.Firewalls))
+	}
+	for _, b := range p.Balancers {
+		var within []string
+		for _, n := range b.PrivateNet {
+			within = append(within, n.IP)
+		}
+		add("load-balancer %s: %s in %s %v, public %t, %d services, %d targets",
+			b.Name, b.LoadBalancerType.Name, b.Location.Name, within, b.PublicNet.Enabled, len(b.Services), len(b.Targets))
+	}
+	for _, v := range p.Volumes {
+		add("volume %s", v.Name)
 	}
 	slices.Sort(lines)
 	return lines

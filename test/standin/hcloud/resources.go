@@ -95,27 +95,31 @@ func (a *API) createNetwork(r *request) reply {
 
 func (a *API) showNetwork(network *schema.Network) {
 	network.Servers = a.serversWhere(func(s *Server) bool { return s.address(network.ID) != "" })
+	network.LoadBalancers = nil
+	for _, b := range a.balancers.values() {
+		if len(b.PrivateNet) > 0 && b.PrivateNet[0].Network == network.ID {
+			network.LoadBalancers = append(network.LoadBalancers, b.ID)
+		}
+	}
 }
 
-// AddLoadBalancer puts someone's load balancer into a network, as a cloud controller would.
-func (a *API) AddLoadBalancer(name string, network int64, ip string) {
-	defer a.lock()()
-	balancer := &schema.LoadBalancer{ID: a.newID(), Name: name, PrivateNet: []schema.LoadBalancerPrivateNet{{Network: network, IP: ip}}}
-	a.balancers.add(balancer.ID, name, nil, balancer)
-	row, _ := a.networks.find(network)
-	row.value.LoadBalancers = append(row.value.LoadBalancers, balancer.ID)
-}
-
-func (a *API) balances(network int64, ip string) bool {
-	return slices.ContainsFunc(a.balancers.values(), func(b *schema.LoadBalancer) bool {
-		return slices.Contains(b.PrivateNet, schema.LoadBalancerPrivateNet{Network: network, IP: ip})
-	})
+// free reports whether a server or a load balancer may take ip in the subnet.
+func (a *API) free(network *schema.Network, subnet schema.NetworkSubnet, ip netip.Addr) bool {
+	part, text := netip.MustParsePrefix(subnet.IPRange), ip.String()
+	usable := part.Contains(ip) && part.Addr() != ip && part.Contains(ip.Next()) && subnet.Gateway != text && text != "172.31.1.1"
+	return usable && len(a.serversWhere(func(s *Server) bool { return s.address(network.ID) == text })) == 0 &&
+		!slices.ContainsFunc(a.balancers.values(), func(b *schema.LoadBalancer) bool {
+			return slices.Contains(b.PrivateNet, schema.LoadBalancerPrivateNet{Network: network.ID, IP: text})
+		})
 }
 
 // deleteNetwork cuts off whatever is attached, as the real one does.
 func (a *API) deleteNetwork(_ *request, network *schema.Network) reply {
 	for _, s := range a.servers.values() {
 		s.detach(network.ID)
+	}
+	for _, b := range a.balancers.values() {
+		b.PrivateNet = slices.DeleteFunc(b.PrivateNet, func(n schema.LoadBalancerPrivateNet) bool { return n.Network == network.ID })
 	}
 	return a.networks.remove(network.ID)
 }
@@ -129,20 +133,17 @@ func (a *API) attach(r *request, s *Server) reply {
 		network := row.value
 		a.showNetwork(network)
 		ip, _ := netip.ParseAddr(*body.IP)
-		subnet, inside := first(network.Subnets, func(n schema.NetworkSubnet) bool {
-			part := netip.MustParsePrefix(n.IPRange)
-			return part.Contains(ip) && part.Addr() != ip && part.Contains(ip.Next()) && n.Gateway != *body.IP
-		})
-		switch used := a.serversWhere(func(o *Server) bool { return o.address(network.ID) == *body.IP }); {
+		subnet, available := first(network.Subnets, func(n schema.NetworkSubnet) bool { return a.free(network, n, ip) })
+		switch {
 		case a.busy(s.ID):
 			return locked()
 		case s.address(network.ID) != "":
 			return failure(422, "server_already_attached", "the server is already attached to the network")
-		case !inside || len(used) > 0 || a.balances(network.ID, *body.IP) || *body.IP == "172.31.1.1":
+		case !available:
 			return failure(422, "ip_not_available", "the provided IP is not available")
 		case subnet.NetworkZone != s.Location.NetworkZone:
 			return failure(422, "no_subnet_available", "no subnet in the server's network zone")
-		case len(network.Servers) >= maxNetworkServers:
+		case len(network.Servers)+len(network.LoadBalancers) >= maxNetworkServers:
 			return overQuota("network_resources_limit")
 		}
 		s.PrivateNet = append(s.PrivateNet, schema.ServerPrivateNet{Network: network.ID, IP: *body.IP})

@@ -23,6 +23,10 @@ func (s *Server) address(network int64) string {
 	return attached.IP
 }
 
+func (s *Server) has(ip string) bool {
+	return s.PublicNet.IPv4.IP == ip || slices.ContainsFunc(s.PrivateNet, func(n schema.ServerPrivateNet) bool { return n.IP == ip })
+}
+
 func (s *Server) detach(network int64) {
 	s.PrivateNet = slices.DeleteFunc(s.PrivateNet, func(n schema.ServerPrivateNet) bool { return n.Network == network })
 }
@@ -131,10 +135,18 @@ func (a *API) boot(r *request, s *Server) reply {
 	return reply{http.StatusCreated, schema.ServerCreateResponse{Server: s.Server, Action: create, NextActions: []schema.Action{start}}}
 }
 
-// release lifts the firewalls from a server that is gone.
+// release frees the firewalls, balancers and volumes of a server that is gone.
 func (a *API) release(s *Server) {
 	for _, f := range a.firewalls.values() {
 		lift(f, serverTarget(s.ID))
+	}
+	for _, b := range a.balancers.values() {
+		b.Targets = slices.DeleteFunc(b.Targets, func(t schema.LoadBalancerTarget) bool { return t.Server != nil && t.Server.ID == s.ID })
+	}
+	for _, v := range a.volumes.values() {
+		if v.Server != nil && *v.Server == s.ID {
+			v.Server = nil
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package hcloud
 
 import (
 	"cmp"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -26,16 +27,23 @@ var (
 	labelValue = regexp.MustCompile(`^([A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?)?$`)
 )
 
+func malformed(labels map[string]string) (key string, found bool) {
+	for key, value := range labels {
+		if !labelKey.MatchString(key) || !labelValue.MatchString(value) || strings.HasPrefix(key, "hetzner.cloud/") {
+			return key, true
+		}
+	}
+	return "", false
+}
+
 // admit checks what all kinds share, and then calls create with the labels.
 func (t *table[T]) admit(name string, given *map[string]string, create func(labels map[string]string) reply) reply {
 	labels := map[string]string{}
 	if given != nil {
 		labels = *given
 	}
-	for key, value := range labels {
-		if !labelKey.MatchString(key) || !labelValue.MatchString(value) || strings.HasPrefix(key, "hetzner.cloud/") {
-			return invalid("labels", "are malformed: "+key)
-		}
+	if key, found := malformed(labels); found {
+		return invalid("labels", "are malformed: "+key)
 	}
 	if name == "" || len(name) > 128 {
 		return invalid("name", "must have 1 to 128 characters")
@@ -84,6 +92,32 @@ func (t *table[T]) with(handle func(*request, T) reply) handler {
 		}
 		return handle(r, found.value)
 	}
+}
+
+// get handles the reading of one resource. show is as for list.
+func (t *table[T]) get(key string, show func(T)) handler {
+	return t.with(func(_ *request, value T) reply {
+		if show != nil {
+			show(value)
+		}
+		return reply{http.StatusOK, map[string]T{key: value}}
+	})
+}
+
+// relabel handles an update, which replaces all labels. A row shares its map with its resource.
+func (t *table[T]) relabel(key string) handler {
+	return t.with(func(r *request, value T) reply {
+		return decode(r, func(body struct{ Labels map[string]string }) reply {
+			if key, found := malformed(body.Labels); found {
+				return invalid("labels", "are malformed: "+key)
+			}
+			if row, _ := t.find(r.id); body.Labels != nil {
+				clear(row.labels)
+				maps.Copy(row.labels, body.Labels)
+			}
+			return reply{http.StatusOK, map[string]T{key: value}}
+		})
+	})
 }
 
 // list handles a listing. show, if given, fills in what follows from other resources.

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"strconv"
 
@@ -27,7 +28,18 @@ type Provider interface {
 	Reach(ctx context.Context, id string, node Node) (Route, error)
 	// Endpoint says where the API is, or will be once a master runs it. The machines must exist.
 	Endpoint(ctx context.Context, id string) (Endpoint, error)
+	// Credentials returns what the cluster's own controllers need to call the provider.
+	Credentials() Credentials
 }
+
+// Credentials are secrets for the add-ons. They print as a placeholder.
+type Credentials struct {
+	// CloudToken is empty where the provider has no built-in controller.
+	CloudToken string `json:"-"`
+}
+
+// Format implements [fmt.Formatter], for every verb.
+func (Credentials) Format(f fmt.State, _ rune) { fmt.Fprint(f, "[credentials]") }
 
 // Endpoint is where the cluster's API is. Each address has the form HOST:PORT.
 type Endpoint struct {

@@ -24,6 +24,7 @@ import (
 
 	"github.com/storagectl/storagectl/cloudinit"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
@@ -72,7 +73,7 @@ func onLoopback(endpoint string) bool {
 // PinAgent says which storagectl the nodes with data disks download, and warns of what is left open.
 type PinAgent func(*config.Cluster) (cloudinit.Agent, []string)
 
-// Provider is a provision.Provider for one resource group.
+// Provider is a [machine.Provider] for one resource group.
 type Provider struct {
 	cluster      *config.Cluster
 	subscription string
@@ -147,3 +148,6 @@ func (p *Provider) id(resourceType string, parts ...string) *string {
 	return new("/subscriptions/" + p.subscription + "/resourceGroups/" + p.cluster.Azure.ResourceGroup +
 		"/providers/" + resourceType + "/" + strings.Join(parts, "/"))
 }
+
+// Credentials implements [machine.Provider]. No built-in add-on calls Azure.
+func (*Provider) Credentials() machine.Credentials { return machine.Credentials{} }

@@ -62,7 +62,7 @@ func describe(n *sdk.Network) string {
 // addresses says who holds each address in the cluster's network.
 type addresses map[netip.Addr]string
 
-func (b *planner) takenAddresses(ctx context.Context) (addresses, error) {
+func (b *planner) takenAddresses() addresses {
 	taken := addresses{}
 	network := b.networks.named(b.found.networks, b.cluster.Name)
 	for _, s := range b.found.servers {
@@ -75,19 +75,14 @@ func (b *planner) takenAddresses(ctx context.Context) (addresses, error) {
 			}
 		}
 	}
-	if network == nil || len(network.LoadBalancers) == 0 {
-		return taken, nil
-	}
-	balancers, err := read(ctx, b.api, func() ([]*sdk.LoadBalancer, error) { return b.api.LoadBalancer.All(ctx) })
-	if err != nil {
-		return nil, fmt.Errorf("listing the project's load balancers: %w", err)
-	}
-	for _, balancer := range balancers {
-		if attached := balancer.PrivateNetFor(network); attached != nil {
-			taken[address(attached.IP)] = "load balancer " + balancer.Name
+	for _, balancer := range b.found.balancers {
+		for _, attached := range balancer.PrivateNet {
+			if network != nil && attached.Network.ID == network.ID {
+				taken[address(attached.IP)] = "load balancer " + balancer.Name
+			}
 		}
 	}
-	return taken, nil
+	return taken
 }
 
 func attachment(s *sdk.Server, network *sdk.Network) *sdk.ServerPrivateNet {

@@ -46,11 +46,10 @@ func (p *Provider) Plan(ctx context.Context, run machine.Run) (*machine.Proposal
 	if err := offers.check(ctx, p, b.Layout); err != nil {
 		return nil, err
 	}
-	taken, err := b.takenAddresses(ctx)
-	if err != nil {
+	if err := p.checkBalancerType(ctx); err != nil {
 		return nil, err
 	}
-	return b.propose(taken)
+	return b.propose(b.takenAddresses())
 }
 
 // Outline implements [machine.Provider].
@@ -83,8 +82,9 @@ func (p *Provider) Outline(facts placement.Facts) (*machine.Proposal, error) {
 
 func (b *planner) propose(taken addresses) (*machine.Proposal, error) {
 	b.Proposal.Plan = machine.Plan{{b.keyStep()}, b.groupSteps(), b.firewallSteps(), {b.networkStep()}}
+	balancers := b.balancerSteps(taken)
 	servers, err := b.serverSteps(taken)
-	b.Proposal.Plan = append(b.Proposal.Plan, servers)
+	b.Proposal.Plan = append(b.Proposal.Plan, append(balancers, servers...))
 	if err := errors.Join(append(b.refusals, err)...); err != nil {
 		return nil, err
 	}

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 	"strconv"
 	"sync"
@@ -17,7 +16,6 @@ import (
 	sdk "github.com/hetznercloud/hcloud-go/v2/hcloud"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/storagectl/storagectl/cloudinit"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/internal/fault"
@@ -33,6 +31,7 @@ type Provider struct {
 	firewalls kind[sdk.Firewall]
 	networks  kind[sdk.Network]
 	servers   kind[sdk.Server]
+	balancers kind[sdk.LoadBalancer]
 
 	// deleted holds the ids of servers that we deleted, which other resources list for a while longer.
 	deleted sync.Map
@@ -77,6 +76,13 @@ func New(c *config.Cluster, access Access) *Provider {
 			return api.Server.AllWithOpts(ctx, sdk.ServerListOpts{ListOpts: opts, Name: name})
 		},
 	}
+	p.balancers = kind[sdk.LoadBalancer]{
+		name: "load-balancer", delete: p.deleteBalancer,
+		object: func(b *sdk.LoadBalancer) object { return object{b.Name, b.Labels} },
+		list: func(ctx context.Context, name string, opts sdk.ListOpts) ([]*sdk.LoadBalancer, error) {
+			return api.LoadBalancer.AllWithOpts(ctx, sdk.LoadBalancerListOpts{ListOpts: opts, Name: name})
+		},
+	}
 	return p
 }
 
@@ -87,6 +93,7 @@ type project struct {
 	firewalls []*sdk.Firewall
 	networks  []*sdk.Network
 	servers   []*sdk.Server
+	balancers []*sdk.LoadBalancer
 }
 
 func (p *Provider) survey(ctx context.Context, selector string) (project, error) {
@@ -97,6 +104,7 @@ func (p *Provider) survey(ctx context.Context, selector string) (project, error)
 	g.Go(func() (err error) { found.firewalls, err = p.firewalls.all(ctx, p.api, selector); return })
 	g.Go(func() (err error) { found.networks, err = p.networks.all(ctx, p.api, selector); return })
 	g.Go(func() (err error) { found.servers, err = p.servers.all(ctx, p.api, selector); return })
+	g.Go(func() (err error) { found.balancers, err = p.balancers.all(ctx, p.api, selector); return })
 	err := g.Wait()
 	return found, err
 }
@@ -110,7 +118,8 @@ func (p *Provider) IDs(ctx context.Context) ([]string, error) {
 	}
 	labelled, named := map[string]bool{}, map[string]bool{}
 	for _, o := range slices.Concat(p.keys.objects(found.keys), p.groups.objects(found.groups),
-		p.firewalls.objects(found.firewalls), p.networks.objects(found.networks), p.servers.objects(found.servers)) {
+		p.firewalls.objects(found.firewalls), p.networks.objects(found.networks), p.servers.objects(found.servers),
+		p.balancers.objects(found.balancers)) {
 		if id := o.labels[machine.ClusterLabel]; id != "" && o.labels[machine.ProvisionerLabel] == p.cluster.Provisioner {
 			if labelled[id] = true; o.name == p.cluster.Name {
 				named[id] = true
@@ -132,14 +141,25 @@ func (p *Provider) Removal(ctx context.Context, id string) (machine.Plan, error)
 	servers := p.servers.removal(p.api, found.servers, id)
 	for i, s := range p.servers.carrying(found.servers, machine.ClusterLabel, id) {
 		if s.Protection.Delete {
-			servers[i].Refusal = fault.Refusef("server %s: is protected from deletion", s.Name).
-				Hintf("if the cluster is really to go, lift the protection in the Hetzner Console")
+			servers[i].Refusal = protected(servers[i].Resource)
+		}
+	}
+	balancers := p.balancers.removal(p.api, found.balancers, id)
+	for i, b := range p.balancers.carrying(found.balancers, machine.ClusterLabel, id) {
+		if b.Protection.Delete {
+			balancers[i].Refusal = protected(balancers[i].Resource)
 		}
 	}
 	return machine.Plan{
-		servers, p.networks.removal(p.api, found.networks, id), p.firewalls.removal(p.api, found.firewalls, id),
+		append(servers, balancers...), p.networks.removal(p.api, found.networks, id),
+		p.firewalls.removal(p.api, found.firewalls, id),
 		p.groups.removal(p.api, found.groups, id), p.keys.removal(p.api, found.keys, id),
 	}, nil
+}
+
+func protected(r machine.Resource) error {
+	return fault.Refusef("%s: is protected from deletion", r).
+		Hintf("if the cluster is really to go, lift the protection in the Hetzner Console")
 }
 
 // Nodes implements [machine.Provider].
@@ -174,10 +194,7 @@ func (*Provider) Reach(_ context.Context, _ string, node machine.Node) (machine.
 	return machine.Route{Host: node.PublicIP, Port: 22}, nil
 }
 
-// Endpoint implements [machine.Provider].
-func (p *Provider) Endpoint(context.Context, string) (machine.Endpoint, error) {
-	if named, ok := machine.NamedEndpoint(p.cluster); ok {
-		return named, nil
-	}
-	return machine.Endpoint{Internal: netip.AddrPortFrom(p.firstMasterAddress(), cloudinit.APIPort).String()}, nil
+// Credentials implements [machine.Provider].
+func (p *Provider) Credentials() machine.Credentials {
+	return machine.Credentials{CloudToken: p.api.token}
 }

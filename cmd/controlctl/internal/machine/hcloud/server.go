@@ -32,9 +32,6 @@ func existing(s *sdk.Server) placement.Existing {
 }
 
 func (b *planner) serverSteps(taken addresses) (machine.Stage, error) {
-	if b.cluster.Kubernetes.Endpoint == "" {
-		b.warn("kubernetes.endpoint is not set, so the API's address is the first master's, %s; this is not highly available", b.firstMasterAddress())
-	}
 	if len(b.Layout.Nodes) > networkLimit {
 		b.warn("Hetzner usually lets %d servers into a network, and the file has %d", networkLimit, len(b.Layout.Nodes))
 	}
