@@ -1,9 +1,9 @@
 export CGO_ENABLED := 0
 
-# TIERS names the slow test tiers to run as well: vm, kube, prometheus, dist, or all.
+# TIERS names the slow test tiers to run as well: vm, kube, cluster, prometheus, dist, or all.
 TIERS ?=
 # The slowest packages come first, so that the others fill the cores beside them.
-PKGS ?= ./test/node ./test/metal ./test/upgrade ./...
+PKGS ?= ./test/cluster ./test/node ./test/metal ./test/upgrade ./...
 VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null)
 LDFLAGS = -s -w -X github.com/storagectl/storagectl/internal/buildinfo.version=$(VERSION)
 TOOLS = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/storagectl/tools/bin

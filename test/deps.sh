@@ -1,10 +1,10 @@
 #!/bin/bash
-# Installs what the test tiers and the linter need, on Debian 12, and builds the VM lab. Needs root.
+# Installs what the test tiers and the linter need, on Debian 12, and builds the two labs. Needs root.
 set -euo pipefail
 cd "$(dirname "$0")"
 
 debian=(
-  qemu-system-x86 mmdebstrap cpio xz-utils binutils
+  qemu-system-x86 mmdebstrap cpio xz-utils binutils iproute2 openssl
   fdisk gdisk e2fsprogs dosfstools openssh-client
   prometheus man-db
 )
@@ -28,3 +28,4 @@ if [ "$(cat "$tools/installed" 2>/dev/null)" != "${conda[*]}" ]; then
 fi
 
 lab/build/build.sh
+clusterlab/build/build.sh

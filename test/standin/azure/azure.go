@@ -14,6 +14,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -41,6 +42,9 @@ type Config struct {
 	MaxVMs int
 	// ThrottleEvery answers every so many requests with 429.
 	ThrottleEvery int
+	// PublicRange holds the public IPs. If zero they are on loopback, so that nothing that is told one can reach
+	// another machine.
+	PublicRange netip.Prefix
 }
 
 // API is a running stand-in.
@@ -54,6 +58,7 @@ type API struct {
 	mu         sync.Mutex
 	requests   int
 	serial     int
+	revision   int64
 	operations []*operation
 	state
 }
@@ -207,6 +212,7 @@ func (a *API) lock() (unlock func()) {
 		if op.finish != nil && !time.Now().Before(op.ends) {
 			op.finish()
 			op.finish = nil
+			a.revision++
 		}
 	}
 	return a.mu.Unlock

@@ -1,8 +1,8 @@
 package azure
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/netip"
 	"path"
@@ -16,8 +16,11 @@ func admitAddress(c *call, _ string, ip, old *armnetwork.PublicIPAddress) error 
 	if *ip.SKU.Name != armnetwork.PublicIPAddressSKUNameStandard || *ip.Properties.PublicIPAllocationMethod != armnetwork.IPAllocationMethodStatic {
 		return invalid("InvalidPublicIPAddress", "A public IP must be Standard and static.")
 	}
-	// On loopback, so that nothing that is told the address can reach another machine.
-	ip.Properties.IPAddress = new(fmt.Sprint("127.0.1.", len(c.addresses.entries)+1))
+	address := cmp.Or(c.config.PublicRange.Addr(), netip.MustParseAddr("127.0.1.0"))
+	for range len(c.addresses.entries) + 1 {
+		address = address.Next()
+	}
+	ip.Properties.IPAddress = new(address.String())
 	if old != nil {
 		ip.Properties.IPAddress = old.Properties.IPAddress
 	}

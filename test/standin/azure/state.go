@@ -206,6 +206,7 @@ func (a *API) AddSecurityRule(group, name, port string) {
 // Deallocate stops a VM.
 func (a *API) Deallocate(group, name string) {
 	defer a.lock()()
+	a.revision++
 	a.machines.find(a.machines.id(group, name)).value.Properties.InstanceView.Statuses = []*armcompute.InstanceViewStatus{{Code: new("PowerState/deallocated")}}
 }
 

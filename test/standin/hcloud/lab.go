@@ -24,3 +24,6 @@ func (a *API) publicAddress(id int64) string {
 	}
 	return a.lastIP.String()
 }
+
+// Selects reports whether a label selector takes a resource with these labels.
+func Selects(selector string, labels map[string]string) bool { return selects(selector, labels) }

@@ -1,0 +1,62 @@
+//go:build linux
+
+package clusterlab
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/storagectl/storagectl/test/standin/azure"
+)
+
+func (l *Lab) startAzure() {
+	config := *l.config.Azure
+	config.PublicRange = netip.MustParsePrefix(publicRange)
+	l.Azure = azure.Start(config)
+	l.tb.Cleanup(l.Azure.Close)
+	l.Controlctl.Env = append(l.Controlctl.Env, l.Azure.Env(l.tb, nil)...)
+	l.follow(l.Azure.Revision, func() world { return azureWorld(l.Azure.Machines()) })
+}
+
+func azureWorld(vms []azure.Machine) world {
+	w := world{routes: map[frontend][]target{}}
+	for _, vm := range vms {
+		n := network{fmt.Sprintf("%x", vm.Network.Addr().As4()), vm.Network}
+		if !slices.Contains(w.networks, n) {
+			w.networks = append(w.networks, n)
+		}
+		w.machines = append(w.machines, machine{
+			id: vm.ID, name: vm.Name, on: vm.Running, userData: vm.CustomData, user: vm.Admin, keys: vm.Keys,
+			links: []link{{
+				name: "eth0", router: n.router(), mtu: 1500, address: vm.Address, gateway: n.gateway(),
+				reaches: netip.MustParsePrefix("0.0.0.0/0"),
+			}},
+		})
+		// The public IP is in the fabric for the laptop, and in the router for the VMs, which come from their
+		// outbound address. A rule forwards only for the sides that the security group admits.
+		sides := map[netns]netip.Addr{fabric: netip.MustParseAddr(Laptop), n.router(): vm.Outbound}
+		for _, f := range vm.Forwards {
+			from := endpoint{n.router(), n.gateway().Next()} // an address that Azure reserves
+			to := target{from, netip.AddrPortFrom(vm.Address, uint16(f.Port)), azureCheck(f)}
+			for side, source := range sides {
+				if source.IsValid() && vm.Admits(source, f.Port) {
+					front := frontend{endpoint{side, f.From.Addr()}, int(f.From.Port())}
+					w.routes[front] = append(w.routes[front], to)
+				}
+			}
+		}
+	}
+	return w
+}
+
+func azureCheck(f azure.Forward) check {
+	c := check{port: f.ProbePort, interval: f.ProbeInterval, timeout: f.ProbeInterval}
+	switch {
+	case f.ProbeTLS:
+		c.url, c.codes = "https://%s"+f.ProbePath, "200"
+	case f.ProbePath != "":
+		c.url, c.codes = "http://%s"+f.ProbePath, "200"
+	}
+	return c
+}

@@ -1,0 +1,6 @@
+# Builds flannel's programs into $LAB/bin, and copies its chart from its module.
+cd "$HERE/../programs/flannel"
+go build -ldflags='-s -w' -o "$LAB/bin/flanneld" .
+go build -ldflags='-s -w' -o "$LAB/bin/install-conf" github.com/flannel-io/flannel/cmd/install_conf
+rm -rf "$LAB/flannel-chart"
+cp -r --no-preserve=mode "$(go list -m -f '{{.Dir}}' github.com/flannel-io/flannel)/chart/kube-flannel" "$LAB/flannel-chart"
