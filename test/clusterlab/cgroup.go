@@ -57,7 +57,8 @@ func makeCgroup(group string) error {
 	if err := os.Mkdir(group, 0o755); err != nil {
 		return err
 	}
-	settings := map[string]string{"cpu.shares": "256", "memory.limit_in_bytes": "2G"}
+	// A large share of the CPU, since etcd and the leases time out when a build beside them starves them.
+	settings := map[string]string{"cpu.shares": "4096", "memory.limit_in_bytes": "2G"}
 	for _, file := range []string{"cpuset.cpus", "cpuset.mems"} {
 		if inherited, err := os.ReadFile(filepath.Join(group, "..", file)); err == nil {
 			settings[file], settings["cgroup.clone_children"] = string(inherited), "1"
