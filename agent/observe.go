@@ -1,9 +1,11 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/storagectl/storagectl/agent/report"
@@ -11,6 +13,7 @@ import (
 	"github.com/storagectl/storagectl/disks/scan"
 	"github.com/storagectl/storagectl/internal/buildinfo"
 	"github.com/storagectl/storagectl/internal/device"
+	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/planner"
 )
 
@@ -171,13 +174,49 @@ func (n *Node) decide(ctx context.Context, m disks.Machine, policy planner.Polic
 type Options struct {
 	Policy planner.Policy
 	// Approvals, if given, must have this machine's entry for anything new to be created. The entry's
-	// policy then takes the place of Policy.
+	// policy then takes the place of Policy, but for its Exclude, Include and Cluster.
 	Approvals *report.Approvals
 	Health    HealthOptions
 	// NoInstall refuses where the ZFS tools are missing.
 	NoInstall bool
 	// ARCMaxBytes limits ZFS's cache; 0 chooses by the size of the memory.
 	ARCMaxBytes int64
+}
+
+// approvedPolicy returns the approval's policy in place of the flags. What the flags protect still holds,
+// and the approvals' cluster holds also for a machine that has no entry in them.
+func approvedPolicy(o Options, approval report.Approval, m disks.Machine) (planner.Policy, error) {
+	given, policy := o.Policy, o.Policy
+	if approval.Policy != nil {
+		policy = *approval.Policy
+		policy.Reimage, policy.PreserveVGs, policy.DiscardDamaged = given.Reimage, given.PreserveVGs, given.DiscardDamaged
+		policy.Exclude, policy.Include = slices.Concat(policy.Exclude, given.Exclude), slices.Concat(policy.Include, given.Include)
+	}
+	if given.Cluster != "" && policy.Cluster != "" && !strings.EqualFold(given.Cluster, policy.Cluster) {
+		return policy, fault.Refusef("the approval is for the cluster %q, and --cluster says %q", policy.Cluster, given.Cluster).
+			Hintf(unchangedHint + "; check --cluster and the file that --approved names")
+	}
+	policy.Cluster = cmp.Or(policy.Cluster, given.Cluster)
+	if policy.Cluster == "" && approval.Digest == "" {
+		policy.Cluster = approvedCluster(*o.Approvals, m)
+	}
+	return policy, nil
+}
+
+// approvedCluster returns the cluster that the approvals are for; of several, one that m belongs to.
+func approvedCluster(all report.Approvals, m disks.Machine) (cluster string) {
+	for _, a := range all.Hosts {
+		if a.Policy == nil || a.Policy.Cluster == "" {
+			continue
+		}
+		recorded := slices.ContainsFunc(m.Disks, func(d disks.Disk) bool {
+			return d.Record != nil && strings.EqualFold(d.Record.Cluster, a.Policy.Cluster)
+		})
+		if cluster == "" || recorded {
+			cluster = a.Policy.Cluster
+		}
+	}
+	return cluster
 }
 
 // Plan reads the disks and returns the report of what [Node.Execute] would do. It writes nothing.
@@ -189,9 +228,9 @@ func (n *Node) Plan(ctx context.Context, o Options) (report.Report, error) {
 	}
 	var approval report.Approval
 	if o.Approvals != nil {
-		if approval, _ = o.Approvals.For(m); approval.Policy != nil {
-			r.Policy = *approval.Policy
-			r.Policy.Reimage, r.Policy.DiscardDamaged = o.Policy.Reimage, o.Policy.DiscardDamaged
+		approval, _ = o.Approvals.For(m)
+		if r.Policy, err = approvedPolicy(o, approval, m); err != nil {
+			return r, err
 		}
 	}
 	o.Health.Gate.Waivers = slices.Concat(o.Health.Gate.Waivers, approval.Waivers)

@@ -20,6 +20,8 @@ type Recovery struct {
 	APIVersion string  `json:"apiVersion"`
 	Kind       string  `json:"kind"`
 	Found      []Found `json:"found"`
+	// Tables say what becomes of each damaged table that gets an entry.
+	Tables []string `json:"tables,omitempty"`
 }
 
 // Found is one volume, and the number of the entry that it gets.
@@ -65,10 +67,19 @@ func (n *Node) Recover(ctx context.Context, o RecoverOptions) (Recovery, error) 
 	if err := errors.Join(errs...); err != nil || len(r.Found) == 0 {
 		return r, err
 	}
+	wanted = slices.DeleteFunc(wanted, func(d disks.Disk) bool { return len(r.entries(d)) == 0 })
+	for _, d := range wanted {
+		if d.Table == disks.BrokenTable {
+			r.Tables = append(r.Tables, fmt.Sprintf("%s: its damaged partition table is replaced by one with only these entries, "+
+				"and any other partition in it is lost (%s)", d, d.TableDamage))
+		} else if d.TableDamage != "" {
+			r.Tables = append(r.Tables, fmt.Sprintf("%s: its partition table is mended, and keeps its entries (%s)", d, d.TableDamage))
+		}
+	}
 	if err := o.Confirm(r); err != nil {
 		return r, fault.Wrap(err).Hintf(unchangedHint)
 	}
-	if err := s.claim(ctx, slices.DeleteFunc(wanted, func(d disks.Disk) bool { return len(r.entries(d)) == 0 })); err != nil {
+	if err := s.claim(ctx, wanted); err != nil {
 		return r, err
 	}
 	if err := s.each(ctx, func(_ context.Context, t *target) error {

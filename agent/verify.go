@@ -62,6 +62,9 @@ func (n *Node) Verify(ctx context.Context, policy planner.Policy) (Verification,
 	case plan.Pool == nil:
 	case !n.isLive():
 		v.Skipped = []string{"the pool and its mounts"}
+		if plan.Pool.Degraded {
+			v.addf(PoolDegraded, "", "the labels of the pool %q show that it lacks a device", plan.Pool.Name)
+		}
 	default:
 		err = n.comparePool(ctx, &v, plan)
 	}
@@ -82,6 +85,7 @@ func CompareDisks(m disks.Machine, given planner.Policy) (Verification, planner.
 	for _, r := range plan.Refusals {
 		ours := slices.ContainsFunc(plan.Disks, func(d planner.Disk) bool { return d.ID == r.Disk && len(d.Partitions) > 0 })
 		switch {
+		case r.Code == planner.RemovesLVM, r.Code == planner.InstallDestroys: // no install is asked about
 		case r.Code == planner.PoolLost:
 			v.addf(PoolMissing, "", "%s", r.Message)
 		case ours, slices.Contains([]planner.RefusalCode{planner.OSOverlap, planner.OtherCluster, planner.NewerRecord}, r.Code),
@@ -104,7 +108,9 @@ func CompareDisks(m disks.Machine, given planner.Policy) (Verification, planner.
 		member, isMember := plan.Record.MemberFor(d)
 		if p, ok := planned(plan, d); ok && isMember {
 			v.compareDisk(d, p)
-			if plan.Record.Stage != "" && d.HasRoomForRecord(member.Partitions) && d.RecordState != disks.RecordIntact {
+			if d.RecordState == disks.RecordMisplaced {
+				v.addf(NeedsMending, d.ID(), "%s has grown, and its layout record is not at its end", d)
+			} else if plan.Record.Stage != "" && d.HasRoomForRecord(member.Partitions) && d.RecordState != disks.RecordIntact {
 				v.addf(NeedsMending, d.ID(), "%s: a copy of its layout record is damaged or missing", d)
 			}
 		}

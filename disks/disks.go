@@ -21,6 +21,8 @@ type Machine struct {
 	NICMbps int       `json:"nicMbps"`
 	Disks   []Disk    `json:"disks"`
 	Skipped []Skipped `json:"skipped"`
+	// RecordsUnknown marks a source that cannot show layout records, such as lsblk.
+	RecordsUnknown bool `json:"recordsUnknown,omitempty"`
 	// Notes say what the source could not tell.
 	Notes []string `json:"notes,omitempty"`
 }
@@ -100,6 +102,8 @@ type Disk struct {
 	Signatures []Signature `json:"signatures"`
 	// Remnants are signatures that belong to no partition entry. Only likely places are searched.
 	Remnants []Signature `json:"remnants,omitempty"`
+	// UnknownData are the ends of an otherwise blank disk that hold bytes other than zero.
+	UnknownData []Extent `json:"unknownData,omitempty"`
 
 	RecordState RecordState `json:"recordState,omitempty"`
 	Record      *Record     `json:"record,omitempty"`

@@ -25,6 +25,18 @@ type Record struct {
 	Members []Member `json:"members"`
 	// Retired lists the IDs of disks that were replaced.
 	Retired []string `json:"retired,omitempty"`
+	// Excluded are the disks that every later run leaves alone. Only their identities are set.
+	Excluded []Member `json:"excluded,omitempty"`
+}
+
+// Excludes reports whether d is among the excluded. Of two disks that share a WWN, the serial tells which.
+func (r *Record) Excludes(d Disk) bool {
+	return r != nil && slices.ContainsFunc(r.Excluded, func(m Member) bool {
+		if m.LUN != nil && d.LUN != nil {
+			return *m.LUN == *d.LUN
+		}
+		return m.Matches(d) && (m.Serial == "" || d.Serial == "" || SameID(m.Serial, d.Serial))
+	})
 }
 
 // Stage is how far the run that wrote a record got.
@@ -63,7 +75,8 @@ func (m Member) Is(id string) bool { return m.identity().Is(id) }
 func (m Member) Matches(d Disk) bool {
 	switch {
 	case m.LUN != nil && d.LUN != nil:
-		return *m.LUN == *d.LUN
+		// A LUN is a place, at which someone may have attached another volume.
+		return *m.LUN == *d.LUN && (d.Record != nil || m.WWN == "" || d.WWN == "" || SameID(m.WWN, d.WWN))
 	case m.WWN == "" || d.WWN == "":
 		return SameID(m.Serial, d.Serial)
 	}
@@ -122,6 +135,8 @@ const (
 	RecordIntact RecordState = "intact"
 	// RecordOneCopy means that the other copy is damaged or behind.
 	RecordOneCopy RecordState = "one-copy"
+	// RecordMisplaced means that the disk has grown, and the record lies ahead of its former end.
+	RecordMisplaced RecordState = "misplaced"
 	// RecordDamaged means that there was a record, and no copy can be read.
 	RecordDamaged RecordState = "damaged"
 	// RecordNewer means that a later release wrote it.

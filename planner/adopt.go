@@ -30,6 +30,14 @@ func poolLabel(signatures []disks.Signature) (disks.Signature, bool) {
 	return s, ok && (s.Name == disks.PoolName || s.Name == "")
 }
 
+// adopt finds what is ours on a disk that no record lists. doubt is set where the labels allow two answers.
+func (b *builder) adopt(d *disk) (ours []Partition, doubt *problem) {
+	if ours = adoptEntries(d.Disk); len(ours) > 0 {
+		return ours, nil
+	}
+	return b.adoptLabels(d)
+}
+
 // adoptEntries recognises, without a record, the entries that kubeaid-storagectl or we have made.
 func adoptEntries(d disks.Disk) []Partition {
 	entry := func(number int) (disks.Partition, bool) {
@@ -45,7 +53,8 @@ func adoptEntries(d disks.Disk) []Partition {
 
 	_, blueStore := disks.FirstOf(ceph.Signatures, disks.BlueStore)
 	_, lvm := disks.FirstOf(ceph.Signatures, disks.LVM)
-	toTheEnd := hasCeph && d.SizeBytes-ceph.End() <= 2*disks.MiB && ceph.Type.Purpose() == disks.OtherPurpose
+	oursEnd := d.SizeBytes/disks.MiB*disks.MiB - tailBytes
+	toTheEnd := hasCeph && (d.SizeBytes-ceph.End() <= 2*disks.MiB || ceph.End() == oursEnd) && ceph.Type.Purpose() == disks.OtherPurpose
 	cephLike := blueStore || toTheEnd && (lvm || len(ceph.Signatures) == 0)
 
 	_, labelled := poolLabel(zfs.Signatures)
@@ -92,6 +101,9 @@ func (b *builder) checkFindable(d *disk) {
 	if isLegacyStart(first.StartBytes) && first.StartBytes < legacyFirstStart+disks.TiB+disks.GiB || room && b.plan.OSInstalled {
 		return
 	}
+	if b.machine.RecordsUnknown && room && first.StartBytes%disks.GiB == 0 { // we carved it, and so wrote a record
+		return
+	}
 	p := problem{Unfindable, fmt.Sprintf("partition %d begins at an unusual place and is in no layout record, so a re-image would lose it", first.Number),
 		`run "storagectl plan execute" in the installed OS first, which writes the record`}
 	if !room {
@@ -106,7 +118,7 @@ func (b *builder) checkFindable(d *disk) {
 
 // adoptLabels finds kubeaid-storagectl's partitions on an OS disk whose table a re-image has erased.
 // That tool carves anew when the OS size changes, so there can be several layouts; the newest is live.
-func (b *builder) adoptLabels(d *disk) []Partition {
+func (b *builder) adoptLabels(d *disk) (ours []Partition, doubt *problem) {
 	labels := where(d.Remnants, func(s disks.Signature) bool { return isLegacyStart(s.StartBytes) })
 	slices.SortFunc(labels, func(a, b disks.Signature) int {
 		return cmp.Or(cmp.Compare(b.WrittenUnix, a.WrittenUnix), cmp.Compare(a.OffsetBytes, b.OffsetBytes))
@@ -114,7 +126,6 @@ func (b *builder) adoptLabels(d *disk) []Partition {
 	pools := where(labels, func(s disks.Signature) bool { return s.Kind == disks.ZFS && s.Name == disks.PoolName })
 	osds := where(labels, func(s disks.Signature) bool { return s.Kind == disks.BlueStore })
 
-	var ours []Partition
 	restore := func(role disks.Role, number int, e disks.Extent) {
 		ours = append(ours, Partition{Carved: disks.Carved{Role: role, Number: number, Extent: e, GUID: disks.PartitionGUID(d.Disk, e)}, Action: Restore})
 	}
@@ -129,14 +140,26 @@ func (b *builder) adoptLabels(d *disk) []Partition {
 		restore(disks.RoleZFS, zfsNumber, zfs)
 	}
 	osds = where(osds, func(s disks.Signature) bool { return s.StartBytes >= zfs.End() })
-	if ceph := b.legacyCeph(d, zfs, osds); ceph.SizeBytes > 0 {
+	if ceph := legacyCeph(d, zfs, osds); ceph.SizeBytes > 0 {
 		restore(disks.RoleCeph, cephNumber, ceph)
 	}
-	return ours
+	return ours, rivalOSDs(zfs, osds)
+}
+
+// rivalOSDs objects where nothing tells which of the osds, sorted newest first, is the live one.
+func rivalOSDs(zfs disks.Extent, osds []disks.Signature) *problem {
+	i := slices.IndexFunc(osds, func(s disks.Signature) bool { return s.UUID != osds[0].UUID && s.WrittenUnix == osds[0].WrittenUnix })
+	if i < 0 || zfs.SizeBytes > 0 && osds[0].StartBytes-zfs.End() <= disks.MiB {
+		return nil
+	}
+	return &problem{
+		Foreign, fmt.Sprintf("it has labels of two OSDs, at %s and %s, and neither is the newer", size(osds[0].StartBytes), size(osds[i].StartBytes)),
+		"put the right one's entry back with sfdisk, as partition 6 behind a filler 5",
+	}
 }
 
 // legacyCeph returns the extent of the newest of osds, or of the unused partition behind the pool.
-func (b *builder) legacyCeph(d *disk, zfs disks.Extent, osds []disks.Signature) disks.Extent {
+func legacyCeph(d *disk, zfs disks.Extent, osds []disks.Signature) disks.Extent {
 	behindPool := disks.Between(zfs.End(), d.SizeBytes-gptBackupBytes-d.SectorSize)
 	if d.Table == disks.MBR {
 		behindPool = disks.Between(zfs.End()+disks.MiB, d.SizeBytes)
@@ -147,15 +170,9 @@ func (b *builder) legacyCeph(d *disk, zfs disks.Extent, osds []disks.Signature) 
 		}
 		return behindPool
 	}
-	newest := osds[0]
-	adjacent := zfs.SizeBytes > 0 && newest.StartBytes-zfs.End() <= disks.MiB
-	if i := slices.IndexFunc(osds, func(s disks.Signature) bool { return s.UUID != newest.UUID && s.WrittenUnix == newest.WrittenUnix }); i >= 0 && !adjacent {
-		b.refuseDisk(d, problem{Foreign, fmt.Sprintf("it has labels of two OSDs, at %s and %s, and neither is the newer", size(newest.StartBytes), size(osds[i].StartBytes)),
-			"put the right one's entry back with sfdisk, as partition 6 behind a filler 5"})
-	}
 	// fdisk ends a last partition at a MiB boundary or at the last sector, depending on its version.
 	// BlueStore rounds its size down to 4 KiB.
-	e, end := newest.Volume(d.SizeBytes), behindPool.End()
+	e, end := osds[0].Volume(d.SizeBytes), behindPool.End()
 	if aligned := e.End() == end/disks.MiB*disks.MiB && end-e.End() >= 4*disks.KiB; !aligned && e.End() < end || e.End() > d.SizeBytes {
 		e = disks.Between(e.StartBytes, end)
 	}

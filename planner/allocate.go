@@ -54,7 +54,7 @@ func (b *builder) allocate() {
 	if b.hasLayout() {
 		open = where(open, b.mayExtend)
 	}
-	if b.plan.Pool == nil && b.policy.PoolSize != 0 && !b.policy.RestoreOnly && (b.poolGivenUp || !b.poolExisted()) {
+	if b.plan.Pool == nil && b.policy.PoolSize != 0 && !b.policy.RestoreOnly && !b.poolExisted() {
 		b.allocatePool(open)
 	}
 	for _, d := range open {
@@ -62,16 +62,10 @@ func (b *builder) allocate() {
 	}
 }
 
-// poolExisted reports whether there is a pool that this plan cannot reach, and has not given up.
+// poolExisted reports whether there is a pool that this plan cannot reach, or has not given up.
 func (b *builder) poolExisted() bool {
-	overlapped := slices.ContainsFunc(b.disks, func(d *disk) bool { return len(d.damaged) > 0 })
-	if overlapped {
-		return !b.policy.DiscardDamaged || slices.ContainsFunc(b.missing, func(m disks.Member) bool {
-			_, ok := m.Partition(disks.RoleZFS)
-			return ok
-		})
-	}
-	return b.record != nil && b.recordedPoolDevices() > 0
+	damaged := slices.ContainsFunc(b.disks, func(d *disk) bool { return len(d.damaged) > 0 })
+	return damaged && !b.policy.DiscardDamaged || b.absentPoolDevices() > 0
 }
 
 // mayExtend reports whether a machine that was carved before may get new partitions on d.
@@ -84,11 +78,30 @@ func (b *builder) mayExtend(d *disk) bool {
 		b.skip(d, `it is blank while a recorded disk is missing, and so is kept for "storagectl replace"`)
 	case d.Failing != "" && untouched:
 		b.skip(d, "it is not healthy: "+d.Failing)
-	case gap, d.Failing != "":
+	case gap && len(d.damaged) == 0, d.Failing != "":
 	default:
-		return len(d.others) == 0 || d.os && len(d.others) == len(d.osPartitions(d.Root))
+		return d.holdsNothingElse()
 	}
 	return false
+}
+
+// holdsNothingElse reports whether every partition of d is ours or the OS's.
+func (d *disk) holdsNothingElse() bool {
+	return len(d.others) == 0 || d.os && len(d.others) == len(d.osPartitions(d.Root))
+}
+
+// noRoomHint says how to make room for the pool. --os-size does not shrink an OS that is installed.
+func (b *builder) noRoomHint() string {
+	for _, d := range b.usable() {
+		if d.os && b.plan.OSInstalled && d.osEnd > osHead+int64(b.policy.OSSize) && b.poolRoom(d).SizeBytes < max(int64(b.policy.PoolSize), disks.GiB) {
+			return fmt.Sprintf(`the running OS takes %s of %s; install it again with a volume group of --os-size (%s), and see the result first with "storagectl plan show --reimage"`,
+				size(d.osEnd), d, size(int64(b.policy.OSSize)))
+		}
+	}
+	if b.machine.Azure {
+		return "lower --zfs-pool-size, or pass --zfs-pool-size all; --no-mirror accepts a single disk"
+	}
+	return "lower --zfs-pool-size or --os-size, pass --zfs-pool-size 0 for no pool, or --no-mirror to accept a single disk"
 }
 
 func (b *builder) allocatePool(open []*disk) {
@@ -109,12 +122,15 @@ func (b *builder) allocatePool(open []*disk) {
 		b.warnf("there is no pool, and no room for one of %s: %s; %s", size(need), b.describeRoom(room, need), advice)
 		return
 	}
+	if b.machine.Azure && len(chosen) > 0 && len(fitting) < len(open) && !b.hasLayout() {
+		b.refuse(Refusal{Code: NoRoom, Message: fmt.Sprintf("the pool takes %s of every data disk, and %s", size(need), b.describeRoom(room, need)), Hint: b.noRoomHint()})
+	}
 	if b.policy.PoolLayout == Stripe && len(chosen) > 0 {
 		b.warnf("the pool is striped, and is lost with any one of its disks")
 	} else {
 		reason = b.checkMirror("the pool", chosen, reason, Refusal{
 			Message: fmt.Sprintf("the pool needs two disks with %s free, and %s", size(need), b.describeRoom(room, need)),
-			Hint:    "lower --zfs-pool-size or --os-size, pass --zfs-pool-size 0 for no pool, or --no-mirror to accept a single disk",
+			Hint:    b.noRoomHint(),
 		})
 	}
 	for _, d := range chosen {

@@ -34,23 +34,50 @@ func ranked(candidates []*disk, prefer Speed) []*disk {
 	return candidates
 }
 
-// pair returns the first two ranked disks of one type, else the first two, else what there is.
-func pair(ranked []*disk) []*disk {
-	for i := 1; i < len(ranked); i++ {
-		if ranked[i-1].Type == ranked[i].Type {
-			return ranked[i-1 : i+1]
-		}
-	}
-	return ranked[:min(len(ranked), 2)]
+// sameDrive reports whether d and o fail together, as two NVMe namespaces of one drive do. Azure's disks
+// all have their controller's serial.
+func (d *disk) sameDrive(o *disk) bool {
+	return d == o || d.LUN == nil && disks.SameID(d.Serial, o.Serial) && strings.EqualFold(d.Model, o.Model)
 }
 
-// partner returns d with the first other ranked disk of its type, else with the first other one.
+// pair returns the first two ranked disks of one type, else the first two, else what there is. The two
+// are never on one drive.
+func pair(ranked []*disk) []*disk {
+	for _, d := range ranked {
+		if two := partner(d, ranked); len(two) == 2 && two[1].Type == d.Type {
+			return two
+		}
+	}
+	if len(ranked) == 0 {
+		return nil
+	}
+	return partner(ranked[0], ranked)
+}
+
+// partner returns d with the first ranked disk of its type on another drive, else with the first of any type.
 func partner(d *disk, ranked []*disk) []*disk {
-	others := where(ranked, func(o *disk) bool { return o != d })
+	others := where(ranked, func(o *disk) bool { return !d.sameDrive(o) })
 	if i := slices.IndexFunc(others, func(o *disk) bool { return o.Type == d.Type }); i >= 0 {
 		return []*disk{d, others[i]}
 	}
 	return append([]*disk{d}, others[:min(len(others), 1)]...)
+}
+
+// checkOneDrive objects to a mirror that was given to the planner, and lies within one drive.
+func (b *builder) checkOneDrive(what string, halves []*disk) {
+	if len(halves) < 2 || slices.ContainsFunc(halves, func(d *disk) bool { return !d.sameDrive(halves[0]) }) {
+		return
+	}
+	message := fmt.Sprintf("%s is mirrored within one drive, and is lost with it: %s", what, describeOneDrive(halves[0], halves[1]))
+	if b.policy.NoMirror || b.hasLayout() {
+		b.warnf("%s", message)
+		return
+	}
+	b.refuse(Refusal{Code: NoRoom, Message: message, Hint: "put it on two drives, or pass --no-mirror to accept a single one"})
+}
+
+func describeOneDrive(a, b *disk) string {
+	return fmt.Sprintf("%s and %s are parts of one drive, with the serial %s", a, b, a.Serial)
 }
 
 // checkMirror refuses or warns where the chosen disks are no even pair, and returns the reason for them.
@@ -73,9 +100,15 @@ func (b *builder) checkMirror(what string, chosen []*disk, reason string, tooFew
 // describeRoom names the disks that have less room than is needed.
 func (b *builder) describeRoom(room func(*disk) int64, need int64) string {
 	var short []string
+	var fits *disk
 	for _, d := range b.usable() {
-		if room(d) < need {
+		switch {
+		case room(d) < need:
 			short = append(short, fmt.Sprintf("%s is too small, with %s", d, size(max(room(d), 0))))
+		case fits == nil:
+			fits = d
+		case d.sameDrive(fits):
+			short = append(short, describeOneDrive(fits, d))
 		}
 	}
 	if len(short) > 0 {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/internal/text"
@@ -20,7 +19,7 @@ func (b *builder) judge(d *disk) {
 	switch p, found := b.problemOf(d); {
 	case !found:
 		b.checkFindable(d)
-		b.judgeOverlap(d)
+		b.judgeDamage(d)
 		b.warnOfRepairs(d)
 	case b.record == nil, p.code == NewerRecord, d.os && p.code != Unreadable && p.code != InUse:
 		b.refuseDisk(d, p)
@@ -92,12 +91,7 @@ func (b *builder) occupied(d *disk) (problem, bool) {
 	isOS := d.os && (b.plan.OSInstalled || d.looksLikeOS())
 	if isOS {
 		own := d.osPartitions(d.Root)
-		foreign = where(foreign, func(p disks.Partition) bool {
-			return !slices.ContainsFunc(own, func(o disks.Partition) bool { return o.Number == p.Number })
-		})
-		if !b.plan.OSInstalled && (len(own) > 0 || d.Root) {
-			d.destroys = append(d.destroys, fmt.Sprintf("the installed OS (%s, %s)", text.Count(len(own), "partition"), size(d.installedEnd())))
-		}
+		foreign = where(foreign, func(p disks.Partition) bool { return !hasNumber(own, p.Number) })
 	}
 	for _, p := range foreign {
 		inTheWay := slices.ContainsFunc(d.ours, func(o Partition) bool { return o.Overlap(p.Extent) > 0 })
@@ -148,6 +142,7 @@ func (b *builder) foreignSignature(d *disk) (disks.Signature, bool) {
 			return s, true
 		case inOurs >= 0 && !vouched && d.ours[inOurs].Action == Restore && !fitsRole(s, d.ours[inOurs].Role):
 			return s, true
+		case slices.ContainsFunc(d.orphans, func(p Partition) bool { return p.Contains(s.OffsetBytes) }): // judgeDamage tells of it
 		case len(d.ours) == 0 && !d.recorded && (!d.os || s.OffsetBytes >= d.osEnd):
 			return s, true
 		}
@@ -176,49 +171,6 @@ func (b *builder) signatureProblem(d *disk, s disks.Signature) problem {
 	return p
 }
 
-// judgeOverlap sets aside the partitions of ours that the OS has overwritten, or will.
-func (b *builder) judgeOverlap(d *disk) {
-	if !d.os {
-		return
-	}
-	var account, intact []string
-	present := d.installedEnd()
-	d.ours = where(d.ours, func(p Partition) bool {
-		name := fmt.Sprintf("%s partition %d (%s)", RoleName(p.Role), p.Number, p.Describe())
-		end, verb := present, "has overwritten"
-		if p.StartBytes >= present || p.Action == Keep {
-			end, verb = d.osEnd, "would overwrite"
-		}
-		if p.StartBytes >= end || p.Action == Keep && b.plan.OSInstalled {
-			intact = append(intact, name)
-			return true
-		}
-		part := "all"
-		if end < p.End() {
-			part = "the first " + size(end-p.StartBytes)
-		}
-		d.damaged = append(d.damaged, p.Carved)
-		if verb == "would overwrite" {
-			d.destroys = append(d.destroys, name)
-		}
-		account = append(account, fmt.Sprintf("an OS that ends at %s %s %s of %s", size(end), verb, part, name))
-		return false
-	})
-	if len(account) == 0 {
-		return
-	}
-	report := fmt.Sprintf("damaged: %s; intact: %s", strings.Join(account, ", and "), cmp.Or(strings.Join(intact, " and "), "nothing"))
-	if b.policy.DiscardDamaged {
-		b.warnf("%s: discarding what is %s", d, report)
-		return
-	}
-	hint := "restore from a backup what is damaged; --discard-damaged gives it up and goes on with what is intact"
-	if d.damaged[0].StartBytes >= present {
-		hint = fmt.Sprintf("keep --os-size at %d or below; --discard-damaged accepts the loss", (d.damaged[0].StartBytes-(d.osEnd-int64(b.policy.OSSize)))/disks.GiB)
-	}
-	b.refuseDisk(d, problem{OSOverlap, report, hint})
-}
-
 // RoleName returns a role as people write it.
 func RoleName(role disks.Role) string {
 	if role == disks.RoleZFS {
@@ -237,9 +189,34 @@ func (b *builder) warnOfRepairs(d *disk) {
 	if d.RecordState == disks.RecordOneCopy || d.RecordState == disks.RecordDamaged {
 		b.warnf("%s: a copy of its layout record is damaged or behind; \"plan execute\" mends it", d)
 	}
+	if d.RecordState == disks.RecordMisplaced {
+		b.warnf("%s has grown; \"plan execute\" moves its layout record to the new end, and the added space stays free", d)
+	}
 	for _, p := range d.ours {
 		if d.os && p.End() == d.SizeBytes && !b.plan.OSInstalled {
 			b.warnf("%s: partition %d runs to the disk's last sector, and installimage zeroes the last 33", d, p.Number)
 		}
 	}
+}
+
+// warnOfUnknownData tells of a disk that is about to be written to, and is blank only as far as we can tell.
+func (b *builder) warnOfUnknownData(d *disk) {
+	written := d.os && !b.plan.OSInstalled || slices.ContainsFunc(d.ours, func(p Partition) bool { return p.Action == Create })
+	if warning := d.unknownDataWarning(); written && warning != "" {
+		b.warnf("%s; if they are needed, %s", warning, d.excludeHint())
+	}
+}
+
+func (d *disk) unknownDataWarning() string {
+	if len(d.UnknownData) == 0 {
+		return ""
+	}
+	place := "start and its end"
+	if len(d.UnknownData) == 1 {
+		place = "end"
+		if d.UnknownData[0].StartBytes == 0 {
+			place = "start"
+		}
+	}
+	return fmt.Sprintf("%s counts as blank, but has unknown non-zero bytes at its %s, which may be encrypted data or a format that storagectl does not know", d, place)
 }

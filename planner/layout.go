@@ -12,41 +12,57 @@ import (
 
 // findLayout works out what is ours already: by the record, else by the entries, else by the labels.
 func (b *builder) findLayout() {
-	b.record = b.ownRecord()
-	for _, d := range b.disks {
+	record, rivals := b.ownRecord()
+	b.record = record
+	if rivals {
+		b.refuse(Refusal{
+			Code: OtherCluster, Message: "the disks carry the layout records of several machines, and nothing shows which of them this one is",
+			Hint: "name this machine's own OS disks with --os-disk, or leave the other machine's disks out with --exclude",
+		})
+	}
+	b.applyExclusions()
+	for _, d := range b.all {
 		if member, ok := b.record.MemberFor(d.Disk); ok && !b.isTwin(d, member) {
 			d.member, d.recorded = member, true
 			d.ours = recordedPartitions(d)
 		} else if d.Record == nil {
-			d.ours = adoptEntries(d.Disk)
-		}
-		d.others = where(d.Partitions, func(p disks.Partition) bool {
-			return !p.IsExtended() && !isFiller(p) && !slices.ContainsFunc(d.ours, func(o Partition) bool { return o.Extent == p.Extent })
-		})
-		if !d.recorded && d.Record == nil && len(d.ours) == 0 {
-			d.ours = b.adoptLabels(d)
-		}
-	}
-	if b.record != nil {
-		for _, m := range b.record.Members {
-			present := slices.ContainsFunc(b.disks, func(d *disk) bool { return d.recorded && d.member.ID() == m.ID() })
-			if !present && !slices.ContainsFunc(b.policy.Exclude, m.Is) {
-				b.missing = append(b.missing, m)
-				b.warnf("the recorded disk %s is missing; after a swap, run \"storagectl replace --old %s --new ID\"", m.ID(), word(m.ID()))
+			var doubt *problem
+			if d.ours, doubt = b.adopt(d); doubt != nil && !d.excluded {
+				b.refuseDisk(d, *doubt)
 			}
 		}
+		d.found = d.ours
+		d.others = where(d.Partitions, func(p disks.Partition) bool {
+			return !p.IsExtended() && !isFiller(p) &&
+				!slices.ContainsFunc(d.ours, func(o Partition) bool { return o.Action == Keep && o.Extent == p.Extent })
+		})
 	}
-	for _, id := range b.policy.Exclude {
-		if len(b.machine.Find(id)) == 0 {
-			b.unknownDisk("--exclude", id)
+	b.findMissing()
+	b.checkNamed("--exclude", b.policy.Exclude)
+	b.checkNamed("--include", b.policy.Include)
+}
+
+func (b *builder) findMissing() {
+	if b.record == nil {
+		return
+	}
+	excluded := disks.Record{Excluded: b.exclusions()}
+	for _, m := range b.record.Members {
+		present := slices.ContainsFunc(b.all, func(d *disk) bool { return d.is(m) && (d.excluded || slices.Contains(b.disks, d)) })
+		if !present && !excluded.Excludes(identityOf(m)) {
+			b.missing = append(b.missing, m)
+			b.warnf("the recorded disk %s is missing; after a swap, run \"storagectl replace --old %s --new ID\"", m.ID(), word(m.ID()))
 		}
 	}
 }
 
+// is reports whether d was found to be that member of the record.
+func (d *disk) is(m disks.Member) bool { return d.recorded && d.member.ID() == m.ID() }
+
 // unknownDisk refuses, since a mistyped exclusion protects nothing. Once there is data to bring back, a
 // disk that has since died must not stand in the way.
 func (b *builder) unknownDisk(flag, id string) {
-	if b.record != nil && slices.ContainsFunc(b.record.Members, func(m disks.Member) bool { return m.Is(id) }) {
+	if b.record != nil && slices.ContainsFunc(slices.Concat(b.record.Members, b.record.Excluded), func(m disks.Member) bool { return m.Is(id) }) {
 		return
 	}
 	if b.hasLayout() {
@@ -67,7 +83,7 @@ func (b *builder) hasLayout() bool {
 
 // hasGap reports whether the layout lacks a disk.
 func (b *builder) hasGap() bool {
-	return b.plan.Pool != nil && b.plan.Pool.Degraded || len(b.missing) > 0 && !b.poolGivenUp
+	return b.plan.Pool != nil && b.plan.Pool.Degraded || len(b.missing) > 0
 }
 
 // isTwin reports whether d only shares its WWN with the member, which is another disk that is present.
@@ -75,29 +91,6 @@ func (b *builder) isTwin(d *disk, m disks.Member) bool {
 	return !disks.SameID(d.Serial, m.Serial) && slices.ContainsFunc(b.machine.Disks, func(o disks.Disk) bool {
 		return m.Matches(o) && disks.SameID(o.Serial, m.Serial)
 	})
-}
-
-// ownRecord returns the newest record of the layout that most disks carry, an OS disk counting most.
-func (b *builder) ownRecord() *disks.Record {
-	newest, weight := map[string]*disks.Record{}, map[string]int{}
-	var best string
-	for _, d := range b.disks {
-		member, listed := d.Record.MemberFor(d.Disk)
-		if !listed || b.otherCluster(d.Record) {
-			continue
-		}
-		layout := d.Record.Layout
-		if newest[layout] == nil || d.Record.Generation > newest[layout].Generation {
-			newest[layout] = d.Record
-		}
-		if weight[layout]++; member.OS && d.Root {
-			weight[layout] += len(b.disks)
-		}
-		if weight[layout] > weight[best] {
-			best = layout
-		}
-	}
-	return newest[best]
 }
 
 // retired reports whether d was replaced.
@@ -147,14 +140,9 @@ func (b *builder) nextRecord(digest string) *disks.Record {
 	}
 	r.Cluster = cmp.Or(r.Cluster, b.policy.Cluster)
 	r.Members, r.Retired = slices.Clone(r.Members), slices.Clone(r.Retired)
-	if b.poolGivenUp {
+	r.Excluded = b.exclusions()
+	if b.poolGivenUp { // an absent disk stays a member, for its Ceph partition and for "replace"
 		r.PoolGUID = ""
-		for _, m := range b.missing {
-			if _, inPool := m.Partition(disks.RoleZFS); inPool {
-				r.Members = slices.DeleteFunc(r.Members, func(o disks.Member) bool { return o.ID() == m.ID() })
-				r.Retired = append(r.Retired, m.ID())
-			}
-		}
 	}
 	if b.plan.Pool != nil {
 		r.Striped = b.plan.Pool.Striped
@@ -169,7 +157,7 @@ func (b *builder) nextRecord(digest string) *disks.Record {
 			continue
 		}
 		carved = carved || len(d.ours) > 0
-		r.Members = append(slices.DeleteFunc(r.Members, func(m disks.Member) bool { return d.recorded && m.ID() == d.member.ID() }), d.nextMember())
+		r.Members = append(slices.DeleteFunc(r.Members, d.is), d.nextMember())
 	}
 	if b.record == nil && !carved {
 		return nil
@@ -194,7 +182,9 @@ func (d *disk) nextMember() disks.Member {
 func (d *disk) discarded() []disks.Extent {
 	extents := slices.Clone(d.member.Discarded)
 	for _, c := range d.damaged {
-		extents = append(extents, c.Extent)
+		if !slices.Contains(extents, c.Extent) {
+			extents = append(extents, c.Extent)
+		}
 	}
 	return extents
 }

@@ -31,11 +31,12 @@ func (b *builder) chooseOS() {
 	}
 	b.plan.OSDisks = append(b.plan.OSDisks, ids...)
 
-	for _, d := range b.disks {
-		d.os = slices.Contains(ids, d.ID()) && (d.ID() != "" || d.Root)
+	for _, d := range b.all {
+		d.os = slices.Contains(ids, d.ID()) && (d.ID() != "" || d.Root) && (!d.excluded || !b.plan.OSInstalled && (d.Root || d.member.OS))
 	}
+	b.checkOneDrive("the OS", where(b.disks, func(d *disk) bool { return d.os }))
 	osTable := b.osTable()
-	for _, d := range b.disks {
+	for _, d := range b.all {
 		if d.table = disks.GPT; d.Table == disks.MBR {
 			d.table = disks.MBR
 		}
@@ -48,7 +49,7 @@ func (b *builder) chooseOS() {
 
 // osTable returns the kind of table that the OS has, or that installimage will give it.
 func (b *builder) osTable() disks.TableKind {
-	for _, d := range b.disks {
+	for _, d := range b.all {
 		running := b.plan.OSInstalled && d.Root && d.Table == disks.MBR
 		if running || !b.plan.OSInstalled && d.os && b.machine.Firmware == disks.BIOS && d.SizeBytes < installimageGPTFrom {
 			return disks.MBR
@@ -113,7 +114,7 @@ func (b *builder) givenOSDisks() (ids []string, reason string) {
 func (b *builder) withStandIn(id string) []string {
 	survivors := where(b.disks, func(d *disk) bool { return d.ID() == id })
 	free := ranked(where(b.disks, func(d *disk) bool {
-		return !d.recorded && len(d.ours) == 0 && d.ID() != id && d.SizeBytes >= b.osNeeds()
+		return !d.recorded && len(d.ours) == 0 && d.ID() != id && d.SizeBytes >= b.osNeeds() && !slices.ContainsFunc(survivors, d.sameDrive)
 	}), b.policy.OSOn)
 	if pinned := where(free, func(d *disk) bool { return slices.ContainsFunc(b.policy.OSDisks, d.Is) }); len(pinned) > 0 {
 		free = pinned

@@ -32,6 +32,9 @@ type Plan struct {
 	Skipped  []disks.Skipped `json:"skipped"`
 	Refusals []Refusal       `json:"refusals"`
 	Warnings []string        `json:"warnings"`
+	// Destroys is all that installing the OS would destroy, on any disk; nothing where OSInstalled is set.
+	// A plan without refusals loses only the old OS, and what --discard-damaged gives up.
+	Destroys []Loss `json:"destroys,omitempty"`
 
 	// Record is what the disks should carry once the plan is carried out; nil if nothing is carved.
 	Record *disks.Record `json:"-"`
@@ -54,7 +57,7 @@ type Disk struct {
 	Partitions []Partition `json:"partitions"`
 	// Damaged are partitions of ours that the OS overlaps, or would after a re-image.
 	Damaged []disks.Carved `json:"damaged,omitempty"`
-	// Destroys says what a re-image would destroy here.
+	// Destroys is this disk's part of [Plan.Destroys].
 	Destroys []string `json:"destroys,omitempty"`
 	// Reasons explain each choice.
 	Reasons []string `json:"reasons,omitempty"`
@@ -101,22 +104,24 @@ type RefusalCode string
 
 // The kinds of refusal.
 const (
-	UnknownDisk    RefusalCode = "unknown-disk"     // a flag names no disk, or several
-	Unreadable     RefusalCode = "unreadable"       // the disk, its table or its record
-	Identity       RefusalCode = "identity"         // shared or absent
-	Foreign        RefusalCode = "foreign"          // data that is neither ours nor the OS's
-	OtherCluster   RefusalCode = "other-cluster"    // another cluster's or machine's record
-	NewerRecord    RefusalCode = "newer-record"     // written by a later release
-	InUse          RefusalCode = "in-use"           // held, mounted or read-only
-	NoRoom         RefusalCode = "no-room"          // too few disks, or too small
-	Unhealthy      RefusalCode = "unhealthy"        // new data on a failing disk
-	OSDisksChanged RefusalCode = "os-disks-changed" // a pin disagrees with the disks
-	OSOverlap      RefusalCode = "os-overlap"       // the OS covers, or would cover, our data
-	PoolLost       RefusalCode = "pool-lost"        // no device of the recorded pool is left
-	Unfindable     RefusalCode = "unfindable"       // a re-image would lose track of data
-	NotApproved    RefusalCode = "not-approved"     // the digest differs from the approval
-	NoRoot         RefusalCode = "no-root"          // nothing is carved from rescue
-	HostNotReady   RefusalCode = "host-not-ready"   // the OS cannot take the pool as it is
+	UnknownDisk     RefusalCode = "unknown-disk"     // a flag names no disk, or several
+	Unreadable      RefusalCode = "unreadable"       // the disk, its table or its record
+	Identity        RefusalCode = "identity"         // shared or absent
+	Foreign         RefusalCode = "foreign"          // data that is neither ours nor the OS's
+	OtherCluster    RefusalCode = "other-cluster"    // another cluster's or machine's record
+	NewerRecord     RefusalCode = "newer-record"     // written by a later release
+	InUse           RefusalCode = "in-use"           // held, mounted or read-only
+	NoRoom          RefusalCode = "no-room"          // too few disks, or too small
+	Unhealthy       RefusalCode = "unhealthy"        // new data on a failing disk
+	OSDisksChanged  RefusalCode = "os-disks-changed" // a pin disagrees with the disks
+	OSOverlap       RefusalCode = "os-overlap"       // the OS covers, or would cover, our data
+	InstallDestroys RefusalCode = "install-destroys" // an install would destroy what no other refusal covers
+	RemovesLVM      RefusalCode = "removes-lvm"      // an install would remove a volume group
+	PoolLost        RefusalCode = "pool-lost"        // no device of the recorded pool is left
+	Unfindable      RefusalCode = "unfindable"       // a re-image would lose track of data
+	NotApproved     RefusalCode = "not-approved"     // the digest differs from the approval
+	NoRoot          RefusalCode = "no-root"          // nothing is carved from rescue
+	HostNotReady    RefusalCode = "host-not-ready"   // the OS cannot take the pool as it is
 )
 
 // Err returns the plan's refusals as one error, or nil.

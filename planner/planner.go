@@ -18,14 +18,25 @@ func Build(m disks.Machine, policy Policy) Plan { return newBuilder(m, policy).b
 func (b *builder) build() Plan {
 	b.findLayout()
 	b.chooseOS()
+	for _, d := range b.all {
+		d.orphans = d.findOrphans()
+	}
+	if !b.plan.OSInstalled {
+		b.plan.Destroys = b.installDestroys()
+	}
 	for _, d := range b.disks {
 		b.judge(d)
 	}
+	if !b.plan.OSInstalled {
+		b.guardInstall()
+	}
 	b.judgePool()
+	b.mendMirror()
 	b.allocate()
 	for _, d := range b.usable() {
 		b.checkCreated(d)
 		b.number(d)
+		b.warnOfUnknownData(d)
 	}
 	b.noteDifferences()
 	return b.finish()
@@ -35,9 +46,9 @@ type builder struct {
 	machine disks.Machine
 	policy  Policy
 	plan    Plan
-	// disks are those that were not excluded, in order of ID.
-	disks []*disk
-	byID  map[string][]*disk
+	// all are the machine's disks in order of ID, and disks those of them that are not excluded.
+	all, disks []*disk
+	byID       map[string][]*disk
 	// record is this machine's newest record, or nil.
 	record *disks.Record
 	// missing are its members that are absent or unusable.
@@ -54,11 +65,14 @@ type disk struct {
 	recorded bool // the record lists it
 	os       bool
 	skipped  bool
+	excluded bool
 
 	// ours are the partitions to keep, restore or create; others are all other entries that hold anything.
 	ours    []Partition
 	others  []disks.Partition
 	damaged []disks.Carved
+	// found is ours as it was before anything was judged; orphans are what [disk.findOrphans] returns.
+	found, orphans []Partition
 
 	table    disks.TableKind
 	osEnd    int64
@@ -73,12 +87,14 @@ func newBuilder(m disks.Machine, policy Policy) *builder {
 		Skipped: m.Skipped, Refusals: []Refusal{}, Warnings: append([]string{}, m.Notes...),
 	}}
 	b.plan.OSInstalled = m.Azure || !policy.Reimage && slices.ContainsFunc(m.Disks, func(d disks.Disk) bool { return d.Root })
-	for _, d := range m.Disks {
+	for _, found := range m.Disks {
+		d := &disk{Disk: found}
+		b.all = append(b.all, d)
 		if slices.ContainsFunc(policy.Exclude, d.Is) {
-			b.plan.Skipped = append(b.plan.Skipped, disks.Skipped{Name: d.Name, Reason: "excluded by --exclude"})
-			continue
+			b.exclude(d, "excluded by --exclude")
+		} else {
+			b.add(d)
 		}
-		b.add(&disk{Disk: d})
 	}
 	return b
 }
@@ -148,6 +164,7 @@ func (b *builder) finish() Plan {
 	p.Digest = p.digest()
 	if p.Record = b.nextRecord(p.Digest); p.Record != nil {
 		p.Cluster = p.Record.Cluster
+		p.Warnings = append(p.Warnings, b.unrecordedExclusions(p.Record)...)
 	}
 	return p
 }

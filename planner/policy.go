@@ -26,6 +26,8 @@ type Policy struct {
 	// OSDisks pins the OS to these disk IDs, and Exclude takes these out of the plan.
 	OSDisks []string `json:"osDisks,omitempty"`
 	Exclude []string `json:"exclude,omitempty"`
+	// Include lifts the recorded exclusion of these. On Azure it names the LUNs that are ours.
+	Include []string `json:"include,omitempty"`
 	// NoMirror allows an OS or a pool on one disk.
 	NoMirror bool   `json:"noMirror,omitempty"`
 	Cluster  string `json:"cluster,omitempty"`
@@ -34,6 +36,8 @@ type Policy struct {
 
 	// Reimage treats a running OS as one that is about to be replaced.
 	Reimage bool `json:"-"`
+	// PreserveVGs says that the install spares the volume groups on other disks, as installimage does with PRESERVE_VG.
+	PreserveVGs bool `json:"-"`
 	// DiscardDamaged gives up what the OS has overwritten, and goes on with the rest.
 	DiscardDamaged bool `json:"-"`
 	// RestoreOnly plans no new partition.
@@ -62,6 +66,11 @@ func (p Policy) Validate() error {
 		"--cluster must be at most 253 printable characters")
 	for _, id := range slices.Concat(p.OSDisks, p.Exclude) {
 		problem(disks.FoldID(id) == "", "--os-disk and --exclude need a WWN or a serial")
+	}
+	for _, id := range p.Include {
+		problem(disks.FoldID(id) == "", "--include needs a WWN or a serial")
+		problem(slices.ContainsFunc(p.Exclude, func(other string) bool { return disks.SameID(id, other) }),
+			fmt.Sprintf("--include and --exclude both name %s; keep one of the two", id))
 	}
 	return errors.Join(errs...)
 }
@@ -94,10 +103,14 @@ func (p Policy) Args() []string {
 	for _, id := range p.Exclude {
 		add(true, "--exclude="+id)
 	}
+	for _, id := range p.Include {
+		add(true, "--include="+id)
+	}
 	add(p.PoolLayout != "", "--pool-layout="+string(p.PoolLayout))
 	add(p.NoMirror, "--no-mirror")
 	add(p.Cluster != "", "--cluster="+p.Cluster)
 	add(p.Reimage, "--reimage")
+	add(p.PreserveVGs, "--preserve-vgs")
 	add(p.DiscardDamaged, "--discard-damaged")
 	return args
 }

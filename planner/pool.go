@@ -11,9 +11,9 @@ import (
 // gives it up.
 func (b *builder) judgePool() {
 	var (
-		devices, damaged int
-		labels           []disks.Signature
-		blank            []*disk
+		damaged       int
+		labels        []disks.Signature
+		halves, blank []*disk
 	)
 	for _, d := range b.disks {
 		damaged += len(where(d.damaged, func(c disks.Carved) bool { return c.Role == disks.RoleZFS }))
@@ -21,7 +21,7 @@ func (b *builder) judgePool() {
 		if !ok {
 			continue
 		}
-		devices++
+		halves = append(halves, d)
 		if label, ok := poolLabel(Contents(d.Disk, p.Extent)); ok {
 			labels = append(labels, label)
 		} else {
@@ -41,15 +41,85 @@ func (b *builder) judgePool() {
 	if recorded && len(labels) == 0 && !b.losePool(damaged > 0) {
 		return
 	}
-	if devices == 0 {
+	if len(halves) == 0 {
 		return
+	}
+	if b.record == nil || !b.record.Striped {
+		b.checkOneDrive("the pool", halves)
 	}
 	pool := &Pool{Name: disks.PoolName, Action: Create, Striped: b.record != nil && b.record.Striped}
 	if b.plan.Pool = pool; len(labels) > 0 {
 		pool.Action, pool.GUID = Import, b.poolGUID
 		b.judgeRedundancy(labels, blank)
-	} else if !b.poolGivenUp && b.record != nil && devices < b.recordedPoolDevices() {
+	} else {
+		pool.Degraded = b.absentPoolDevices() > 0
+	}
+}
+
+// absentPoolDevices counts the recorded pool partitions on disks that are missing, unusable or excluded.
+func (b *builder) absentPoolDevices() int {
+	if b.record == nil {
+		return 0
+	}
+	return len(where(b.record.Members, func(m disks.Member) bool {
+		_, inPool := m.Partition(disks.RoleZFS)
+		return inPool && !slices.ContainsFunc(b.usable(), func(d *disk) bool { return d.is(m) })
+	}))
+}
+
+// mendMirror finds a new place for a mirror half that was given up, since nothing else would.
+func (b *builder) mendMirror() {
+	pool := b.plan.Pool
+	halves := where(b.usable(), func(d *disk) bool { return d.hasRole(disks.RoleZFS) })
+	if pool == nil || pool.Striped || len(halves) != 1 || b.absentPoolDevices() > 0 || pool.Action == Import && !pool.Degraded || !b.hasDiscarded() {
+		return
+	}
+	half, _ := withRole(halves[0].ours, disks.RoleZFS)
+	need := half.SizeBytes
+	if pool.Action == Create && b.policy.PoolSize > 0 {
+		need = min(need, int64(b.policy.PoolSize))
+	}
+	fitting := ranked(where(b.usable(), func(d *disk) bool {
+		spare := d.recorded || len(d.damaged) > 0 || len(b.missing) == 0 // else it is kept for "replace"
+		return spare && !b.policy.RestoreOnly && d.Failing == "" && d.holdsNothingElse() && b.poolRoom(d).SizeBytes >= need
+	}), Fastest)
+	if two := partner(halves[0], fitting); len(two) == 2 {
+		b.addHalf(two[1], need)
+		return
+	}
+	lack := fmt.Sprintf("half of the pool's mirror was given up, and no other disk has %s free for it", size(need))
+	switch {
+	case pool.Action == Import:
+		b.warnf(`%s; install the OS again at the size that it had, or add a blank disk, and run "storagectl plan execute"`, lack)
+	case b.policy.RestoreOnly:
 		pool.Degraded = true
+	case b.policy.NoMirror:
+		pool.Striped = true
+		b.warnf("the pool lies on one disk, and is lost with it")
+	default:
+		b.refuse(Refusal{Code: NoRoom, Message: lack, Hint: "lower --zfs-pool-size, or pass --no-mirror to accept a single disk"})
+	}
+}
+
+func (d *disk) hasRole(role disks.Role) bool {
+	_, ok := withRole(d.ours, role)
+	return ok
+}
+
+// hasDiscarded reports whether this run or an earlier one has given anything up, and nothing else is damaged.
+func (b *builder) hasDiscarded() bool {
+	if slices.ContainsFunc(b.disks, func(d *disk) bool { return len(d.damaged) > 0 }) {
+		return b.policy.DiscardDamaged
+	}
+	return b.record != nil && slices.ContainsFunc(b.record.Members, func(m disks.Member) bool { return len(m.Discarded) > 0 })
+}
+
+func (b *builder) addHalf(d *disk, bytes int64) {
+	d.create(disks.RoleZFS, disks.Extent{StartBytes: b.poolRoom(d).StartBytes, SizeBytes: bytes})
+	d.explainf("ZFS: in place of the mirror half that was given up")
+	b.allocateCeph(d)
+	if b.plan.Pool.Action == Import {
+		b.warnf("%s gets an empty half of the pool; then run \"storagectl replace --old %s --new %[2]s\" to fill it", d, d.handle())
 	}
 }
 
@@ -66,6 +136,9 @@ func (b *builder) losePool(explained bool) bool {
 	case b.policy.DiscardDamaged:
 		b.warnf("the pool %q (GUID %s) is given up", disks.PoolName, b.poolGUID)
 		b.poolGUID, b.poolGivenUp = "", true
+		if b.absentPoolDevices() > 0 {
+			b.warnf(`the pool's absent disks stay in the layout: if they come back, so does their data; once "storagectl replace" has swapped them, "storagectl plan execute" makes a new pool`)
+		}
 	case !explained:
 		b.refuse(Refusal{
 			Code: PoolLost, Message: fmt.Sprintf("no disk holds the recorded pool %q (GUID %s) any more", disks.PoolName, b.poolGUID),

@@ -48,10 +48,13 @@ func Replace(m disks.Machine, oldID, newID string) (Replacement, error) {
 	policy := DefaultPolicy()
 	policy.RestoreOnly = true
 	b := newBuilder(m, policy)
-	_, begun := b.ownRecord().MemberFor(target)
-	all := b.disks
+	own, _ := b.ownRecord()
+	_, begun := own.MemberFor(target)
+	if own != nil { // naming a disk here lifts its exclusion
+		b.policy.Include = []string{newID, oldID}
+	}
 	b.disks, b.byID = nil, map[string][]*disk{}
-	for _, d := range all {
+	for _, d := range b.all {
 		if d.Name != target.Name && !d.Is(oldID) || d.Name == target.Name && begun {
 			b.add(d)
 		}
@@ -125,6 +128,14 @@ func (b *builder) successor(r *Replacement, target disks.Disk) (*disk, error) {
 	}
 	if d.Failing != "" {
 		return nil, problem{Unhealthy, "it is not healthy: " + d.Failing, "have it swapped again, or pass --ignore-health"}.err(d)
+	}
+	for _, o := range b.usable() {
+		if _, inPool := old.Partition(disks.RoleZFS); o != d && o.sameDrive(d) && (old.OS && o.os || inPool && o.hasRole(disks.RoleZFS)) {
+			return nil, problem{NoRoom, "it cannot be the other half of a mirror: " + describeOneDrive(d, o), "give a disk on another drive as --new"}.err(d)
+		}
+	}
+	if warning := d.unknownDataWarning(); warning != "" {
+		r.Warnings = append(r.Warnings, warning)
 	}
 	if source := b.survivor(d); old.OS && source != nil && !d.Root {
 		d.table = source.table

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -96,7 +97,7 @@ func addSizeFlags(flags *pflag.FlagSet, p *planner.Policy) {
 }
 
 func addScopeFlags(flags *pflag.FlagSet, p *planner.Policy) {
-	flags.StringArrayVar(&p.Exclude, "exclude", nil, "leave the disk with this `ID` (WWN or serial) alone; repeatable")
+	flags.StringArrayVar(&p.Exclude, "exclude", nil, "leave the disk with this `ID` (WWN or serial) alone; plan execute records that; repeatable")
 	flags.StringVar(&p.Cluster, "cluster", "", "the cluster's `NAME`, which is recorded; another cluster's disks are refused")
 }
 
@@ -117,6 +118,8 @@ func addPlanFlags(cmd *cobra.Command) *planFlags {
 	flags.Var(&textFlag{&p.PoolLayout, string(planner.Mirror), "layout"}, "pool-layout", "mirror, or stripe for a pool without redundancy over several disks")
 	flags.StringArrayVar(&p.OSDisks, "os-disk", nil, "put the OS on the disk with this `ID` (WWN or serial); repeatable")
 	addScopeFlags(flags, p)
+	flags.StringArrayVar(&p.Include, "include", strings.Fields(os.Getenv("STORAGECTL_INCLUDE")),
+		"lift the recorded exclusion of the disk with this `ID`; on Azure, name a LUN as ours; repeatable ($STORAGECTL_INCLUDE)")
 	flags.BoolVar(&p.NoMirror, "no-mirror", false, "allow an OS or a pool on one disk")
 	flags.BoolVar(&p.DiscardDamaged, "discard-damaged", false, "give up what the OS has overwritten, and go on with what is intact")
 	flags.StringVar(&f.approved, "approved", "", "create nothing unless the result equals the saved plan or approval in `FILE`")
@@ -129,6 +132,7 @@ func addPlanFlags(cmd *cobra.Command) *planFlags {
 
 func (f *planFlags) addReimage(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.options.Policy.Reimage, "reimage", false, "plan as if the running OS were about to be replaced")
+	cmd.Flags().BoolVar(&f.options.Policy.PreserveVGs, "preserve-vgs", false, "the install will spare the LVM volume groups on other disks, with installimage's PRESERVE_VG")
 }
 
 func (a *app) options(f *planFlags) (agent.Options, error) {

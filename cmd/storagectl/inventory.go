@@ -80,6 +80,7 @@ func describeDisk(m disks.Machine, d disks.Disk) []string {
 	add(len(m.Find(d.ID())) > 1, "shares its ID with a different disk")
 	add(len(d.OtherNames) > 0, "also reached as %s", strings.Join(d.OtherNames, ", "))
 	add(d.Root, "holds the running root")
+	add(len(d.UnknownData) > 0, "no table and no known signature, but bytes other than zero at its start or end")
 	add(d.TableDamage != "", "%s", d.TableDamage)
 	add(len(d.Signatures) > 0 || d.InUse(), "whole disk: %s", describeContents(d.Signatures, d.Use))
 	for _, p := range d.Partitions {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -125,6 +127,11 @@ func (a *app) printPlan(format ui.Format, plan planner.Plan) error {
 			c.Printf("Pool     %s (%s): %s\n", pool.Name, shape, strings.TrimSpace(string(pool.Action)+" "+pool.GUID))
 		}
 		a.printSkipped(plan.Skipped)
+		for _, loss := range plan.Destroys { // a disk of the plan has shown its own
+			if !slices.ContainsFunc(plan.Disks, func(d planner.Disk) bool { return d.Name == loss.Name }) {
+				c.Printf("%s\n", c.Paint(ui.Bad, fmt.Sprintf("On %s, a re-image will destroy %s", loss.Name, loss.What)))
+			}
+		}
 		c.Printf("Digest   %s\n", plan.Digest)
 	})
 }

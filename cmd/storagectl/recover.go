@@ -59,4 +59,7 @@ func (a *app) printRecovery(r agent.Recovery) {
 		table.Row(f.Disk, f.Name, fmt.Sprint(f.Number), disks.FormatSize(f.StartBytes), disks.FormatSize(f.SizeBytes), f.Label.String())
 	}
 	table.Print()
+	for _, change := range r.Tables {
+		a.console.Printf("%s\n", a.console.Paint(ui.Bad, change))
+	}
 }

@@ -57,7 +57,7 @@ func parseHost(name string, doc *yaml.Node) (disks.Machine, error) {
 	if err := input.Decode(hardwareDetails(doc), &details).Err(name); err != nil {
 		return disks.Machine{}, err
 	}
-	m := disks.Machine{Notes: []string{"a HetznerBareMetalHost does not say what its disks hold: this plan takes them for blank, and the node looks for itself"}}
+	m := disks.Machine{RecordsUnknown: true, Notes: []string{"a HetznerBareMetalHost does not say what its disks hold: this plan takes them for blank, and the node looks for itself"}}
 	for _, nic := range details.NICs {
 		m.NICMbps = max(m.NICMbps, nic.SpeedMbps)
 	}

@@ -106,8 +106,8 @@ func (l Live) describe(b *ghw.Disk) (d disks.Disk, reason string) {
 		reason = "hidden path"
 	case d.SizeBytes == 0:
 		reason = "it has no medium, or reports a size of 0"
-	case attribute(dir, "queue/zoned") == "host-managed":
-		reason = "zoned disk, which takes no partition table"
+	case attribute(dir, "queue/zoned") == hostManaged:
+		reason = zonedDisk
 	case d.SectorSize != 512 && d.SectorSize != 4096:
 		reason = fmt.Sprintf("it has sectors of %d bytes", d.SectorSize)
 	}

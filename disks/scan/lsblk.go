@@ -27,6 +27,7 @@ type lsblkDevice struct {
 	Start       *int64        `json:"start"`
 	Rota        *bool         `json:"rota"`
 	ReadOnly    bool          `json:"ro"`
+	Zoned       string        `json:"zoned"`
 	Tran        string        `json:"tran"`
 	SectorSize  int64         `json:"log-sec"`
 	WWN         string        `json:"wwn"`
@@ -58,7 +59,7 @@ func parseLsblk(name string, node *yaml.Node) (disks.Machine, error) {
 	if err := input.Decode(node, &devices).Err(name); err != nil {
 		return disks.Machine{}, err
 	}
-	m := disks.Machine{Notes: []string{"lsblk shows neither layout records nor labels in free space; the node looks for itself before it writes"}}
+	m := disks.Machine{RecordsUnknown: true, Notes: []string{"lsblk shows neither layout records nor labels in free space; the node looks for itself before it writes"}}
 	var lacks []string
 	for _, device := range nest(devices) {
 		if reason := device.passedOver(); reason != "" {
@@ -127,6 +128,8 @@ func (l lsblkDevice) passedOver() string {
 		return "USB disk"
 	case l.Tran == "iscsi", l.Tran == "fc", l.Tran == "fcoe":
 		return "network disk (iSCSI or Fibre Channel)"
+	case l.Zoned == hostManaged:
+		return zonedDisk
 	case exact && size == 0:
 		return "it has no medium, or reports a size of 0"
 	}

@@ -50,7 +50,7 @@ func FirstMiBs(r io.ReaderAt, diskBytes int64) ([]disks.Signature, error) {
 }
 
 // BehindAnyOS returns the labels at each place where kubeaid-storagectl or storagectl would have begun a
-// partition behind an OS of 1 to 1,024 whole GiB. It reads nine sectors for each size.
+// partition behind an OS of 1 to 1,024 whole GiB. It reads ten sectors for each size.
 func BehindAnyOS(ctx context.Context, d disks.Disk, r io.ReaderAt) ([]disks.Signature, error) {
 	const largestOS = 1024
 	readers := int64(1)
@@ -95,7 +95,7 @@ func behindOS(r io.ReaderAt, diskBytes, osGiB int64) ([]disks.Signature, error) 
 	}
 	// A last label that does not tell where its device began is of no use.
 	last = slices.DeleteFunc(last, func(s disks.Signature) bool { return s.StartBytes == s.OffsetBytes })
-	first, err := labelsAt(r, diskBytes, []int64{at, at + mib, ours}, []int64{at, at + mib, at + 2*mib, ours})
+	first, err := labelsAt(r, diskBytes, []int64{at, at + mib, ours}, []int64{at, at + mib, at + 2*mib, ours, ours + mib})
 	return append(last, first...), err
 }
 

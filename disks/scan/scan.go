@@ -6,6 +6,8 @@
 package scan
 
 import (
+	"bytes"
+	"fmt"
 	"io"
 	"regexp"
 	"slices"
@@ -60,12 +62,59 @@ func Contents(d disks.Disk, r io.ReaderAt, kernel bool) (disks.Disk, error) {
 		}
 		d.Signatures = append(d.Signatures, s)
 	}
-	stored, err := record.Read(r, d.SizeBytes)
-	if err != nil {
+	if d.Record, d.RecordState, err = readRecord(d, r, t); err != nil {
 		return d, err
 	}
-	d.Record, d.RecordState = stored.Record, stored.State
-	return d, nil
+	if d.Table == disks.NoTable && len(d.Signatures) == 0 && d.RecordState == "" {
+		d.UnknownData, err = unknownData(r, d.SizeBytes)
+	}
+	return d, err
+}
+
+// readRecord looks at the disk's end, and then where the table shows that it ended before it grew: at
+// the backup GPT, or 4 MiB after the last partition.
+func readRecord(d disks.Disk, r io.ReaderAt, t *table.Table) (*disks.Record, disks.RecordState, error) {
+	stored, err := record.Read(r, d.SizeBytes)
+	if err != nil {
+		return nil, "", err
+	}
+	if stored.State != "" {
+		return stored.Record, stored.State, nil
+	}
+	var end int64
+	for _, p := range d.Partitions {
+		end = max(end, p.End())
+	}
+	for _, former := range []int64{t.MadeFor(), end + 4*disks.MiB} {
+		if end == 0 || former >= d.SizeBytes || disks.RecordArea(former).StartBytes < end {
+			continue
+		}
+		old, err := record.Read(r, former)
+		if err != nil {
+			return nil, "", err
+		}
+		if member, listed := old.Record.MemberFor(d); listed && member.SizeBytes/disks.MiB == former/disks.MiB {
+			return old.Record, disks.RecordMisplaced, nil
+		} else if old.State == disks.RecordNewer {
+			return nil, old.State, nil
+		}
+	}
+	return nil, "", nil
+}
+
+// unknownData returns those of a disk's first and last MiB that are not all zero.
+func unknownData(r io.ReaderAt, diskBytes int64) ([]disks.Extent, error) {
+	var found []disks.Extent
+	buffer := make([]byte, min(disks.MiB, diskBytes/2))
+	for _, start := range []int64{0, diskBytes - int64(len(buffer))} {
+		if n, err := r.ReadAt(buffer, start); n < len(buffer) {
+			return nil, fmt.Errorf("read at byte %d: %w", start, err)
+		}
+		if bytes.Count(buffer, []byte{0}) < len(buffer) {
+			found = append(found, disks.Extent{StartBytes: start, SizeBytes: int64(len(buffer))})
+		}
+	}
+	return found, nil
 }
 
 // cleanWWN returns "" for a WWN that identifies nothing.
@@ -80,6 +129,12 @@ func cleanWWN(wwn string) string {
 func newDisk(name string) disks.Disk {
 	return disks.Disk{Name: name, SectorSize: 512, Table: disks.NoTable, Partitions: []disks.Partition{}, Signatures: []disks.Signature{}}
 }
+
+// A host-managed disk takes only sequential writes within each zone. A host-aware one takes any.
+const (
+	hostManaged = "host-managed"
+	zonedDisk   = "zoned disk, which takes no partition table"
+)
 
 // passedOver returns why a device with that kernel name is no local disk, or "".
 func passedOver(name string) string {

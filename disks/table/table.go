@@ -151,6 +151,16 @@ func (t *Table) rehearse(change disks.Change, added []disks.Partition) error {
 	return nil
 }
 
+// MadeFor returns the size of the disk that a GPT was written for, which is less once the disk has grown.
+// It is 0 for any other table.
+func (t *Table) MadeFor() int64 {
+	if t.Kind != disks.GPT {
+		return 0
+	}
+	last := max(le64(t.gpt.header[ownLBAAt:]), le64(t.gpt.header[otherLBAAt:]))
+	return (min(last, t.lastLBA()) + 1) * t.sector
+}
+
 // EBRs returns the sectors that describe the logical partitions.
 func (t *Table) EBRs() []disks.Extent {
 	var places []disks.Extent

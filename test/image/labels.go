@@ -94,6 +94,14 @@ func (t Target) PutBlueStoreMade(e disks.Extent, osd string, made uint32) error 
 	return errors.Join(errs...)
 }
 
+// PutLVM writes the label of a physical volume that starts at offset, over the first BlueStore label.
+func (t Target) PutLVM(offset int64) error {
+	label := make([]byte, 4096)
+	copy(label[512:], "LABELONE\x01")
+	copy(label[512+24:], "LVM2 001")
+	return t.Put(offset, label)
+}
+
 // PutExt4 writes what identifies an ext4 file system that starts at offset.
 func (t Target) PutExt4(offset int64) error {
 	return errors.Join(t.Put(offset+1080, []byte{0x53, 0xef}), t.Put(offset+1120, []byte{0x40}))

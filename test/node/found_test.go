@@ -226,7 +226,7 @@ func TestUnreadableAndAmbiguousDisksAreRefused(t *testing.T) {
 
 func TestOneBadDiskDoesNotKeepThePoolAway(t *testing.T) {
 	f := newFolder(t, image.UEFI)
-	f.plan("plan execute --exclude HD2 " + sizes)
+	f.without(func() { f.plan("plan execute " + sizes) }, 3)
 	f.reimage(80)
 	f.edit(3, func(d image.Target) error { return d.PutExt4(0) })
 	must(t, errors.Join(os.Remove(f.Path(2)), os.Mkdir(f.Path(2), 0o755)))
@@ -237,7 +237,7 @@ func TestOneBadDiskDoesNotKeepThePoolAway(t *testing.T) {
 
 func TestANewDiskIsCarvedOnlyAsApproved(t *testing.T) {
 	f := newFolder(t, image.UEFI)
-	f.stdin = f.run("plan execute -o json --exclude HD2 "+sizes).Want(t, 0).Stdout
+	f.without(func() { f.stdin = f.run("plan execute -o json "+sizes).Want(t, 0).Stdout }, 3)
 	f.reimage(80)
 	f.leaves([]int{3}, "plan execute --approved - "+sizes, 0, "restored ZFS partition 5", "nothing new is created")
 	f.wantActions(f.plan("plan execute "+sizes), "NV1 keep5 NV1 keep6 NV2 keep5 NV2 keep6 HD1 keep6 HD2 create6")

@@ -21,6 +21,13 @@ func decode[T any](tb testing.TB, document string) T {
 	return value
 }
 
+func encode[T any](tb testing.TB, value T) string {
+	tb.Helper()
+	document, err := json.Marshal(value)
+	must(tb, err)
+	return string(document)
+}
+
 // sfdiskTable is what "sfdisk -J" prints.
 type sfdiskTable struct {
 	Table struct {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -131,6 +132,21 @@ func (f *folder) sfdisk(i int) sfdiskTable {
 func (f *folder) remove(i int) {
 	must(f.t, os.Remove(f.Path(i)))
 	f.Disks = append(f.Disks[:i], f.Disks[i+1:]...)
+	must(f.t, f.Save())
+}
+
+// without runs step while the disks with these indexes are unplugged.
+func (f *folder) without(step func(), indexes ...int) {
+	all := f.Disks
+	f.Disks = nil
+	for i, d := range all {
+		if !slices.Contains(indexes, i) {
+			f.Disks = append(f.Disks, d)
+		}
+	}
+	must(f.t, f.Save())
+	step()
+	f.Disks = all
 	must(f.t, f.Save())
 }
 
