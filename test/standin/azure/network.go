@@ -64,8 +64,13 @@ func admitFirewall(_ *call, _ string, firewall, _ *armnetwork.SecurityGroup) err
 		}
 		priorities[priority] = true
 		families := map[bool]bool{}
-		for _, source := range rule.Properties.SourceAddressPrefixes {
-			families[netip.MustParsePrefix(*source).Addr().Is4()] = true
+		var sources []netip.Prefix
+		for _, text := range rule.Properties.SourceAddressPrefixes {
+			source := netip.MustParsePrefix(*text)
+			if slices.ContainsFunc(sources, source.Overlaps) {
+				return invalid("OverlappingSubnetsNotPermittedInSecurityRule", "Rule %s has sources that overlap.", *rule.Name)
+			}
+			sources, families[source.Addr().Is4()] = append(sources, source), true
 		}
 		if len(families) != 1 {
 			return invalid("ResourceCannotContainAddressPrefixesFromDifferentAddressFamilies", "Rule %s needs sources of one family.", *rule.Name)
