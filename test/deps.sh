@@ -27,5 +27,6 @@ if [ "$(cat "$tools/installed" 2>/dev/null)" != "${conda[*]}" ]; then
   echo "${conda[*]}" >"$tools/installed"
 fi
 
+clusterlab/build/build.sh & cluster=$!
 lab/build/build.sh
-clusterlab/build/build.sh
+wait $cluster

@@ -12,15 +12,14 @@ import (
 
 func (l *Lab) startAzure() {
 	config := *l.config.Azure
-	config.PublicRange = netip.MustParsePrefix(publicRange)
+	config.PublicRange, config.BeforeReply = netip.MustParsePrefix(publicRange), l.catchUp
 	l.Azure = azure.Start(config)
 	l.tb.Cleanup(l.Azure.Close)
 	l.Controlctl.Env = append(l.Controlctl.Env, l.Azure.Env(l.tb, nil)...)
-	l.follow(l.Azure.Revision, func() world { return azureWorld(l.Azure.Machines()) })
+	l.follow(source{l.Azure.Revision, func(w *world) { describeAzure(w, l.Azure.Machines()) }})
 }
 
-func azureWorld(vms []azure.Machine) world {
-	w := world{routes: map[frontend][]target{}}
+func describeAzure(w *world, vms []azure.Machine) {
 	for _, vm := range vms {
 		n := network{fmt.Sprintf("%x", vm.Network.Addr().As4()), vm.Network}
 		if !slices.Contains(w.networks, n) {
@@ -47,7 +46,6 @@ func azureWorld(vms []azure.Machine) world {
 			}
 		}
 	}
-	return w
 }
 
 func azureCheck(f azure.Forward) check {

@@ -210,6 +210,11 @@ func (e endpoint) dial(ctx context.Context, address string) (conn net.Conn, err 
 
 // forward joins each connection to the frontend with one from dial, until it is stopped.
 func forward(front frontend, dial func(context.Context) (net.Conn, error)) (stop func(), err error) {
+	return serve(front, func(ctx context.Context, client net.Conn) { relay(ctx, client, dial) })
+}
+
+// serve handles each connection to the frontend, until it is stopped.
+func serve(front frontend, handle func(context.Context, net.Conn)) (stop func(), err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var listener net.Listener
 	err = front.in.do(func() error {
@@ -226,7 +231,7 @@ func forward(front frontend, dial func(context.Context) (net.Conn, error)) (stop
 			if err != nil {
 				return
 			}
-			go relay(ctx, client, dial)
+			go handle(ctx, client)
 		}
 	}()
 	return func() { cancel(); listener.Close() }, nil

@@ -24,23 +24,27 @@ func (l *Lab) startHetzner() {
 	config.PublicRange = netip.MustParsePrefix(publicRange)
 	l.Cloud = hcloud.Start(config)
 	l.tb.Cleanup(l.Cloud.Close)
-	api, err := url.Parse(l.Cloud.URL)
+	l.offer(80, l.Cloud.URL)
+	l.Controlctl.Env = append(l.Controlctl.Env, l.Cloud.Env()...)
+	l.follow(source{l.Cloud.Revision, func(w *world) { hetzner{l.Cloud.Project()}.describe(w) }})
+}
+
+// offer lets nodes and pods reach a server on the laptop's loopback, at a port of the provider's address.
+func (l *Lab) offer(port int, address string) {
+	server, err := url.Parse(address)
 	l.must(err)
-	front := frontend{endpoint{fabric, netip.MustParseAddr(provider)}, 80}
+	front := frontend{endpoint{fabric, netip.MustParseAddr(provider)}, port}
 	stop, err := forward(front, func(ctx context.Context) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "tcp", api.Host)
+		return new(net.Dialer).DialContext(ctx, "tcp", server.Host)
 	})
 	l.must(err)
 	l.tb.Cleanup(stop)
-	l.Controlctl.Env = append(l.Controlctl.Env, l.Cloud.Env()...)
-	l.follow(l.Cloud.Revision, func() world { return hetzner{l.Cloud.Project()}.world() })
 }
 
 // hetzner reads a project of the Cloud stand-in.
 type hetzner struct{ hcloud.Project }
 
-func (h hetzner) world() world {
-	w := world{routes: map[frontend][]target{}}
+func (h hetzner) describe(w *world) {
 	for _, n := range h.Networks {
 		w.networks = append(w.networks, h.network(n.ID))
 	}
@@ -50,7 +54,6 @@ func (h hetzner) world() world {
 	for _, b := range h.Balancers {
 		h.route(w.routes, b)
 	}
-	return w
 }
 
 // network returns the zero value for one that is gone.
@@ -65,6 +68,7 @@ func (h hetzner) network(id int64) network {
 
 func (h hetzner) machine(s hcloud.Server) machine {
 	m := machine{id: strconv.FormatInt(s.ID, 10), name: s.Name, on: s.Status == "running", userData: s.UserData}
+	m.worker = s.Labels["type"] != "master"
 	for _, key := range h.Keys {
 		if slices.Contains(s.SSHKeys, key.ID) {
 			m.keys = append(m.keys, strings.TrimSpace(key.PublicKey))

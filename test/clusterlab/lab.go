@@ -38,6 +38,9 @@ type Config struct {
 	Cloud   hcloud.Config
 	// Azure, unless it is nil, takes the place of Hetzner Cloud.
 	Azure *azure.Config
+	// SimulatedJoin, unless it is zero, replaces the workers on Hetzner Cloud with SSH servers that run nothing.
+	// Given an invitation, such a worker takes this long and then registers a Ready Node that has room for no pod.
+	SimulatedJoin time.Duration
 }
 
 // Lab is a laptop, a cloud and its servers.
@@ -51,13 +54,15 @@ type Lab struct {
 	// Charts is the address of a Helm repository with flannel, hcloud-cloud-controller-manager and hcloud-csi.
 	Charts string
 
-	tb      testing.TB
-	config  Config
-	dir     string
-	catchUp func()
+	tb     testing.TB
+	config Config
+	dir    string
 
 	following sync.Mutex
+	sources   []source
+	revision  int64
 	networks  []network
+	simulated map[string]func() // how to stop each simulated worker
 	nodes     map[string]*Node
 	filter    string
 	balancers *balancers
@@ -72,7 +77,10 @@ func Start(tb testing.TB, config Config) *Lab {
 		tb.Fatal("TestMain must call clusterlab.Main")
 	}
 	config.Version = cmp.Or(config.Version, Version)
-	l := &Lab{tb: tb, config: config, dir: "/run/clusterlab", nodes: map[string]*Node{}, balancers: newBalancers()}
+	l := &Lab{
+		tb: tb, config: config, dir: "/run/clusterlab", balancers: newBalancers(),
+		nodes: map[string]*Node{}, simulated: map[string]func(){},
+	}
 	if err := os.Mkdir(l.dir, 0o755); err != nil {
 		tb.Fatalf("only one lab can run at a time: %v", err)
 	}
@@ -88,6 +96,7 @@ func Start(tb testing.TB, config Config) *Lab {
 	} else {
 		l.startHetzner()
 	}
+	l.run()
 	l.extendPath(filepath.Dir(program), cache("kubernetes", config.Version, "bin"), cache("helm", "bin"))
 	return l
 }

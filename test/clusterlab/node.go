@@ -30,6 +30,7 @@ const nodePath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
 type machine struct {
 	id, name string
 	on       bool
+	worker   bool // whether it may be simulated
 	userData string
 	user     string // who has the keys; root if empty
 	keys     []string

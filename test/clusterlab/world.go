@@ -12,28 +12,48 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// world is all that a cloud's stand-in says exists.
+// world is all that the stand-ins say exists.
 type world struct {
 	networks []network
 	machines []machine
 	routes   map[frontend][]target
 }
 
-// follow keeps the lab in line with a stand-in until the test ends, and then takes it all down.
-func (l *Lab) follow(revision func() int64, read func() world) {
-	seen := int64(-1)
-	l.catchUp = func() {
-		l.following.Lock()
-		defer l.following.Unlock()
-		now := revision()
-		if now == seen {
-			return
-		}
-		seen = now
-		if err := l.apply(read()); err != nil {
-			l.tb.Errorf("cluster lab: %v", err)
-		}
+// source is a stand-in. It adds its part to the world, and its revision grows whenever that part may have changed.
+type source struct {
+	revision func() int64
+	describe func(*world)
+}
+
+// follow keeps the lab in line with one more stand-in.
+func (l *Lab) follow(s source) {
+	l.following.Lock()
+	defer l.following.Unlock()
+	l.sources, l.revision = append(l.sources, s), -1
+}
+
+func (l *Lab) catchUp() {
+	l.following.Lock()
+	defer l.following.Unlock()
+	var revision int64
+	for _, s := range l.sources {
+		revision += s.revision()
 	}
+	if revision == l.revision {
+		return
+	}
+	l.revision = revision
+	w := world{routes: map[frontend][]target{}}
+	for _, s := range l.sources {
+		s.describe(&w)
+	}
+	if err := l.apply(w); err != nil {
+		l.tb.Errorf("cluster lab: %v", err)
+	}
+}
+
+// run follows the stand-ins until the test ends, and then takes it all down.
+func (l *Lab) run() {
 	stop, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)
@@ -57,7 +77,7 @@ func (l *Lab) follow(revision func() int64, read func() world) {
 }
 
 func (l *Lab) apply(w world) error {
-	var errs []error
+	errs := []error{l.simulate(&w)}
 	for _, n := range w.networks {
 		if !slices.Contains(l.networks, n) {
 			errs = append(errs, n.create())

@@ -45,6 +45,8 @@ type Config struct {
 	// PublicRange holds the public IPs. If zero they are on loopback, so that nothing that is told one can reach
 	// another machine.
 	PublicRange netip.Prefix
+	// BeforeReply, unless it is nil, lets a lab carry an operation out before the client hears that it is done.
+	BeforeReply func()
 }
 
 // API is a running stand-in.
@@ -128,6 +130,9 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	c := &call{API: a, request: r, fault: a.Arrive(label)}
 	status, body, err := c.answer(collection, name)
+	if a.config.BeforeReply != nil {
+		a.config.BeforeReply()
+	}
 	switch c.fault {
 	case inject.LoseReply:
 		panic(http.ErrAbortHandler)
