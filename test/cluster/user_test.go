@@ -45,7 +45,7 @@ func TestPrintedCommandsStartACluster(t *testing.T) {
 	lab := clusterlab.Start(t, clusterlab.Config{})
 	lab.WriteFile("cluster.yaml", userCluster)
 	startByHand(t, lab)
-	lab.Shell(`helm --kubeconfig acme.kubeconfig install flannel flannel -n kube-system --repo ` + lab.Charts +
+	lab.Shell(`helm --kubeconfig acme.kubeconfig install flannel flannel -n kube-system --repo `+lab.Charts+
 		` --set 'flannel.args={--ip-masq,--kube-subnet-mgr,--iface-can-reach=10.0.0.1}'`).Want(t, 0)
 	lab.WantServiceReached("acme.kubeconfig", "acme-master-0", "acme-node-0")
 }

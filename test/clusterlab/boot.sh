@@ -1,5 +1,6 @@
 # Becomes the first process of a node. It starts in new mount, process, host name and IPC namespaces, in the node's
-# folder, with $LAB, $NAME, $VERSION, $NETNS and $CGROUPS. It writes to descriptor 3 once it has left the machine's files.
+# folder, with $LAB, $NAME, $VERSION, $NETNS and $CGROUPS.
+# It writes to descriptor 3 once it has left this machine's files.
 set -eu
 if [ "${1-}" != inside ]; then
   for group in $CGROUPS; do echo $$ >"$group/cgroup.procs"; done

@@ -46,7 +46,9 @@ func (l *Lab) WantServiceReached(kubeconfig, from, to string) {
 	// A new cluster refuses pods until it has made the default service account.
 	l.Eventually(time.Minute, func() binary.Result { return l.Kubectl(kubeconfig, "apply", "-f", "reach.yaml") })
 	answer := l.Eventually(4*time.Minute, func() binary.Result {
-		return l.Kubectl(kubeconfig, "exec", "client-"+from, "--", "busybox", "timeout", "10", "wget", "-qO-", "http://web-"+to)
+		// This wget crashes when it is given a timeout of its own.
+		return l.Kubectl(kubeconfig, "exec", "client-"+from, "--", "busybox", "timeout", "10",
+			"wget", "-qO-", "http://web-"+to)
 	})
 	if got := strings.TrimSpace(answer.Stdout); got != "web-"+to {
 		l.tb.Fatalf("the Service web-%s answered %q", to, got)

@@ -30,7 +30,7 @@ func (n netns) create() error {
 	if err := n.ip("link set lo up"); err != nil {
 		return err
 	}
-	// The released first-boot script sets this too, but a router has none.
+	// A node needs this at every boot too, and its systemd-sysctl is masked.
 	return n.do(func() error { return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0) })
 }
 

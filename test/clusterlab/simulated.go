@@ -68,7 +68,8 @@ func (l *Lab) startWorker(m machine) error {
 	hostKey, _ := ssh.NewSignerFromKey(private)
 	config.AddHostKey(hostKey)
 	routed := fabric.ip(fmt.Sprintf("route replace local %s dev lo", public))
-	stop, err := serve(frontend{endpoint{fabric, public}, 22}, func(_ context.Context, conn net.Conn) { w.talk(conn, config) })
+	sshd := frontend{endpoint{fabric, public}, 22}
+	stop, err := serve(sshd, func(_ context.Context, conn net.Conn) { w.talk(conn, config) })
 	if err = errors.Join(routed, err); err != nil {
 		end()
 		return err
@@ -98,9 +99,9 @@ func (w worker) talk(conn net.Conn, config *ssh.ServerConfig) {
 }
 
 func (w worker) session(session ssh.Channel, requests <-chan *ssh.Request) {
-	defer session.Close()
+	defer func() { _ = session.Close() }() // the client may be gone, here and below
 	for request := range requests {
-		_ = request.Reply(request.Type == "exec", nil) // the client may be gone, here and below
+		_ = request.Reply(request.Type == "exec", nil)
 		if request.Type != "exec" {
 			continue
 		}
@@ -130,7 +131,8 @@ const (
 	whoAmI        = `{"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}`
 	readyStatus   = `"status": {"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": %q}]}`
 	simulatedNode = `{"metadata": {"name": %[1]q, "labels": {"kubernetes.io/hostname": %[1]q}},
-		"spec": {"taints": [{"key": "node.cloudprovider.kubernetes.io/uninitialized", "value": "true", "effect": "NoSchedule"}]},
+		"spec": {"taints": [
+			{"key": "node.cloudprovider.kubernetes.io/uninitialized", "value": "true", "effect": "NoSchedule"}]},
 		%[2]s}`
 )
 

@@ -5,7 +5,8 @@ HERE=$(cd "$(dirname "$0")" && pwd)
 export HERE CGO_ENABLED=0
 export LAB=${XDG_CACHE_HOME:-$HOME/.cache}/storagectl/clusterlab
 # Empty means mmdebstrap's default mirror.
-MIRROR=${MIRROR:-$(awk '/^URIs:.*\/debian\/?$/{print $2; exit}' /etc/apt/sources.list.d/debian.sources 2>/dev/null || true)}
+sources=/etc/apt/sources.list.d/debian.sources
+MIRROR=${MIRROR:-$(awk '/^URIs:.*\/debian\/?$/{print $2; exit}' $sources 2>/dev/null || true)}
 export MIRROR
 # The versions of Kubernetes that a node can have. conda-forge also has 1.33.4 and 1.34.0.
 export VERSIONS="1.34.3"
@@ -35,4 +36,4 @@ stage flannel "$programs"/flannel/*
 stage standins "$programs"/{cni,hetzner}/*
 wait $rootfs
 stage system
-stage images "$LAB"/{rootfs,conda,etcd,flannel,standins,system}.stamp
+stage images "$LAB"/{rootfs,conda,etcd,flannel,standins}.stamp

@@ -3,4 +3,5 @@ cd "$HERE/../programs/flannel"
 go build -ldflags='-s -w' -o "$LAB/bin/flanneld" .
 go build -ldflags='-s -w' -o "$LAB/bin/install-conf" github.com/flannel-io/flannel/cmd/install_conf
 rm -rf "$LAB/flannel-chart"
-cp -r --no-preserve=mode "$(go list -m -f '{{.Dir}}' github.com/flannel-io/flannel)/chart/kube-flannel" "$LAB/flannel-chart"
+module=$(go list -m -f '{{.Dir}}' github.com/flannel-io/flannel)
+cp -r --no-preserve=mode "$module/chart/kube-flannel" "$LAB/flannel-chart"

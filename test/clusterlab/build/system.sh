@@ -67,6 +67,6 @@ RestartSec=10
 [Install]
 WantedBy=multi-user.target
 END
-# The released first-boot script fails before it enables the kubelet.
+# Enabled, since a first-boot script that fails at a download does not get that far.
 mkdir etc/systemd/system/multi-user.target.wants
 ln -s /usr/lib/systemd/system/kubelet.service etc/systemd/system/multi-user.target.wants/

@@ -89,13 +89,16 @@ func (s *state) connect(m *Machine, nic *armnetwork.Interface) {
 	config := primary(nic)
 	space := s.networks.find(parent(*config.Subnet.ID)).value.Properties.AddressSpace
 	m.Network, m.Address = netip.MustParsePrefix(*space.AddressPrefixes[0]), netip.MustParseAddr(*config.PrivateIPAddress)
-	firewall := decode(encode(s.firewalls.find(*nic.Properties.NetworkSecurityGroup.ID).value), new(armnetwork.SecurityGroup))
+	group := s.firewalls.find(*nic.Properties.NetworkSecurityGroup.ID)
+	firewall := decode(encode(group.value), new(armnetwork.SecurityGroup))
 	for _, rule := range firewall.Properties.SecurityRules {
 		if or(rule.Properties.Direction) != armnetwork.SecurityRuleDirectionOutbound {
 			m.rules = append(m.rules, *rule.Properties)
 		}
 	}
-	slices.SortFunc(m.rules, func(a, b armnetwork.SecurityRulePropertiesFormat) int { return int(*a.Priority - *b.Priority) })
+	slices.SortFunc(m.rules, func(a, b armnetwork.SecurityRulePropertiesFormat) int {
+		return int(*a.Priority - *b.Priority)
+	})
 	for _, bound := range config.LoadBalancerInboundNatRules {
 		if rule, err := s.natRule(*bound.ID); err == nil {
 			r := rule.Properties
@@ -112,15 +115,15 @@ func (s *state) connect(m *Machine, nic *armnetwork.Interface) {
 		}
 		for _, rule := range b.LoadBalancingRules {
 			if strings.EqualFold(*rule.Properties.BackendAddressPool.ID, *pool.ID) {
-				m.Forwards = append(m.Forwards, s.forward(b, rule.Properties))
+				m.Forwards = append(m.Forwards, s.forward(b.Probes, rule.Properties))
 			}
 		}
 	}
 }
 
-func (s *state) forward(b *armnetwork.LoadBalancerPropertiesFormat, r *armnetwork.LoadBalancingRulePropertiesFormat) Forward {
-	i := slices.IndexFunc(b.Probes, func(p *armnetwork.Probe) bool { return *p.Name == path.Base(*r.Probe.ID) })
-	probe := b.Probes[i].Properties
+func (s *state) forward(probes []*armnetwork.Probe, r *armnetwork.LoadBalancingRulePropertiesFormat) Forward {
+	i := slices.IndexFunc(probes, func(p *armnetwork.Probe) bool { return *p.Name == path.Base(*r.Probe.ID) })
+	probe := probes[i].Properties
 	return Forward{
 		From: netip.AddrPortFrom(s.frontendAddress(r.FrontendIPConfiguration), uint16(*r.FrontendPort)),
 		Port: int(*r.BackendPort), ProbePort: int(*probe.Port), ProbePath: or(probe.RequestPath),

@@ -1,4 +1,4 @@
 apiVersion: v2
 name: hcloud-csi
 version: 2.22.1
-description: A stand-in with the storage classes and workloads of Hetzner's chart. It checks the token and makes no volume.
+description: A stand-in for Hetzner's chart. It checks the token and makes no volume.

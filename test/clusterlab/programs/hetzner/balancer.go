@@ -57,7 +57,7 @@ func (c *controller) balance(ctx context.Context, s service, nodes []node) error
 		update.Status.LoadBalancer.Ingress = []ingress{{found[0].PublicNet.IPv4.IP.String()}}
 		err = c.aim(ctx, found[0], servers, s.setting("use-private-ip") == "true")
 	case len(found) > 0:
-		_, err = c.cloud.LoadBalancer.Delete(ctx, found[0])
+		_, _, err = c.cloud.LoadBalancer.DeleteWithResult(ctx, found[0])
 	}
 	if err != nil {
 		return err
