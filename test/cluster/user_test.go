@@ -6,9 +6,7 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/storagectl/storagectl/test/binary"
 	"github.com/storagectl/storagectl/test/clusterlab"
 )
 
@@ -31,8 +29,9 @@ func startByHand(tb testing.TB, lab *clusterlab.Lab) {
 	if err := json.Unmarshal([]byte(lab.Run("bootstrap", "-o", "json").Want(tb, 0).Stdout), &outcome); err != nil {
 		tb.Fatal(err)
 	}
+	// A user is slower than the first boot, during which cloud-init restarts sshd.
 	for _, node := range lab.Nodes() {
-		lab.Eventually(3*time.Minute, func() binary.Result { return lab.Run("ssh", node, "--", "true") })
+		lab.Node(node).Run("until [ -e /run/cloud-init/result.json ]; do sleep 0.2; done").Want(tb, 0)
 	}
 	var script []string
 	for _, step := range outcome.NextSteps[:len(outcome.NextSteps)-1] {
