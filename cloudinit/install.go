@@ -28,8 +28,25 @@ var installScript string
 
 // InstallScript returns a bash script that installs kubelet, kubeadm and kubectl of a version such as
 // v1.34.3, and containerd of one such as 2.2.1 or, for "", ours. It exits non-zero at the first failure.
+// It is the script in the first Cluster API templates, and never changes; other nodes get [NodeScript].
 func InstallScript(kubernetes, containerd string) string {
 	return fmt.Sprintf("#!/bin/bash\nKUBERNETES=%s\nCONTAINERD=%s\nRUNC=%s\n\n%s",
 		text.ShellQuote(strings.TrimPrefix(kubernetes, "v")), text.ShellQuote(cmp.Or(containerd, containerdVersion)),
 		runcVersion, installScript)
+}
+
+// newestMinor is the latest Kubernetes 1.x that has a package repository, as far as this release knows.
+const newestMinor = 37
+
+//go:embed node.sh
+var nodeScript string
+
+// NodeScript is [InstallScript] for a node that may have the programs already, and then downloads
+// nothing. With "" for containerd, any that is installed will do.
+func NodeScript(kubernetes, containerd string) string {
+	minor := 0
+	_, _ = fmt.Sscanf(kubernetes, "v1.%d", &minor) // any other form gets the newest that we know
+	return fmt.Sprintf("#!/bin/bash\nKUBERNETES=%s\nKEY_MINOR=1.%d\nCONTAINERD=%s\nANY_CONTAINERD=%t\nRUNC=%s\n\n%s",
+		text.ShellQuote(strings.TrimPrefix(kubernetes, "v")), max(minor, newestMinor),
+		text.ShellQuote(cmp.Or(containerd, containerdVersion)), containerd == "", runcVersion, nodeScript)
 }

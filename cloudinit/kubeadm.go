@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"sigs.k8s.io/yaml"
 )
@@ -30,15 +31,20 @@ type Cluster struct {
 	Endpoint          string // host and port of the API
 	CertSANs          []string
 	Pods, Services    netip.Prefix
+	APIServerArgs     map[string]string
+	// APITimeout, unless it is zero, is how long kubeadm tries a call. A load balancer is slow to notice a new master.
+	APITimeout time.Duration
 }
 
 // Node is one machine of a cluster.
 type Node struct {
-	Name    string
-	Role    Role
-	Address netip.Addr // private; carries the cluster's traffic
-	Labels  map[string]string
-	Taints  []Taint // a master also gets kubeadm's own
+	Name        string
+	Role        Role
+	Address     netip.Addr // private; carries the cluster's traffic
+	Labels      map[string]string
+	Taints      []Taint // a master also gets kubeadm's own, unless ExactTaints is set
+	ExactTaints bool
+	KubeletArgs map[string]string
 }
 
 // Taint is a Kubernetes taint.
@@ -92,7 +98,7 @@ type registration struct {
 	Name             string    `json:"name"`
 	CRISocket        string    `json:"criSocket"`
 	KubeletExtraArgs arguments `json:"kubeletExtraArgs"`
-	Taints           []Taint   `json:"taints,omitempty"`
+	Taints           []Taint   `json:"taints,omitzero"`
 }
 
 type localAPI struct {
@@ -102,10 +108,33 @@ type localAPI struct {
 	} `json:"localAPIEndpoint"`
 }
 
+type timeouts struct {
+	APICall string `json:"kubernetesAPICall"`
+}
+
+func (c Cluster) timeouts() timeouts {
+	if c.APITimeout == 0 || !c.readsV1beta4() {
+		return timeouts{}
+	}
+	return timeouts{c.APITimeout.String()}
+}
+
+// arguments returns first, and then more by their names.
+func (c Cluster) arguments(more map[string]string, first ...argument) arguments {
+	for _, name := range slices.Sorted(maps.Keys(more)) {
+		first = append(first, argument{name, more[name]})
+	}
+	if len(first) == 0 {
+		return arguments{}
+	}
+	return arguments{first, c.readsV1beta4()}
+}
+
 type initConfiguration struct {
 	typeMeta
 	localAPI
 	NodeRegistration registration `json:"nodeRegistration"`
+	Timeouts         timeouts     `json:"timeouts,omitzero"`
 }
 
 type clusterConfiguration struct {
@@ -114,7 +143,8 @@ type clusterConfiguration struct {
 	KubernetesVersion    string `json:"kubernetesVersion"`
 	ControlPlaneEndpoint string `json:"controlPlaneEndpoint"`
 	APIServer            struct {
-		CertSANs []string `json:"certSANs,omitempty"`
+		CertSANs  []string  `json:"certSANs,omitempty"`
+		ExtraArgs arguments `json:"extraArgs,omitzero"`
 	} `json:"apiServer"`
 	Networking struct {
 		PodSubnet     netip.Prefix `json:"podSubnet"`
@@ -131,6 +161,7 @@ type joinConfiguration struct {
 	} `json:"discovery"`
 	ControlPlane     *localAPI    `json:"controlPlane,omitempty"`
 	NodeRegistration registration `json:"nodeRegistration"`
+	Timeouts         timeouts     `json:"timeouts,omitzero"`
 }
 
 func (n Node) localAPI() (api localAPI) {
@@ -138,23 +169,28 @@ func (n Node) localAPI() (api localAPI) {
 	return api
 }
 
-func joinConfig(cluster Cluster, node Node) ([]byte, error) {
+// JoinConfig returns the contents of [JoinConfigPath]. It expects a kubeconfig in /etc/kubernetes/discovery.conf.
+func JoinConfig(cluster Cluster, node Node) ([]byte, error) {
 	join := joinConfiguration{typeMeta: cluster.kind("JoinConfiguration"), NodeRegistration: node.registration(cluster)}
-	join.Discovery.File.KubeConfigPath = "/etc/kubernetes/discovery.conf" // join.sh brings it
+	join.Discovery.File.KubeConfigPath = "/etc/kubernetes/discovery.conf"
+	join.Timeouts = cluster.timeouts()
 	if node.Role != Worker {
 		join.ControlPlane = new(node.localAPI())
 	}
 	return yaml.Marshal(join)
 }
 
-func initConfig(cluster Cluster, node Node) ([]byte, error) {
+// InitConfig returns the contents of [InitConfigPath].
+func InitConfig(cluster Cluster, node Node) ([]byte, error) {
 	shared := clusterConfiguration{
 		typeMeta: cluster.kind("ClusterConfiguration"), ClusterName: cluster.Name,
 		KubernetesVersion: cluster.KubernetesVersion, ControlPlaneEndpoint: cluster.Endpoint,
 	}
-	shared.APIServer.CertSANs = cluster.CertSANs
+	shared.APIServer.CertSANs, shared.APIServer.ExtraArgs = cluster.CertSANs, cluster.arguments(cluster.APIServerArgs)
 	shared.Networking.PodSubnet, shared.Networking.ServiceSubnet = cluster.Pods, cluster.Services
-	first, firstErr := yaml.Marshal(initConfiguration{cluster.kind("InitConfiguration"), node.localAPI(), node.registration(cluster)})
+	first, firstErr := yaml.Marshal(initConfiguration{
+		cluster.kind("InitConfiguration"), node.localAPI(), node.registration(cluster), cluster.timeouts(),
+	})
 	second, secondErr := yaml.Marshal(shared)
 	return bytes.Join([][]byte{first, second}, []byte("---\n")), cmp.Or(firstErr, secondErr)
 }
@@ -170,10 +206,15 @@ func (n Node) registration(cluster Cluster) registration {
 	}
 	// kubeadm taints a master only when it is given no taints.
 	taints, own := n.Taints, Taint{Key: "node-role.kubernetes.io/control-plane", Effect: "NoSchedule"}
-	if n.Role != Worker && !slices.ContainsFunc(taints, func(t Taint) bool { return t.Key == own.Key }) {
+	switch {
+	case n.Role == Worker:
+	case n.ExactTaints:
+		taints = append([]Taint{}, taints...)
+	case !slices.ContainsFunc(taints, func(t Taint) bool { return t.Key == own.Key }):
 		taints = append([]Taint{own}, taints...)
 	}
 	return registration{
-		Name: n.Name, CRISocket: "unix:///run/containerd/containerd.sock", KubeletExtraArgs: arguments{args, cluster.readsV1beta4()}, Taints: taints,
+		Name: n.Name, CRISocket: "unix:///run/containerd/containerd.sock", Taints: taints,
+		KubeletExtraArgs: cluster.arguments(n.KubeletArgs, args...),
 	}
 }

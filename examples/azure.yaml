@@ -7,6 +7,7 @@ name: acme
 
 kubernetes:
   version: v1.34.3
+  managedBy: controlctl
 
 azure:
   region: westeurope

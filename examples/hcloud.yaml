@@ -6,8 +6,11 @@ name: acme
 
 kubernetes:
   version: v1.34.3
-  # A name or address that leads to all masters. Without it the first master is a single point of failure.
+  managedBy: controlctl
+  # Your own name or address that leads to all masters, in place of the load balancer.
   # endpoint: api.example.com
+  # apiServerArgs: {oidc-issuer-url: "https://id.example.com"}
+  # kubeletArgs: {max-pods: "220"}
 
 hcloud:
   location: fsn1
@@ -15,6 +18,12 @@ hcloud:
 
 # Who may reach SSH and the API; by default everyone.
 # firewall: {ssh: [203.0.113.0/24], api: [203.0.113.0/24]}
+
+# Runs as root on each node, once, before it joins.
+# hooks: {beforeJoin: "sysctl -w vm.max_map_count=262144"}
+
+# Charts and manifests that follow the pod network and Hetzner's drivers.
+# addons: [{name: cert-manager, repo: "https://charts.jetstack.io", version: v1.18.2, namespace: cert-manager}]
 
 # network: {range: 10.0.0.0/16, subnet: 10.0.0.0/24}
 

@@ -7,6 +7,7 @@ name: hosting
 
 kubernetes:
   version: v1.34.3
+  managedBy: controlctl
 
 hcloud:
   location: fsn1

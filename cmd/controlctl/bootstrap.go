@@ -2,20 +2,26 @@ package main
 
 import (
 	"context"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/kubeadm"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/lifecycle"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/text"
 )
 
 type bootstrapFlags struct {
 	*change
-	format        *ui.Format
-	offline, keep bool
+	format                   *ui.Format
+	offline, keep            bool
+	sshTimeout, readyTimeout time.Duration
 }
 
 func bootstrapCommand(a *app) *cobra.Command {
@@ -24,10 +30,11 @@ func bootstrapCommand(a *app) *cobra.Command {
 		Short: "Create the cluster that the file describes, or grow it",
 		Long: `Create the cluster that the file describes, or grow it.
 
-Cloud servers are created all or nothing: after a failure or Ctrl-C, what the run created is removed
-again. A run that was killed is finished by the next. No server is ever deleted to match the file.
+With kubernetes.managedBy: controlctl it ends with a running cluster: it creates the servers, runs kubeadm,
+installs the add-ons, waits until the nodes are Ready and writes a kubeconfig. It only adds, and a run that
+was killed is finished by the next. A new cluster's servers are created all or nothing.
 
-Dedicated servers are scanned over SSH, from the rescue system where need be. Once their disk plans are
+Under Cluster API, dedicated servers are scanned over SSH, from the rescue system where need be. Once their disk plans are
 approved, the cluster is written as Cluster API manifests, which --apply hands to a management cluster.
 A second run takes up only what the first left undone, and never starts a re-image.`,
 		Example: "  controlctl bootstrap --dry-run\n  controlctl bootstrap -f cluster.yaml",
@@ -35,10 +42,15 @@ A second run takes up only what the first left undone, and never starts a re-ima
 	flags := bootstrapFlags{change: changeFlags(cmd), format: ui.FormatFlag(cmd)}
 	cmd.Flags().BoolVar(&flags.offline, "offline", false, "with --dry-run, ask no API")
 	cmd.Flags().BoolVar(&flags.keep, "keep", false, "after a failure, keep the cloud resources that were created")
+	cmd.Flags().DurationVar(&flags.sshTimeout, "ssh-timeout", 5*time.Minute, "how long a new server may take to accept a login")
+	cmd.Flags().DurationVar(&flags.readyTimeout, "ready-timeout", 10*time.Minute, "how long the nodes and CoreDNS may take to turn Ready")
 	metal := newMetalFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if flags.offline && !flags.dryRun {
 			return fault.Inputf("--offline can only show what would be done").Hintf("add --dry-run")
+		}
+		if flags.sshTimeout <= 0 || flags.readyTimeout <= 0 {
+			return fault.Inputf("--ssh-timeout and --ready-timeout must be above 0")
 		}
 		c, err := a.cluster()
 		if err != nil {
@@ -67,26 +79,59 @@ func (a *app) bootstrapCloud(ctx context.Context, c *config.Cluster, flags boots
 	case flags.dryRun:
 		outcome, err = cloud.Preview(ctx)
 	default:
-		outcome, err = cloud.Create(ctx, lifecycle.CreateOptions{Yes: flags.yes, Keep: flags.keep})
+		outcome, err = cloud.Create(ctx, lifecycle.CreateOptions{
+			Yes: flags.yes, Keep: flags.keep, SSHTimeout: flags.sshTimeout, ReadyTimeout: flags.readyTimeout,
+		})
 	}
 	if err != nil {
 		return err
 	}
 	return ui.Emit(a.console, *flags.format, outcome, func() {
-		if flags.dryRun {
+		switch {
+		case flags.dryRun:
 			a.printPlan(outcome.Resources)
-			return
-		}
-		a.console.Printf("Cluster %s: %s.\n", c.Name, changes(outcome.Resources))
-		a.printNodes(outcome.Nodes)
-		a.console.Printf("\nNext steps, as far as they are not done yet:\n")
-		for i, step := range outcome.NextSteps {
-			a.console.Printf("\n%d. %s:\n", i+1, a.console.Paint(ui.Strong, step.What))
-			for _, command := range step.Commands {
-				a.console.Printf("   %s\n", command)
+			for _, addon := range outcome.Addons {
+				a.console.Printf("%s\n", strings.TrimSpace("Add-on "+addon.Name+" "+addon.Version))
 			}
+		case outcome.Kubernetes != nil:
+			a.printRunning(c.Name, outcome)
+		default:
+			a.printNextSteps(c.Name, outcome)
 		}
+		a.printPending(outcome.Pending)
 	})
+}
+
+func (a *app) printNextSteps(name string, outcome lifecycle.Outcome) {
+	a.console.Printf("Cluster %s: %s.\n", name, changes(outcome.Resources))
+	a.printNodes(outcome.Nodes)
+	a.console.Printf("\nNext steps, as far as they are not done yet:\n")
+	for i, step := range outcome.NextSteps {
+		a.console.Printf("\n%d. %s:\n", i+1, a.console.Paint(ui.Strong, step.What))
+		for _, command := range step.Commands {
+			a.console.Printf("   %s\n", command)
+		}
+	}
+}
+
+func (a *app) printRunning(name string, outcome lifecycle.Outcome) {
+	running, done := outcome.Kubernetes, changes(outcome.Resources)
+	if joined := len(running.Joined); joined > 0 {
+		done = strings.TrimPrefix(done+", "+text.Count(joined, "node")+" joined", noChange+", ")
+	}
+	ready := len(slices.DeleteFunc(slices.Clone(running.Nodes), func(n kubeadm.NodeStatus) bool { return !n.Ready }))
+	a.console.Printf("Cluster %s: %s. %d of %s Ready.\n", name, done, ready, text.Count(len(running.Nodes), "node"))
+	a.printNodes(outcome.Nodes)
+	a.console.Printf("\n  export KUBECONFIG=%s\n  kubectl get nodes\n", text.ShellQuote(running.Kubeconfig))
+}
+
+func (a *app) printPending(pending []string) {
+	if len(pending) > 0 {
+		a.console.Printf("\n%s\n", a.console.Paint(ui.Notice, "Pending, since bootstrap only adds:"))
+	}
+	for _, change := range pending {
+		a.console.Printf("  %s\n", change)
+	}
 }
 
 // flowConsole is the console as the packages below ui know it.

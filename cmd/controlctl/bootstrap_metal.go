@@ -45,7 +45,7 @@ func newMetalFlags(cmd *cobra.Command) *metalFlags {
 // forbid rejects these flags for a cluster that controlctl creates itself.
 func (f *metalFlags) forbid() (err error) {
 	f.set.VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed {
+		if flag.Changed && flag.Name != "ssh-key" && flag.Name != "ssh-address" {
 			err = errors.Join(err, fault.Inputf("--%s is for a cluster with Robot servers or a clusterAPI section", flag.Name))
 		}
 	})

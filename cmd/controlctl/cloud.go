@@ -91,6 +91,8 @@ func (a *app) printPlan(resources []machine.Resource) {
 	table.Print()
 }
 
+const noChange = "nothing to change"
+
 // changes sums up what a run did, as in "8 resources created".
 func changes(resources []machine.Resource) string {
 	counts := map[machine.Action]int{}
@@ -104,7 +106,7 @@ func changes(resources []machine.Resource) string {
 		}
 	}
 	if len(parts) == 0 {
-		return "nothing to change"
+		return noChange
 	}
 	return strings.Join(parts, ", ")
 }

@@ -26,6 +26,7 @@ func rootCommand(console *ui.Console) (*cobra.Command, *app) {
 		bootstrapCommand,
 		statusCommand,
 		sshCommand,
+		kubeconfigCommand,
 		destroyCommand,
 		placementCommand,
 		renderCommand,

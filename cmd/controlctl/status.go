@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/lifecycle"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 )
 
@@ -15,6 +16,7 @@ func statusCommand(a *app) *cobra.Command {
 		Use:   "status",
 		Short: "Show the cluster's machines, and what is missing",
 		Long: `Show the cluster's machines, and what is missing. The exit code is 3 where the cluster is not healthy.
+Where controlctl manages Kubernetes, it also shows the nodes, etcd and the add-ons.
 Under Cluster API it shows each host's phase and time in it, its disks' health, and whether its layout is the approved one.`,
 	}
 	format, handed := ui.FormatFlag(cmd), newHandedFlags(cmd)
@@ -50,5 +52,33 @@ func (a *app) cloudStatus(ctx context.Context, c *config.Cluster, access *fleetF
 		}
 		table.Print()
 		a.printNodes(status.Nodes)
+		if status.Kubernetes != nil && len(status.Kubernetes.Nodes) > 0 {
+			printKubernetes(a.console, status.Kubernetes)
+		}
 	}), status.Err())
+}
+
+func printKubernetes(c *ui.Console, status *lifecycle.KubernetesStatus) {
+	etcd := map[string]string{}
+	for _, m := range status.Etcd {
+		etcd[m.Name] = cmp.Or(m.Problem, "healthy")
+		if m.Leader {
+			etcd[m.Name] = "healthy, leader"
+		}
+	}
+	nodes := c.Table("NODE", "VERSION", "ETCD", "KUBERNETES")
+	for _, n := range status.Nodes {
+		nodes.Row(n.Name, n.Version, etcd[n.Name], cmp.Or(n.Problem, "Ready"))
+	}
+	c.Printf("\n")
+	nodes.Print()
+	if len(status.Addons) == 0 {
+		return
+	}
+	installed := c.Table("ADD-ON", "NAMESPACE", "VERSION", "STATE")
+	for _, a := range status.Addons {
+		installed.Row(a.Name, a.Namespace, a.Version, a.State)
+	}
+	c.Printf("\n")
+	installed.Print()
 }

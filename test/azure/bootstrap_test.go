@@ -22,7 +22,9 @@ func TestTheExampleFromBootstrapToDestroy(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	u := newUser(t, azure.Config{Work: 20 * time.Millisecond, ThrottleEvery: 7}, string(example))
+	// These machines do not boot; the cluster tier has some that do.
+	file := strings.Replace(string(example), "managedBy: controlctl", "managedBy: user", 1)
+	u := newUser(t, azure.Config{Work: 20 * time.Millisecond, ThrottleEvery: 7}, file)
 	offline := u.run("bootstrap --dry-run --offline -o json", 0, `"kind": "availability-set"`).Stdout
 	if calls := u.api.TakeCalls(); len(calls) > 0 {
 		t.Errorf("--offline called %q", calls)

@@ -69,7 +69,8 @@ func TestInstallScript(t *testing.T) {
 	t.Parallel()
 	machine := lab.New(t)
 	machine.WriteFile("install", []byte(cloudinit.InstallScript("v1.34.3", "2.1.4")))
-	machine.WriteFile("bin/curl", []byte("#!/bin/bash\ncp \"/tmp/web/$(basename \"${@: -1}\")\" \"${@: -2:1}\"\n"))
+	machine.WriteFile("node", []byte(cloudinit.NodeScript("v1.33.4", "2.1.4")))
+	machine.WriteFile("bin/curl", []byte("#!/bin/bash\necho curl \"${@: -1}\" >>/tmp/calls\ncp \"/tmp/web/$(basename \"${@: -1}\")\" \"${@: -2:1}\"\n"))
 	for _, program := range []string{"apt-get", "apt-mark", "modprobe", "sysctl", "systemctl"} {
 		machine.WriteFile("bin/"+program, []byte("#!/bin/sh\necho "+program+` "$@" >>/tmp/calls`+"\n"))
 	}
@@ -85,4 +86,11 @@ func TestInstallScript(t *testing.T) {
 	vm.Must("cd /tmp/web; (echo '-----BEGIN PGP SIGNED MESSAGE-----'; sha256sum runc.amd64) >runc.sha256sum; /lab/install; /lab/install")
 	vm.Run("test -x /usr/local/bin/containerd -a -x /usr/local/sbin/runc; cat /tmp/calls /etc/fstab /etc/apt/sources.list.d/kubernetes.list").
 		Want(t, 0, "kubelet=1.34.3-* kubeadm=1.34.3-*", "apt-mark hold kubelet", "systemctl enable --now containerd", "\n#/swap.img", "/v1.34/deb/ /")
+
+	// Other nodes take the signing key from the newest minor, and download only what they lack.
+	vm.Run("rm /tmp/calls /usr/local/bin/containerd; /lab/node; cat /tmp/calls /etc/apt/sources.list.d/kubernetes.list").
+		Want(t, 0, "/v1.37/deb/Release.key", "/v1.33/deb/ /", "kubeadm=1.33.4-*", "containerd-2.1.4-linux", "systemctl start containerd")
+	vm.Must(`rm /tmp/calls; say() { printf '#!/bin/sh\necho %s\n' "$2" >/usr/local/bin/$1; chmod +x /usr/local/bin/$1; }
+		say containerd 'containerd containerd v2.1.4 75cb2b7'; say kubeadm v1.33.4; say kubelet 'Kubernetes v1.33.4'
+		/lab/node; grep -q 'start containerd' /tmp/calls; ! grep -E '^(curl|apt)' /tmp/calls`)
 }

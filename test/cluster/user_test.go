@@ -40,11 +40,28 @@ func startByHand(tb testing.TB, lab *clusterlab.Lab) {
 	lab.Shell(strings.Join(script, "\n")).Want(tb, 0)
 }
 
-func TestPrintedCommandsStartACluster(t *testing.T) {
+func TestAClusterStartedByHandIsTakenOver(t *testing.T) {
 	lab := clusterlab.Start(t, clusterlab.Config{})
 	lab.WriteFile("cluster.yaml", userCluster)
 	startByHand(t, lab)
-	lab.Shell(`helm --kubeconfig acme.kubeconfig install flannel flannel -n kube-system --repo `+lab.Charts+
-		` --set 'flannel.args={--ip-masq,--kube-subnet-mgr,--iface-can-reach=10.0.0.1}'`).Want(t, 0)
-	lab.WantServiceReached("acme.kubeconfig", "acme-master-0", "acme-node-0")
+	running := func() string {
+		const pids = "systemctl show -p MainPID kubelet containerd; pgrep -x etcd; sha256sum /etc/kubernetes/pki/ca.crt"
+		return lab.Node("acme-master-0").Run(pids).Want(t, 0).Stdout + lab.Node("acme-node-0").Run(pids).Want(t, 0).Stdout
+	}
+	before := running()
+	managed := strings.NewReplacer("v1.34.3", "v1.34.3, managedBy: controlctl", "web, count: 1", "web, count: 2").Replace(userCluster)
+
+	lab.Node("acme-master-0").Run("mkdir -p /etc/cni/net.d; echo '{}' >/etc/cni/net.d/05-cilium.conflist").Want(t, 0)
+	lab.WriteFile("cluster.yaml", managed+lab.Addons())
+	lab.Run("bootstrap").Want(t, 3, "already has a pod network", "podNetwork to none")
+	wantOutput(t, lab.Shell("helm --kubeconfig acme.kubeconfig list -A -q"), "")
+	lab.Node("acme-master-0").Run("rm /etc/cni/net.d/05-cilium.conflist").Want(t, 0)
+
+	lab.Run("bootstrap").Want(t, 0, "1 node joined", "3 of 3 nodes Ready")
+	if after := running(); after != before {
+		t.Errorf("the nodes ran\n%s\nand now run\n%s", before, after)
+	}
+	lab.WantServiceReached(kubeconfig, "acme-node-1", "acme-node-0")
+	lab.Kubectl(kubeconfig, "get", "node", "acme-node-0", "-o", "jsonpath={.spec.providerID}").Want(t, 0, "hcloud://")
+	wantSecondRunIdle(t, lab)
 }

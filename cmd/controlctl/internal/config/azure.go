@@ -148,6 +148,10 @@ func (k *checker) azureDisks(g *Group) {
 		if size := int64(d.Size); size <= 0 || size > largest || size%disks.GiB != 0 {
 			k.problem(item(field, i)+".size", "want a whole number of GiB from 1 to %d", largest/disks.GiB)
 		}
+		if pool := int64(g.Storage.ZFSPoolSize); d.Size > 0 && pool+5*disks.MiB > int64(d.Size) {
+			k.problem(item(field, i)+".size", "%s is too small for the zfsPoolSize of %s; lower that, or set it to all",
+				disks.FormatSize(int64(d.Size)), disks.FormatSize(pool))
+		}
 		d.Type = cmp.Or(d.Type, "StandardSSD_LRS")
 		oneOf(k, item(field, i)+".type", &d.Type, "StandardSSD_LRS", "StandardSSD_ZRS", "Premium_LRS", "Premium_ZRS", "Standard_LRS")
 	}

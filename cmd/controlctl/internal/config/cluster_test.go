@@ -32,6 +32,10 @@ const (
 	onMetal = "controlPlane: {servers: [1, 2, 3]}\n"
 )
 
+func managed(fields string) string {
+	return "kubernetes: {version: v1.34.3, managedBy: controlctl, " + fields + "}\n"
+}
+
 func worker(fields string) string {
 	return "workers: [{name: w, count: 2, serverType: cx43, " + fields + "}]"
 }
@@ -114,6 +118,22 @@ func TestEachMistakeIsOneErrorOnItsField(t *testing.T) {
 		onMetal + "storage: {hosts: [{server: 1, waive: [S1]}]}":                      "is not a waiver",
 		onMetal + "storage: {hosts: [{server: 1, osDisks: [0xAB], exclude: [ab]}]}":   "is also excluded",
 		"storage: {rootSize: 50}\ncontrolPlane: {servers: [1], storage: {osSize: 9}}": "controlPlane.storage.rootSize: 50 GiB does not fit",
+
+		"kubernetes: {version: 1.34.3, managedBy: me}":                               "want one of controlctl, clusterAPI, user",
+		"hooks: {beforeJoin: x}":                                                     "hooks: takes effect only with kubernetes.managedBy: controlctl",
+		worker("kubeletArgs: {v: 2}"):                                                "workers[0].kubeletArgs: takes effect only with",
+		onMetal + "kubernetes: {version: 1.34.3, managedBy: user}":                   "controlPlane.servers: dedicated servers need managedBy",
+		managed("") + "clusterAPI: {namespace: a}":                                   "clusterAPI: has no effect with managedBy: controlctl",
+		managed("kubeletArgs: {--node-ip: 10.0.0.9}"):                                "is set by controlctl",
+		managed("kubeletArgs: {v: '2 --x'}"):                                         "cannot hold spaces",
+		managed("apiServerArgs: {'a b': c}"):                                         "is not the name of an argument",
+		managed("apiServerArgs: {v: 1, --v: 2}"):                                     "is given twice",
+		managed("endpoint: a") + "hcloud: {location: fsn1, loadBalancer: lb21}":      "no load balancer is made where",
+		managed("") + "ssh: {authorizedKeys: [id_ed25519.pub]}":                      "ssh.authorizedKeys[0]: want one public key",
+		managed("") + "addons: [{name: flanel}]":                                     `did you mean "flannel"?`,
+		managed("") + "addons: [{name: x, repo: 'https://a'}]":                       "addons[0].version: missing",
+		managed("") + "addons: [{name: flannel, repo: 'https://me:secret@a'}]":       "with no credentials",
+		onAzure + "storage: {zfsPoolSize: 64}\n" + worker("dataDisks: [{size: 64}]"): "is too small for the zfsPoolSize",
 
 		onAzure + onMetal:          "Robot servers cannot join a cluster on Azure",
 		onAzure + "clusterAPI: {}": "for Hetzner only",

@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/addons"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
@@ -39,13 +41,19 @@ type Cloud struct {
 type CreateOptions struct {
 	Yes  bool // agree to every risk
 	Keep bool // do not roll back
+	// SSHTimeout is how long a server may take to let us in, and ReadyTimeout how long the nodes to turn Ready.
+	SSHTimeout, ReadyTimeout time.Duration
 }
 
 // Outcome is what a run did, or would do.
 type Outcome struct {
-	Resources []machine.Resource `json:"resources"`
-	Nodes     []machine.Node     `json:"nodes,omitempty"`
-	NextSteps []NextStep         `json:"nextSteps,omitempty"`
+	Resources  []machine.Resource `json:"resources"`
+	Nodes      []machine.Node     `json:"nodes,omitempty"`
+	NextSteps  []NextStep         `json:"nextSteps,omitempty"`
+	Addons     []addons.Summary   `json:"addons,omitempty"`
+	Kubernetes *Running           `json:"kubernetes,omitempty"`
+	// Pending says what the file asks for and bootstrap does not do to a running cluster.
+	Pending []string `json:"pending,omitempty"`
 }
 
 // Deleted returns the resources that go.
@@ -69,7 +77,7 @@ func (c *Cloud) Outline() (Outcome, error) {
 		return Outcome{}, err
 	}
 	c.warnOf(proposal)
-	return Outcome{Resources: proposal.Plan.Resources()}, nil
+	return c.planned(proposal)
 }
 
 // Preview returns what [Cloud.Create] would do, and changes nothing, not even the state folder.
@@ -78,7 +86,7 @@ func (c *Cloud) Preview(ctx context.Context) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	return Outcome{Resources: r.Plan.Resources()}, nil
+	return c.planned(r.Proposal)
 }
 
 // Create makes whatever the file asks for and is missing.
@@ -97,6 +105,13 @@ func (c *Cloud) Create(ctx context.Context, options CreateOptions) (Outcome, err
 			return Outcome{}, err
 		}
 	}
+	var set *addons.Set
+	if c.managed() {
+		if set, err = c.fetchAddons(ctx, r.Layout); err != nil {
+			return Outcome{}, err
+		}
+		options.Keep = options.Keep || mayHoldData(r.Layout)
+	}
 	// Not before now: a refused run must not leave an id that hides the real cluster from destroy.
 	if err := r.identity.save(c.State); err != nil {
 		return Outcome{}, err
@@ -108,18 +123,27 @@ func (c *Cloud) Create(ctx context.Context, options CreateOptions) (Outcome, err
 		return Outcome{}, err
 	}
 
-	// The cluster is complete, so nothing below is a failure.
+	// The servers are complete, so nothing below rolls them back.
 	facts := r.Layout.Facts()
 	nodes, err := c.nodes(ctx, r.identity.id)
-	if err != nil {
+	switch {
+	case err != nil && c.managed():
+		return Outcome{}, fault.Wrap(err).Hintf("the servers are kept; run bootstrap again to go on from here")
+	case err != nil:
 		c.Console.Warnf("the cluster is complete, but its addresses could not be read: %v", err)
-	} else {
+	default:
 		facts.Existing = existing(nodes) // a provider may pick fault domains itself
 	}
 	if err := state.Save(c.State, placement.FactsFile, facts); err != nil {
 		c.Console.Warnf("%v", err)
 	}
-	return Outcome{Resources: r.Plan.Resources(), Nodes: nodes, NextSteps: c.nextSteps(r.Layout, r.before, nodes)}, nil
+	outcome := Outcome{Resources: r.Plan.Resources(), Nodes: nodes}
+	if c.managed() {
+		err = c.runKubernetes(ctx, r.identity.id, r.Layout, set, options, &outcome)
+		return outcome, err
+	}
+	outcome.NextSteps = c.nextSteps(r.Layout, r.before, nodes)
+	return outcome, nil
 }
 
 // prepared is a run that has passed every check.

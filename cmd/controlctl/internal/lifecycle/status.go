@@ -18,6 +18,8 @@ type Status struct {
 	Healthy   bool             `json:"healthy"`
 	Resources []ResourceStatus `json:"resources"`
 	Nodes     []machine.Node   `json:"nodes"`
+	// Kubernetes is set where controlctl manages it.
+	Kubernetes *KubernetesStatus `json:"kubernetes,omitempty"`
 }
 
 // ResourceStatus says whether a resource is there.
@@ -65,6 +67,9 @@ func (c *Cloud) Status(ctx context.Context) (Status, error) {
 	for _, r := range rest {
 		s.Resources = append(s.Resources, ResourceStatus{r.Kind, r.Name, Surplus})
 	}
+	if c.managed() && len(s.Nodes) > 0 {
+		s.Kubernetes = c.kubernetesStatus(ctx, s.ID, s.Nodes)
+	}
 	s.Healthy = s.Err() == nil
 	return s, nil
 }
@@ -85,6 +90,7 @@ func (s Status) Err() error {
 			faults = append(faults, n.Name+" is "+n.State)
 		}
 	}
+	faults = append(faults, s.Kubernetes.faults()...)
 	if len(faults) == 0 {
 		return nil
 	}

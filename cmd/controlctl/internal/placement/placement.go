@@ -93,10 +93,10 @@ func (n Node) StandsInForEndpoint() bool { return n.Role == Master && n.Server =
 
 // AllTaints returns the taints that a node registers with, whoever manages it: its own and, on a master
 // that is not schedulable, kubeadm's.
-func (l *Layout) AllTaints(n Node) []config.Taint {
+func AllTaints(c *config.Cluster, n Node) []config.Taint {
 	standard := config.Taint{Key: "node-role.kubernetes.io/control-plane", Effect: "NoSchedule"}
 	given := slices.ContainsFunc(n.Taints, func(t config.Taint) bool { return t.Key == standard.Key })
-	if n.Role != Master || given || l.cluster.Kubernetes.SchedulableMasters {
+	if n.Role != Master || given || c.Kubernetes.SchedulableMasters {
 		return n.Taints
 	}
 	return append([]config.Taint{standard}, n.Taints...)

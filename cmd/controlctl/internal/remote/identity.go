@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -31,6 +32,14 @@ type Identity struct {
 
 // Empty reports whether there is no key to log in with.
 func (id Identity) Empty() bool { return len(id.signers) == 0 }
+
+// Has reports whether we can log in with the key in a line of authorized_keys.
+func (id Identity) Has(line string) bool {
+	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line))
+	return err == nil && slices.ContainsFunc(id.signers, func(s ssh.Signer) bool {
+		return bytes.Equal(s.PublicKey().Marshal(), key.Marshal())
+	})
+}
 
 // LoadIdentity gathers the keys to try: the one in keyFile, the state folder's, and those of ssh-agent.
 // A keyFile that is public or has a passphrase names a key of ssh-agent. Such a key cannot be handed

@@ -31,6 +31,7 @@ type pool struct {
 
 	KubeletArgs []argument
 	Taints      []config.Taint
+	Untainted   bool
 	CertSANs    []string
 	BindPort    int // 0 for the usual one
 	Boot        cloudinit.Step
@@ -46,6 +47,11 @@ type secretFile struct{ Path, Secret, Key string }
 func (in Input) newPool(name string, g config.Group, node placement.Node) *pool {
 	c := in.Cluster
 	p := &pool{Name: name, Group: g, Taints: node.Taints, KubeletArgs: []argument{{"cloud-provider", "external"}}}
+	// The first templates leave a master's taint to kubeadm, which drops it where there are others.
+	if g.IsControlPlane() && c.Has("kubernetes.schedulableMasters") {
+		p.Taints = placement.AllTaints(c, node)
+		p.Untainted = len(p.Taints) == 0
+	}
 	labels := map[string]string{}
 	if g.BareMetal() {
 		p.Mirrored = len(in.Hosts[node.Server].OSDisks) > 1

@@ -69,6 +69,9 @@ sshSpec:
 {{define "registration"}}
 nodeRegistration:
   kubeletExtraArgs:{{nest 4 "arguments" .KubeletArgs}}
+{{- if .Untainted}}
+  taints: []
+{{- end}}
 {{- with .Taints}}
   taints:
 {{- range .}}
