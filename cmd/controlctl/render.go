@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/addons"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/handover"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/manifests"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
@@ -40,9 +41,9 @@ HetznerBareMetalHost. Failing that, they come from its registered host, whose ro
 With no flag, the reports are those that bootstrap saved. The output holds no credentials.`,
 		Example: "  controlctl render --reports reports/ >manifests.yaml\n  controlctl render --from-cluster --format plan\n  controlctl render --format rook",
 	}
-	formats := []string{"capi", "plan", "rook", "hypershift"}
+	formats := []string{"capi", "plan", "rook", "hypershift", "addons"}
 	flags := renderFlags{kube: kubeFlags(cmd), agents: agentFlag(cmd.Flags())}
-	cmd.Flags().StringVar(&flags.format, "format", "capi", "what to print: capi, plan (the approval box), rook (its node list) or hypershift")
+	cmd.Flags().StringVar(&flags.format, "format", "capi", "what to print: capi, plan (the approval box), rook (its node list), hypershift or addons")
 	cmd.Flags().StringVar(&flags.reports, "reports", "", "the `folder` of the reports")
 	cmd.Flags().StringArrayVar(&flags.from, "from", nil, "a `file` of HetznerBareMetalHosts, as kubectl prints them; repeatable")
 	cmd.Flags().BoolVar(&flags.fromCluster, "from-cluster", false, "read the hosts from the management cluster")
@@ -72,6 +73,14 @@ With no flag, the reports are those that bootstrap saved. The output holds no cr
 func (a *app) render(ctx context.Context, c *config.Cluster, layout *placement.Layout, flags renderFlags) ([]byte, error) {
 	if flags.format == "hypershift" {
 		return hypershift.Manifests(layout)
+	}
+	if flags.format == "addons" {
+		set, err := addons.Plan(addons.Input{Cluster: c, Layout: layout})
+		if err != nil {
+			return nil, err
+		}
+		a.warn(set.Warnings)
+		return set.Render()
 	}
 	if c.ClusterAPI == nil {
 		return nil, fault.Inputf("cluster %s has no manifests: controlctl creates its servers itself", c.Name).

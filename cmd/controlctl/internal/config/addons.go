@@ -49,6 +49,9 @@ func (c *Cluster) Addon(name string) Addon {
 	return Addon{Name: name}
 }
 
+// BuiltIn reports whether the add-on has the name of one of ours.
+func (a Addon) BuiltIn() bool { return slices.Contains(builtInAddons(), a.Name) }
+
 // Disabled reports whether the file turns the add-on off.
 func (a Addon) Disabled() bool { return a.Enabled != nil && !*a.Enabled }
 
@@ -90,7 +93,7 @@ func (k *checker) addon(a *Addon) {
 		k.problem(a.Field+".values", "want keys with values, as in a chart's values.yaml")
 	}
 	switch near := text.Nearest(a.Name, builtInAddons()); {
-	case slices.Contains(builtInAddons(), a.Name):
+	case a.BuiltIn():
 		k.forbid(a.Field+".", "this built-in add-on is a chart; give your manifests another name", "manifests")
 	case a.Manifests != "":
 		k.forbid(a.Field+".", "is for a chart, and this add-on has manifests; remove one of the two", "repo", "chart", "version", "values")

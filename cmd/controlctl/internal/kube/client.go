@@ -50,6 +50,15 @@ func (c *Client) Get(ctx context.Context, kind Kind, namespace, name string) (Ob
 	return c.get(ctx, kind, namespace, name, kind.versions()...)
 }
 
+// Exists reports whether the server has an object of o's kind and name.
+func (c *Client) Exists(ctx context.Context, o Object) (bool, error) {
+	_, err := c.get(ctx, o.Kind(), o.Namespace, o.Name, o.Version())
+	if errors.Is(err, ErrNotFound) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 func (c *Client) get(ctx context.Context, kind Kind, namespace, name string, versions ...string) (Object, error) {
 	what := kind.Name() + "/" + namespace + "/" + name
 	request, err := c.request(http.MethodGet, kind, namespace, versions...)

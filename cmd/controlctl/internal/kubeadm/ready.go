@@ -124,7 +124,7 @@ var errNotReady = errors.New("not every node is Ready")
 func (b *Bootstrap) hasPodNetwork() bool {
 	c := b.Cluster
 	return c.Kubernetes.PodNetwork == config.Flannel && !c.Addon(config.Flannel).Disabled() ||
-		slices.ContainsFunc(c.Addons, func(a config.Addon) bool { return (a.Chart != "" || a.Manifests != "") && !a.Disabled() }) ||
+		slices.ContainsFunc(c.Addons, func(a config.Addon) bool { return !a.BuiltIn() && !a.Disabled() }) ||
 		slices.ContainsFunc(b.nodes, func(n *node) bool { return n.facts != nil && len(n.facts.cni) > 0 })
 }
 

@@ -27,7 +27,7 @@ func (c *Cloud) managed() bool { return c.Cluster.Kubernetes.ManagedBy == config
 
 // addonSet asks no API.
 func (c *Cloud) addonSet(layout *placement.Layout) (*addons.Set, error) {
-	return addons.Plan(addons.Input{Cluster: c.Cluster, Layout: layout, CloudToken: c.Provider.Credentials().CloudToken})
+	return addons.Plan(addons.Input{Cluster: c.Cluster, Layout: layout, Credentials: c.Provider.Credentials()})
 }
 
 // planned returns the outcome of a dry run.

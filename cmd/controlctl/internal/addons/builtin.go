@@ -1,0 +1,99 @@
+package addons
+
+import (
+	"slices"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
+)
+
+const (
+	hetznerCharts = "https://charts.hetzner.cloud"
+	// hetznerSecret is the name under which both of Hetzner's charts look for their credentials.
+	hetznerSecret = "hcloud"
+	system        = "kube-system"
+)
+
+func builtIn(in Input) []*addon {
+	var list []*addon
+	c := in.Cluster
+	if c.Kubernetes.PodNetwork == config.Flannel {
+		list = append(list, flannel(c))
+	}
+	if c.HasCloudController() {
+		list = append(list, cloudController(in))
+	}
+	// Volumes attach to cloud servers only.
+	if c.Cloud.HasController && slices.ContainsFunc(in.Layout.Nodes, func(n placement.Node) bool { return n.Server == 0 }) {
+		list = append(list, volumeDriver(in))
+	}
+	return list
+}
+
+func flannel(c *config.Cluster) *addon {
+	// The private interface's name varies, so it is found by the route to the network's gateway.
+	gateway := c.Network.Range.Addr().Next()
+	settings := values{"args": []string{"--ip-masq", "--kube-subnet-mgr", "--iface-can-reach=" + gateway.String()}}
+	if len(c.Servers()) > 0 {
+		settings["mtu"] = config.VSwitchMTU // cloud servers have more, and all pods need the same
+	}
+	return &addon{
+		Addon: config.Addon{
+			Name: config.Flannel, Namespace: "kube-flannel", Repo: "https://flannel-io.github.io/flannel", Chart: "flannel", Version: "v0.28.11",
+		},
+		values: values{"podCidr": c.Kubernetes.PodRange.String(), "flannel": settings},
+	}
+}
+
+// cloudController leaves routes to the pod network, and zone labels to placement.
+func cloudController(in Input) *addon {
+	c := in.Cluster
+	is := func(value string) values { return values{"value": value} }
+	return &addon{
+		Addon: config.Addon{
+			Name: config.HCloudCCM, Namespace: system, Repo: hetznerCharts, Chart: "hcloud-cloud-controller-manager", Version: "1.35.0",
+		},
+		values: values{
+			"networking": values{"enabled": false}, "robot": values{"enabled": len(c.Servers()) > 0},
+			"additionalTolerations": masterTolerations(in),
+			"env": values{
+				"HCLOUD_NETWORK":                      values{"valueFrom": values{"secretKeyRef": values{"name": hetznerSecret, "key": "network"}}},
+				"HCLOUD_NETWORK_ROUTES_ENABLED":       is("false"),
+				"HCLOUD_INSTANCES_ZONE_LABEL_ENABLED": is("false"),
+				"HCLOUD_LOAD_BALANCERS_LOCATION":      is(c.HCloud.Location),
+				// The firewalls may close the node ports on the public side.
+				"HCLOUD_LOAD_BALANCERS_USE_PRIVATE_IP": is("true"),
+			},
+		},
+	}
+}
+
+func volumeDriver(in Input) *addon {
+	c := in.Cluster
+	return &addon{
+		Addon: config.Addon{Name: config.HCloudCSI, Namespace: system, Repo: hetznerCharts, Chart: "hcloud-csi", Version: "2.22.1"},
+		values: values{
+			"controller": values{
+				"hcloudVolumeDefaultLocation": c.HCloud.Location, "tolerations": masterTolerations(in),
+				"volumeExtraLabels": values{machine.InstanceLabel: c.Name}, // for destroy to find them
+			},
+			"node": values{"tolerations": []toleration{{Operator: "Exists"}}},
+		},
+	}
+}
+
+type toleration struct {
+	Key      string `json:"key,omitempty"`
+	Operator string `json:"operator"`
+	Effect   string `json:"effect,omitempty"`
+}
+
+// masterTolerations give a controller a place even where every worker is tainted.
+func masterTolerations(in Input) []toleration {
+	list := []toleration{}
+	for _, taint := range placement.AllTaints(in.Cluster, in.Layout.Nodes[0]) {
+		list = append(list, toleration{taint.Key, "Exists", taint.Effect})
+	}
+	return list
+}

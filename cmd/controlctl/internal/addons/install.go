@@ -1,0 +1,179 @@
+package addons
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
+	"github.com/storagectl/storagectl/internal/fault"
+)
+
+// retryLimit outlasts a master's join, and the start of a webhook that an earlier add-on brought.
+const retryLimit = 3 * time.Minute
+
+// InstallBase installs what makes a node Ready, all at once, and waits for no pod. It needs [Set.Fetch].
+// pending says how the releases that were there already differ from the file.
+func (s *Set) InstallBase(ctx context.Context, config *rest.Config, progress machine.Progress) (pending []string, err error) {
+	if err := retry(ctx, func() error { return s.storeCredentials(ctx, config) }); err != nil {
+		return nil, fmt.Errorf("the Secret %s: %w", hetznerSecret, err)
+	}
+	pending, errs := make([]string, len(s.base)), make([]error, len(s.base))
+	var installing sync.WaitGroup
+	for i, a := range s.base {
+		installing.Go(func() { pending[i], errs[i] = a.install(ctx, config, progress) })
+	}
+	installing.Wait()
+	return slices.DeleteFunc(pending, func(s string) bool { return s == "" }), errors.Join(errs...)
+}
+
+// InstallRest is [Set.InstallBase] for the other add-ons, one after another.
+func (s *Set) InstallRest(ctx context.Context, config *rest.Config, progress machine.Progress) (pending []string, err error) {
+	for _, a := range s.rest {
+		drift, err := a.install(ctx, config, progress)
+		if err != nil {
+			return pending, err
+		}
+		if drift != "" {
+			pending = append(pending, drift)
+		}
+	}
+	var surplus []string
+	err = retry(ctx, func() error {
+		surplus, err = s.surplus(ctx, config)
+		return err
+	})
+	return append(pending, surplus...), err
+}
+
+func (a *addon) install(ctx context.Context, config *rest.Config, progress machine.Progress) (drift string, err error) {
+	name, done := "add-on "+a.Name, "installed"
+	progress.Update(name, "installing")
+	err = retry(ctx, func() error {
+		if a.Manifests != "" {
+			done = "applied"
+			return a.apply(ctx, config)
+		}
+		before, err := a.installChart(ctx, config)
+		if before != nil {
+			done, drift = "already installed", a.drift(before)
+		}
+		return err
+	})
+	if err != nil {
+		progress.Fail(name, "failed")
+		return "", fmt.Errorf("%s: %w", name, err)
+	}
+	progress.Done(name, done)
+	return drift, nil
+}
+
+func (a *addon) apply(ctx context.Context, config *rest.Config) error {
+	client, err := kube.New(config)
+	if err != nil {
+		return err
+	}
+	err = client.Apply(ctx, kube.ApplyOptions{}, a.objects...)
+	if errors.Is(err, kube.ErrNotInstalled) { // without the hints, which are about a management cluster
+		return fault.Wrap(unserved{err.Error()}).Hintf("put the add-on that brings this kind before this one")
+	}
+	return err
+}
+
+// unserved is a kind that the server does not have, or not yet.
+type unserved struct{ message string }
+
+func (u unserved) Error() string { return u.message }
+
+// retry repeats a call while the API server, or a webhook behind it, is in trouble.
+func retry(ctx context.Context, call func() error) error {
+	started := time.Now()
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		err := call()
+		_, unreachable := errors.AsType[*url.Error](err)
+		_, newKind := errors.AsType[unserved](err)
+		status, answered := errors.AsType[*apierrors.StatusError](err)
+		troubled := answered && (status.ErrStatus.Code >= http.StatusInternalServerError || apierrors.IsTooManyRequests(err))
+		if err == nil || unreachable || troubled || newKind && time.Since(started) < 10*time.Second {
+			return struct{}{}, err
+		}
+		return struct{}{}, backoff.Permanent(err)
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(2*time.Second)), backoff.WithMaxElapsedTime(retryLimit))
+	return err
+}
+
+func clientFor(config *rest.Config) (*kubernetes.Clientset, error) {
+	config = rest.CopyConfig(config)
+	config.Timeout = time.Minute
+	return kubernetes.NewForConfig(config)
+}
+
+// storeCredentials adds only the keys that are missing, so that a colleague's own token does not replace the cluster's.
+func (s *Set) storeCredentials(ctx context.Context, config *rest.Config) error {
+	client, err := clientFor(config)
+	if err != nil {
+		return err
+	}
+	wanted := map[string]string{"token": s.in.Credentials.CloudToken, "network": s.in.Cluster.Name}
+	for _, a := range s.base {
+		if !a.needsCredentials() {
+			continue
+		}
+		secrets := client.CoreV1().Secrets(a.Namespace)
+		secret, err := secrets.Get(ctx, hetznerSecret, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: hetznerSecret}, StringData: wanted}
+			_, err = secrets.Create(ctx, secret, metav1.CreateOptions{})
+		} else if err == nil {
+			secret.StringData = maps.Clone(wanted)
+			maps.DeleteFunc(secret.StringData, func(key, _ string) bool { return len(secret.Data[key]) > 0 })
+			if len(secret.StringData) > 0 {
+				_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *addon) needsCredentials() bool {
+	return a.Name == config.HCloudCCM || a.Name == config.HCloudCSI
+}
+
+// surplus names the releases that we installed and the file no longer has.
+func (s *Set) surplus(ctx context.Context, config *rest.Config) ([]string, error) {
+	client, err := clientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := client.CoreV1().Secrets("").List(ctx, metav1.ListOptions{LabelSelector: "owner=helm,status=deployed," + ownLabel})
+	if err != nil {
+		return nil, fmt.Errorf("listing the Helm releases: %w", err)
+	}
+	var surplus []string
+	for _, secret := range stored.Items {
+		name := secret.Labels["name"]
+		if !slices.ContainsFunc(s.all(), func(a *addon) bool { return a.Name == name && a.Namespace == secret.Namespace }) {
+			surplus = append(surplus, fmt.Sprintf(`add-on %s: it has left the file and stays installed; "helm uninstall -n %s %[1]s" removes it`,
+				name, secret.Namespace))
+		}
+	}
+	return surplus, nil
+}
