@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/lifecycle"
@@ -13,17 +15,22 @@ func destroyCommand(a *app) *cobra.Command {
 		Short: "Delete the cloud resources that bootstrap created",
 		Long: `Delete the cloud resources that carry this cluster's id, and nothing else.
 
-The id comes from the state folder. Where that is lost, it is read from the resources' labels.`,
+The id comes from the state folder. Where that is lost, it is read from the resources' labels.
+Load balancers and volumes that Kubernetes made are listed, and deleted only with --delete-kubernetes-resources.`,
 	}
 	flags, format := changeFlags(cmd), ui.FormatFlag(cmd)
 	id := cmd.Flags().String("cluster-id", "", "the id to delete, instead of the state folder's")
+	kubernetes := cmd.Flags().Bool("delete-kubernetes-resources", false,
+		"also delete the load balancers and the volumes, with their data, that Kubernetes made")
 	access := newFleetFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cloud, err := a.loadCloud(access)
 		if err != nil {
 			return err
 		}
-		outcome, err := cloud.Destroy(cmd.Context(), lifecycle.DestroyOptions{DryRun: flags.dryRun, Yes: flags.yes, ClusterID: *id})
+		outcome, err := cloud.Destroy(cmd.Context(), lifecycle.DestroyOptions{
+			DryRun: flags.dryRun, Yes: flags.yes, ClusterID: *id, Kubernetes: *kubernetes,
+		})
 		if err != nil {
 			return err
 		}
@@ -35,11 +42,25 @@ The id comes from the state folder. Where that is lost, it is read from the reso
 				a.printPlan(outcome.Resources)
 			default:
 				a.console.Printf("Cluster %s: %s.\n", cloud.Cluster.Name, changes(outcome.Resources))
-				for _, r := range outcome.Kept() {
-					a.console.Printf("Kept %s.\n", r)
-				}
 			}
+			a.printKept(outcome, flags.dryRun)
 		})
 	}
 	return cmd
+}
+
+func (a *app) printKept(outcome lifecycle.Destroyed, dryRun bool) {
+	for _, r := range outcome.Kept() {
+		if !dryRun && !slices.Contains(outcome.StillBilled, r) {
+			a.console.Printf("Kept %s.\n", r)
+		}
+	}
+	if len(outcome.StillBilled) == 0 {
+		return
+	}
+	a.console.Printf("\n%s\n", a.console.Paint(ui.Notice, "Kubernetes made these. They stay, and are still billed:"))
+	for _, r := range outcome.StillBilled {
+		a.console.Printf("  %s\n", r)
+	}
+	a.console.Printf("To delete them, with their data, run destroy with --delete-kubernetes-resources.\n")
 }

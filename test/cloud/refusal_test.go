@@ -84,8 +84,8 @@ func TestDamagedState(t *testing.T) {
 	l.must(os.Remove(record))
 	l.readOnly("bootstrap").Want(t, 0, "nothing to change")
 
-	elsewhere := newLaptop(t, hcloud.Config{}, sized(1, 0))
-	elsewhere.readOnly("bootstrap", "--state-dir", l.state("..")).Want(t, 3, "those of another project", "not confirmed")
+	emptied := newLaptop(t, hcloud.Config{}, sized(1, 0))
+	emptied.readOnly("bootstrap", "--state-dir", l.state("..")).Want(t, 3, "those of another project", "not confirmed")
 
 	l.must(os.Remove(l.state("id_ed25519")))
 	l.write("cluster.yaml", sized(1, 1))

@@ -29,6 +29,8 @@ import (
 const (
 	Token         = "standinTokenWithTheSixtyFourCharactersOfARealOne0123456789abcdef"
 	ReadOnlyToken = "standinTokenThatMayReadTheProjectButNotChangeIt00123456789abcdef"
+	// SecondToken is as good as Token.
+	SecondToken = "standinTokenThatTakesOverFromTheFirstOrIsAnotherProjects01234567"
 	// otherToken is that of [API.Client], which no hook, count, delay or rate limit sees.
 	otherToken = "someoneElse"
 )
@@ -207,7 +209,7 @@ func (a *API) answer(header http.Header, r *request, token string, fault inject.
 	defer a.lock()()
 	switch {
 	case r.instant:
-	case token != Token && token != ReadOnlyToken:
+	case token != Token && token != SecondToken && token != ReadOnlyToken:
 		// The token is echoed, as a proxy might, so that tests can show that it goes no further.
 		return failure(401, "unauthorized", "unable to authenticate with %s", token).encode()
 	case !a.spend(header):

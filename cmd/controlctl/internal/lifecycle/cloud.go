@@ -6,19 +6,18 @@ package lifecycle
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/addons"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/text"
 )
 
 // Cloud is a cluster of cloud servers.
@@ -72,6 +71,12 @@ func (c *Cloud) Outline() (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
+	if _, err := c.ownRecord(); err != nil {
+		return Outcome{}, err
+	}
+	if err := c.checkManager(len(facts.Existing)); err != nil {
+		return Outcome{}, err
+	}
 	proposal, err := c.Provider.Outline(facts)
 	if err != nil {
 		return Outcome{}, err
@@ -113,14 +118,14 @@ func (c *Cloud) Create(ctx context.Context, options CreateOptions) (Outcome, err
 		options.Keep = options.Keep || mayHoldData(r.Layout)
 	}
 	// Not before now: a refused run must not leave an id that hides the real cluster from destroy.
-	if err := r.identity.save(c.State); err != nil {
+	if err := c.begin(r); err != nil {
 		return Outcome{}, err
 	}
 	progress := c.Console.Progress()
 	err = machine.Apply(ctx, r.Plan, progress, options.Keep)
 	progress.Close()
 	if err != nil {
-		return Outcome{}, err
+		return Outcome{}, c.failed(r, err)
 	}
 
 	// The servers are complete, so nothing below rolls them back.
@@ -139,10 +144,11 @@ func (c *Cloud) Create(ctx context.Context, options CreateOptions) (Outcome, err
 	}
 	outcome := Outcome{Resources: r.Plan.Resources(), Nodes: nodes}
 	if c.managed() {
+		outcome.Pending = pendingLines(r.Pending, true)
 		err = c.runKubernetes(ctx, r.identity.id, r.Layout, set, options, &outcome)
 		return outcome, err
 	}
-	outcome.NextSteps = c.nextSteps(r.Layout, r.before, nodes)
+	outcome.NextSteps, outcome.Pending = c.nextSteps(r.Layout, r.before, nodes), pendingLines(r.Pending, false)
 	return outcome, nil
 }
 
@@ -152,10 +158,12 @@ type prepared struct {
 	identity identity
 	// before is the cluster as the last complete run left it.
 	before placement.Facts
+	// assumed is for [assumedFile], and nil where that is up to date.
+	assumed map[string]edits.Record
 }
 
 func (c *Cloud) prepare(ctx context.Context) (r prepared, err error) {
-	if r.identity, err = loadIdentity(c.State); err != nil {
+	if r.identity, err = c.loadIdentity(); err != nil {
 		return r, err
 	}
 	if r.before, _, err = state.Load[placement.Facts](c.State, placement.FactsFile); err != nil {
@@ -167,10 +175,14 @@ func (c *Cloud) prepare(ctx context.Context) (r prepared, err error) {
 	} else if err != nil {
 		return r, err
 	}
-	if len(r.before.Existing) > 0 && !slices.ContainsFunc(r.Layout.Nodes, func(n placement.Node) bool { return n.Exists }) {
-		r.Risks = append(r.Risks, fmt.Sprintf("the state folder knows %s of this cluster, and there is none here; the credentials may be those of another project",
-			text.Count(len(r.before.Existing), "server")))
-		r.before = placement.Facts{}
+	if err := c.checkManager(len(r.Nodes)); err != nil {
+		return r, err
+	}
+	if err := c.checkProject(&r); err != nil {
+		return r, err
+	}
+	if err := c.compare(&r); err != nil {
+		return r, err
 	}
 	c.warnOf(r.Proposal)
 	return r, nil

@@ -46,8 +46,10 @@ func newWorld(t *testing.T, cloud testCloud) *world {
 }
 
 // run shares nothing with earlier runs but the state folder.
-func (w *world) run(workers int) *lifecycle.Cloud {
-	c, err := config.Parse("cluster.yaml", fmt.Appendf(nil, w.file, workers))
+func (w *world) run(workers int) *lifecycle.Cloud { return w.open(fmt.Sprintf(w.file, workers)) }
+
+func (w *world) open(file string) *lifecycle.Cloud {
+	c, err := config.Parse("cluster.yaml", []byte(file))
 	if err != nil {
 		w.t.Fatal(err)
 	}
@@ -62,7 +64,11 @@ func (w *world) run(workers int) *lifecycle.Cloud {
 }
 
 func (w *world) create(ctx context.Context, workers int, keep bool) error {
-	_, err := w.run(workers).Create(ctx, lifecycle.CreateOptions{Keep: keep})
+	cloud := w.run(workers)
+	if cloud.Cluster.Kubernetes.ManagedBy == config.ByControlctl {
+		return cloud.CreateMachines(ctx, keep)
+	}
+	_, err := cloud.Create(ctx, lifecycle.CreateOptions{Keep: keep})
 	return err
 }
 

@@ -1,6 +1,7 @@
 package lifecycle_test
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/azure"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/dedicated"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/hcloud"
 	azureapi "github.com/storagectl/storagectl/test/standin/azure"
 	hcloudapi "github.com/storagectl/storagectl/test/standin/hcloud"
@@ -47,6 +49,15 @@ kubernetes: {version: v1.34.3}
 hcloud: {location: fsn1}
 controlPlane: {count: 1, serverType: cx33}
 workers: [{name: db, count: %d, serverType: cx43, availabilityGroup: db}]
+`, startHCloud},
+		{"hcloud with a balancer", `
+apiVersion: storagectl/v1
+kind: Cluster
+name: acme
+kubernetes: {version: v1.34.3, managedBy: controlctl}
+hcloud: {location: fsn1, loadBalancer: lb11}
+controlPlane: {count: 1, serverType: cx33}
+workers: [{name: db, count: %d, serverType: cx43}]
 `, startHCloud},
 		{"azure", `
 apiVersion: storagectl/v1
@@ -125,8 +136,11 @@ func startAzure(t *testing.T) (standIn, connect) {
 	api.AddGroup("acme-old")
 	api.AddPublicIP("acme-old", "acme", "westeurope")
 	return api, func(c *config.Cluster) machine.Provider {
-		access := azure.Access{Subscription: azureapi.Subscription, Credential: &azfake.TokenCredential{}, Endpoint: api.URL, Tick: time.Millisecond}
-		provider, err := azure.New(c, access, nil)
+		access := azure.Access{
+			Subscription: cmp.Or(c.Azure.Subscription, azureapi.Subscription),
+			Credential:   &azfake.TokenCredential{}, Endpoint: api.URL, Tick: time.Millisecond,
+		}
+		provider, err := azure.New(c, access, dedicated.Agents{}.Pin)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,63 +20,114 @@ type DestroyOptions struct {
 	DryRun, Yes bool
 	// ClusterID, if set, overrides the state folder.
 	ClusterID string
+	// Kubernetes deletes the load balancers and volumes that Kubernetes made too.
+	Kubernetes bool
+}
+
+// Destroyed is what destroy did, or would do.
+type Destroyed struct {
+	Outcome
+	// StillBilled are those of the kept resources that Kubernetes made.
+	StillBilled []machine.Resource `json:"stillBilled,omitempty"`
+}
+
+// removal is a destroy that has passed every check.
+type removal struct {
+	id     string
+	plan   machine.Plan
+	billed []machine.Resource
+	// partial is set where something that carries the id has to stay.
+	partial bool
 }
 
 // Destroy removes all that carries the cluster's id, once the user has typed the cluster's name.
-func (c *Cloud) Destroy(ctx context.Context, options DestroyOptions) (Outcome, error) {
+func (c *Cloud) Destroy(ctx context.Context, options DestroyOptions) (Destroyed, error) {
 	if !options.DryRun {
 		unlock, err := c.State.Lock()
 		if err != nil {
-			return Outcome{}, err
+			return Destroyed{}, err
 		}
 		defer unlock()
 	}
-	id, plan, err := c.removal(ctx, options.ClusterID)
-	outcome := Outcome{Resources: plan.Resources()}
-	if err != nil || options.DryRun || len(outcome.Deleted()) == 0 {
-		return outcome, err
+	r, err := c.planRemoval(ctx, options)
+	done := Destroyed{Outcome: Outcome{Resources: r.plan.Resources()}, StillBilled: r.billed}
+	if err != nil || options.DryRun || len(done.Deleted()) == 0 {
+		return done, err
 	}
 	if !options.Yes {
-		if err := c.confirmDestroy(ctx, id, outcome); err != nil {
-			return Outcome{}, err
+		if err := c.confirmDestroy(ctx, r.id, done.Outcome); err != nil {
+			return Destroyed{}, err
 		}
 	}
 	progress := c.Console.Progress()
-	err = machine.Remove(ctx, plan, progress)
+	err = machine.Remove(ctx, r.plan, progress)
 	progress.Close()
 	if err != nil {
-		return Outcome{}, fault.Failf("%w", err).Hintf("run destroy again to remove the rest")
+		return Destroyed{}, fault.Failf("%w", err).Hintf("run destroy again to remove the rest")
 	}
-	return outcome, c.forget(id)
+	return done, c.forget(r)
 }
 
-func (c *Cloud) removal(ctx context.Context, id string) (_ string, plan machine.Plan, err error) {
-	if id == "" {
-		if id, err = c.findID(ctx); id == "" {
-			return "", nil, err
-		}
-	} else if !validID.MatchString(id) {
-		return "", nil, fault.Inputf("--cluster-id: want %d hex digits, found %q", idLength, id).
+func (c *Cloud) planRemoval(ctx context.Context, options DestroyOptions) (r removal, err error) {
+	r.id = options.ClusterID
+	if r.id == "" {
+		r.id, err = c.findID(ctx)
+	} else if !validID.MatchString(r.id) {
+		err = fault.Inputf("--cluster-id: want %d hex digits, found %q", idLength, r.id).
 			Hintf("it is the label %s of the cluster's resources", machine.ClusterLabel)
 	}
-	if plan, err = c.Provider.Removal(ctx, id); err != nil {
-		return "", nil, err
+	if err == nil && r.id != "" {
+		r.plan, err = c.Provider.Removal(ctx, r.id)
 	}
-	var refusals []error
-	for _, step := range slices.Concat(plan...) {
-		refusals = append(refusals, step.Refusal)
+	if err != nil {
+		return removal{}, err
 	}
-	if len(Outcome{Resources: plan.Resources()}.Deleted()) == 0 {
+	if r.id != "" && len(Outcome{Resources: r.plan.Resources()}.Deleted()) == 0 {
 		if others, _ := c.Provider.IDs(ctx); len(others) > 0 { // only for the warning
 			c.Console.Warnf("another cluster called %s is left alone; if it is yours, pass its --state-dir or --cluster-id %s",
 				c.Cluster.Name, strings.Join(others, " or "))
 		}
 	}
-	return id, plan, errors.Join(refusals...)
+	made, err := c.Provider.MadeByKubernetes(ctx, r.id)
+	if err != nil {
+		return removal{}, err
+	}
+	// They follow the machines, which would else make them again or hold them.
+	r.plan = slices.Insert(r.plan, min(1, len(r.plan)), made)
+	if !options.Kubernetes {
+		r.spare(made)
+	}
+	var refusals []error
+	for _, step := range slices.Concat(r.plan...) {
+		refusals = append(refusals, step.Refusal)
+	}
+	return r, errors.Join(refusals...)
+}
+
+// spare keeps what Kubernetes made, and what that uses.
+func (r *removal) spare(made machine.Stage) {
+	keep := func(step *machine.Step) {
+		*step = machine.Step{Resource: machine.Resource{Kind: step.Kind, Name: step.Name, Action: machine.Keep}}
+	}
+	var used []machine.Resource
+	for i := range made {
+		used = append(used, made[i].Uses...)
+		keep(&made[i])
+		r.billed = append(r.billed, made[i].Resource)
+	}
+	for _, stage := range r.plan {
+		for i := range stage {
+			if slices.Contains(used, stage[i].Resource) {
+				keep(&stage[i])
+				r.partial = true
+			}
+		}
+	}
 }
 
 func (c *Cloud) confirmDestroy(ctx context.Context, id string, outcome Outcome) error {
-	c.Console.Notef("This deletes %s of the cluster %s (id %s), with all data on them:", text.Count(len(outcome.Deleted()), "resource"), c.Cluster.Name, id)
+	c.Console.Notef("This deletes %s of the cluster %s (id %s), with all data on them:",
+		text.Count(len(outcome.Deleted()), "resource"), c.Cluster.Name, cmp.Or(id, "no longer known"))
 	for _, r := range outcome.Deleted() {
 		c.Console.Notef("  %s", r)
 	}
@@ -89,12 +141,18 @@ func (c *Cloud) confirmDestroy(ctx context.Context, id string, outcome Outcome) 
 	return err
 }
 
-// forget clears the state folder for a new cluster, if it was the destroyed one's.
-func (c *Cloud) forget(id string) error {
-	if stored, _ := storedID(c.State); stored != id {
+// forget clears the state folder for a new cluster, if it was the destroyed one's. The id stays while
+// anything carries it.
+func (c *Cloud) forget(r removal) error {
+	if own, _ := c.ownRecord(); own.ID == "" || own.ID != r.id {
 		return nil
 	}
-	return errors.Join(
-		c.State.Remove(placement.FactsFile), c.State.Remove(state.KnownHostsFile), c.State.RetireKey(id), c.State.Remove(recordFile),
-	)
+	var errs []error
+	for _, name := range []string{placement.FactsFile, state.KnownHostsFile, KubeconfigFile, assumedFile} {
+		errs = append(errs, c.State.Remove(name))
+	}
+	if !r.partial {
+		errs = append(errs, c.State.RetireKey(r.id), c.State.Remove(state.IdentityFile))
+	}
+	return errors.Join(errs...)
 }

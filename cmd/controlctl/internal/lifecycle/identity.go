@@ -1,50 +1,79 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"regexp"
 	"strings"
 
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/text"
 )
 
-const (
-	recordFile = "cluster.json"
-	idLength   = 16
+const idLength = 16
+
+var (
+	validID    = regexp.MustCompile(`^[0-9a-f]{16}$`)
+	serverName = regexp.MustCompile(`^(.+)-(?:master|node)-\d+$`)
 )
 
-var validID = regexp.MustCompile(`^[0-9a-f]{16}$`)
-
+// record says whose a state folder is. The release wrote only the id.
 type record struct {
-	ID string `json:"id"`
+	ID   string `json:"id"`
+	Name string `json:"name,omitempty"`
+	// Project is [machine.Proposal.Project] of the last run that may have left something behind.
+	Project string `json:"project,omitempty"`
 }
 
 // identity is what tells a cluster from another of its name.
 type identity struct {
+	record
 	id     string
 	key    state.Key
 	newKey bool
 }
 
-// storedID returns the id that the state folder holds, or "". An id is first derived from the key,
-// so that either of the two files is enough to find the cluster again.
-func storedID(dir *state.Dir) (string, error) {
-	r, found, err := state.Load[record](dir, recordFile)
+// stored returns the state folder's record, whose id is "" where it has none. An id is first derived
+// from the key, so that either of the two files is enough to find the cluster again.
+func stored(dir *state.Dir) (record, error) {
+	r, found, err := state.Load[record](dir, state.IdentityFile)
 	if found && !validID.MatchString(r.ID) {
-		return "", fault.Failf("%s: is damaged: %q is no cluster id", dir.Path(recordFile), r.ID).
+		return record{}, fault.Failf("%s: is damaged: %q is no cluster id", dir.Path(state.IdentityFile), r.ID).
 			Hintf("move that file away, and keep the rest of the folder")
 	}
 	if found || err != nil {
-		return r.ID, err
+		return r, err
 	}
 	key, found, err := dir.Key()
 	if !found {
-		return "", err
+		return record{}, err
 	}
-	return idOf(key), nil
+	return record{ID: idOf(key)}, nil
+}
+
+// ownRecord is stored, and refuses a folder that was copied from a cluster of another name.
+func (c *Cloud) ownRecord() (record, error) {
+	r, err := stored(c.State)
+	if err != nil {
+		return r, err
+	}
+	owner := r.Name
+	// A damaged file is reported by whatever needs it.
+	if facts, _, _ := state.Load[placement.Facts](c.State, placement.FactsFile); owner == "" && len(facts.Existing) > 0 {
+		if parts := serverName.FindStringSubmatch(facts.Existing[0].Name); parts != nil {
+			owner = parts[1]
+		}
+	}
+	if owner != "" && owner != c.Cluster.Name {
+		return record{}, fault.Refusef("state folder %s: belongs to the cluster %q, and the file is for %q", c.State.Path(), owner, c.Cluster.Name).
+			Hintf("nothing was changed; a cluster cannot be renamed, and a new one needs no copy of a state folder, so move this one away")
+	}
+	return r, nil
 }
 
 func idOf(key state.Key) string {
@@ -53,35 +82,52 @@ func idOf(key state.Key) string {
 }
 
 // loadIdentity makes up in memory what the state folder lacks.
-func loadIdentity(dir *state.Dir) (identity, error) {
-	id, err := storedID(dir)
+func (c *Cloud) loadIdentity() (identity, error) {
+	r, err := c.ownRecord()
 	if err != nil {
 		return identity{}, err
 	}
-	key, found, err := dir.Key()
+	key, found, err := c.State.Key()
 	if err == nil && !found {
-		key, err = dir.NewKey()
+		key, err = c.State.NewKey()
 	}
-	if err == nil && id == "" {
-		id = idOf(key)
+	if err != nil {
+		return identity{}, err
 	}
-	return identity{id: id, key: key, newKey: !found}, err
+	return identity{record: r, id: cmp.Or(r.ID, idOf(key)), key: key, newKey: !found}, nil
 }
 
-func (i identity) save(dir *state.Dir) error {
+func (i identity) save(dir *state.Dir, name, project string) error {
 	if i.newKey {
 		if err := dir.SaveKey(i.key); err != nil {
 			return err
 		}
 	}
-	return state.Save(dir, recordFile, record{ID: i.id})
+	return state.Save(dir, state.IdentityFile, record{ID: i.id, Name: name, Project: project})
+}
+
+// checkProject keeps a state folder to one project. Other credentials are the same project's where they
+// show the cluster.
+func (c *Cloud) checkProject(r *prepared) error {
+	servers := len(r.before.Existing)
+	if !r.Found && r.identity.Project != r.Project && (r.identity.Project != "" || servers > 0) {
+		return fault.Refusef("state folder %s: its cluster %s is not here; the credentials, provider or resource group may be those of another project",
+			c.State.Path(), c.Cluster.Name).
+			Hintf("put them back, or give the cluster in this project another name or a --state-dir of its own").
+			Hintf("if the folder's cluster no longer exists, move the folder away")
+	}
+	if servers > 0 && len(r.Nodes) == 0 {
+		r.Risks = append(r.Risks, fmt.Sprintf("the state folder knows %s of this cluster, and none is left; the credentials may be those of another project", text.Count(servers, "server")))
+		r.before = placement.Facts{}
+	}
+	return nil
 }
 
 // findID returns the cluster's id: the state folder's, else the one that the provider's labels show,
 // else "".
 func (c *Cloud) findID(ctx context.Context) (string, error) {
-	if id, err := storedID(c.State); id != "" || err != nil {
-		return id, err
+	if r, err := c.ownRecord(); r.ID != "" || err != nil {
+		return r.ID, err
 	}
 	ids, err := c.Provider.IDs(ctx)
 	if len(ids) == 0 {

@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/rest"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/addons"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kubeadm"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
@@ -32,7 +34,7 @@ func (c *Cloud) addonSet(layout *placement.Layout) (*addons.Set, error) {
 
 // planned returns the outcome of a dry run.
 func (c *Cloud) planned(p *machine.Proposal) (Outcome, error) {
-	outcome := Outcome{Resources: p.Plan.Resources()}
+	outcome := Outcome{Resources: p.Plan.Resources(), Pending: pendingLines(p.Pending, false)}
 	if !c.managed() {
 		return outcome, nil
 	}
@@ -84,10 +86,12 @@ func (c *Cloud) runKubernetes(ctx context.Context, id string, layout *placement.
 	defer logins.close()
 	progress := c.Console.Progress()
 	defer progress.Close()
+	var addonsDiffer atomic.Bool
 	install := func(part func(context.Context, *rest.Config, machine.Progress) ([]string, error)) func(context.Context, *kubeadm.ControlPlane) error {
 		return func(ctx context.Context, cp *kubeadm.ControlPlane) error {
 			pending, err := part(ctx, cp.Config, progress)
 			outcome.Pending = append(outcome.Pending, pending...)
+			addonsDiffer.CompareAndSwap(false, len(pending) > 0)
 			return err
 		}
 	}
@@ -106,6 +110,11 @@ func (c *Cloud) runKubernetes(ctx context.Context, id string, layout *placement.
 	if err := errors.Join(err, c.saveKubeconfig(result.Kubeconfig)); err != nil {
 		return fault.Wrap(err).Hintf("the kubeconfig is in %s", outcome.Kubernetes.Kubeconfig)
 	}
+	synced := edits.Synced(c.Cluster)
+	if addonsDiffer.Load() {
+		synced = synced.Without("addons", "kubernetes.podNetwork")
+	}
+	c.recordSynced(ctx, id, outcome.Nodes, synced)
 	if err := kubeadm.Probe(ctx, result.Kubeconfig, probeTimeout); err != nil {
 		c.Console.Warnf("the cluster runs, but its kubeconfig does not work from this machine; check firewall.api and the endpoint's DNS: %v", err)
 	}

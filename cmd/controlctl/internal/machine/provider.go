@@ -7,12 +7,13 @@ import (
 	"strconv"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
 // Provider is a cloud, as seen for one cluster file. Only the steps of its plans and Reach change
-// anything. An id is a cluster's.
+// anything, and Record. An id is a cluster's; what carries it under another name or provisioner is refused.
 type Provider interface {
 	// Outline is Plan from the facts alone. It asks no API, and its steps have no work.
 	Outline(facts placement.Facts) (*Proposal, error)
@@ -20,10 +21,15 @@ type Provider interface {
 	Plan(ctx context.Context, run Run) (*Proposal, error)
 	// Removal says how to delete all that carries the id. What the cluster only uses is listed as Keep.
 	Removal(ctx context.Context, id string) (Plan, error)
+	// MadeByKubernetes says how to delete the load balancers and volumes that the cluster's controllers made.
+	// The steps belong after the first stage of Removal, which has the machines. id may be empty.
+	MadeByKubernetes(ctx context.Context, id string) (Stage, error)
 	// IDs returns the ids that this cluster may have, judging by labels, for when the state folder is lost.
 	IDs(ctx context.Context) ([]string, error)
 	// Nodes returns the machines that carry the id.
 	Nodes(ctx context.Context, id string) ([]Node, error)
+	// Record adds to the settings in a node's labels.
+	Record(ctx context.Context, id string, node Node, record edits.Record) error
 	// Reach gives a way to a node's SSH port. Several may be open at once, from several processes.
 	Reach(ctx context.Context, id string, node Node) (Route, error)
 	// Endpoint says where the API is, or will be once a master runs it. The machines must exist.
@@ -87,6 +93,21 @@ func Taken(c *config.Cluster, labels map[string]string) error {
 		Hintf("give the cluster another name in the file, or rename what is in the way")
 }
 
+// CheckOwner refuses a resource that carries the id, unless its name and provisioner are the file's too.
+func CheckOwner(c *config.Cluster, id, resource string, labels map[string]string) error {
+	name, provisioner := labels[InstanceLabel], labels[ProvisionerLabel]
+	switch {
+	case labels[ClusterLabel] != id:
+	case name != c.Name:
+		return fault.Refusef("%s: has the id %s, but belongs to the cluster %q, and the file is for %q", resource, id, name, c.Name).
+			Hintf("nothing was changed; check the file's name, --state-dir and --cluster-id. A new cluster needs no copy of a state folder")
+	case provisioner != c.Provisioner:
+		return fault.Refusef("%s: has the id %s, but the provisioner %q, and the file has %q", resource, id, provisioner, c.Provisioner).
+			Hintf("nothing was changed; a cluster's provisioner cannot change, so put it back in the file")
+	}
+	return nil
+}
+
 // Proposal is what a run would do.
 type Proposal struct {
 	// Plan holds every resource that the file asks for, those that exist included.
@@ -96,6 +117,14 @@ type Proposal struct {
 	Warnings []string
 	// Risks are changes that need the user's consent.
 	Risks []string
+	// Pending are the edits that the provider itself finds it cannot apply.
+	Pending []edits.Pending
+	// Nodes are the machines that exist.
+	Nodes []Node
+	// Project stands for the place where the credentials lead, and is no secret. Found is true where
+	// anything there carries the cluster's id.
+	Project string
+	Found   bool
 }
 
 // Node is a machine that exists.
@@ -115,6 +144,8 @@ type Node struct {
 	Via string `json:"via,omitempty"`
 	// User is who logs in, and is root or may use sudo.
 	User string `json:"user"`
+	// Record is the machine's labels, among which are the settings that it was created with.
+	Record edits.Record `json:"-"`
 }
 
 // Running is the state of a healthy [Node].

@@ -77,10 +77,20 @@ func rollBack(ctx context.Context, started Plan, progress Progress, cause error)
 	}
 	left := removeAll(ctx, undo, words{"rolling back", "rolled back"}, progress)
 	if left == nil {
-		return fault.Wrap(cause).Hintf("this run was rolled back: nothing that it created is left")
+		return fault.Wrap(rolledBack{cause}).Hintf("this run was rolled back: nothing that it created is left")
 	}
 	return fault.Failf("%w", errors.Join(cause, left)).
 		Hintf("run bootstrap again to go on from what is left, or destroy to remove the whole cluster")
+}
+
+type rolledBack struct{ error }
+
+func (r rolledBack) Unwrap() error { return r.error }
+
+// RolledBack reports whether err is that of an [Apply] which has left nothing behind.
+func RolledBack(err error) bool {
+	_, is := errors.AsType[rolledBack](err)
+	return is
 }
 
 // Remove runs a plan of deletions, and lists what is left in its error.

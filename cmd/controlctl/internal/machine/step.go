@@ -51,6 +51,8 @@ type Step struct {
 	Holds bool
 	// Refusal, on a deletion, is why the cluster must not be destroyed at all.
 	Refusal error
+	// Uses, on a deletion that is optional, is what has to stay for as long as this resource does.
+	Uses []Resource
 }
 
 // ErrAbsent is how an Undo or a deletion says that it found nothing to remove.

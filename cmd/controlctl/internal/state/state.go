@@ -19,6 +19,14 @@ import (
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
+// Files in the folder that more than one package goes by.
+const (
+	// IdentityFile is there from the first run that creates cloud servers until they are destroyed.
+	IdentityFile = "cluster.json"
+	// ManifestsFile is there once the cluster has been written for Cluster API.
+	ManifestsFile = "manifests.yaml"
+)
+
 // Dir is one cluster's state folder, which need not exist yet.
 type Dir struct{ path string }
 

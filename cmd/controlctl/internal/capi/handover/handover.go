@@ -7,14 +7,13 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/manifests"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
@@ -44,6 +43,11 @@ type Handover struct {
 	// Both are nil where no management cluster was asked.
 	client *kube.Client
 	live   *objects.Snapshot
+	// settings is what the live objects say of the keys that cannot change, and nil where there are none.
+	settings edits.Record
+	// pending are the edits that the manifests do not carry out.
+	pending []string
+	checked bool
 }
 
 // Options are the flags of bootstrap that matter under Cluster API.
@@ -67,6 +71,8 @@ type Result struct {
 	Applied   bool   `json:"applied"`
 	// FailoverServer is where the failover IP leads, after a run that applied the manifests.
 	FailoverServer int64 `json:"failoverServer,omitempty"`
+	// Pending says what the file asks for and the manifests do not carry out.
+	Pending []string `json:"pending,omitempty"`
 }
 
 // Run scans the servers, has the plans approved, and writes the manifests.
@@ -95,7 +101,7 @@ func (m *Handover) Run(ctx context.Context) (Result, error) {
 	m.Show(review)
 	m.warn(review.Warnings())
 	m.warn(manifests.Warnings(m.Cluster))
-	done := Result{Review: review}
+	done := Result{Review: review, Pending: m.pending}
 	if err := errors.Join(reports.Err, review.Err()); err != nil {
 		return done, fault.Wrap(err).Hintf("no manifest was written; the next run takes up only the servers that need it")
 	}
@@ -155,6 +161,12 @@ func (m *Handover) check(ctx context.Context) error {
 	if err := m.readManagement(ctx); err != nil {
 		return err
 	}
+	if err := m.readLiveSettings(ctx); err != nil {
+		return err
+	}
+	if err := m.checkEdits(); err != nil {
+		return err
+	}
 	facts := placement.Facts{DataCenters: map[int64]string{}}
 	if numbers := m.Cluster.Servers(); len(numbers) > 0 {
 		api, err := robot.FromEnv()
@@ -180,7 +192,11 @@ func (m *Handover) check(ctx context.Context) error {
 	return m.place(facts)
 }
 
+// place lays the cluster out, once the edits to its file are known to be possible.
 func (m *Handover) place(facts placement.Facts) (err error) {
+	if err := m.checkEdits(); err != nil {
+		return err
+	}
 	if m.layout, err = placement.Build(m.Cluster, facts); err == nil {
 		m.warn(m.layout.Warnings)
 	}
@@ -204,15 +220,5 @@ func (m *Handover) checkFlags() error {
 			}
 		}
 	}
-	for _, path := range []string{m.Out, m.SecretsOut} {
-		if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() || path == "-" {
-			errs = append(errs, fault.Inputf("%s: is not a plain file", path).Hintf(`"controlctl render" prints the manifests; credentials go to a file only`))
-		} else if _, err := os.Stat(filepath.Dir(path) + "/."); err != nil {
-			errs = append(errs, fault.Inputf("%s: cannot be written: %w", path, err))
-		}
-	}
-	if m.Out != "" && filepath.Clean(m.Out) == filepath.Clean(m.SecretsOut) {
-		errs = append(errs, fault.Inputf("--out and --secrets-out name one file, %s", m.Out))
-	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, m.checkOutputs())...)
 }

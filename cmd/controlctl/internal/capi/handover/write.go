@@ -13,9 +13,8 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/manifests"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
 )
-
-const manifestsFile = "manifests.yaml"
 
 // handOver asks for the approval, then writes and applies.
 func (m *Handover) handOver(ctx context.Context, done *Result, rendered []byte) error {
@@ -37,10 +36,13 @@ func (m *Handover) handOver(ctx context.Context, done *Result, rendered []byte) 
 			return err
 		}
 	}
-	if err := m.Fleet.State.Write(manifestsFile, rendered); err != nil {
+	if err := m.Fleet.State.Write(state.ManifestsFile, rendered); err != nil {
 		return err
 	}
-	if done.Manifests = m.Fleet.State.Path(manifestsFile); m.Out != "" {
+	if err := m.saveRecord(false); err != nil {
+		return err
+	}
+	if done.Manifests = m.Fleet.State.Path(state.ManifestsFile); m.Out != "" {
 		if err := renameio.WriteFile(m.Out, rendered, 0o644, renameio.WithTempDir(filepath.Dir(m.Out))); err != nil {
 			return fmt.Errorf("--out: %w", err)
 		}
@@ -65,6 +67,9 @@ func (m *Handover) handOver(ctx context.Context, done *Result, rendered []byte) 
 		return err
 	}
 	done.Applied = true
+	if err := m.saveRecord(true); err != nil {
+		return err
+	}
 	done.FailoverServer, err = m.routeToFirstMaster(ctx)
 	return err
 }
@@ -102,8 +107,8 @@ func writeSecret(path string, data []byte) error {
 // warnOfRollout is for those who apply the file themselves, past the check that --apply makes.
 func (m *Handover) warnOfRollout(parsed []kube.Object) {
 	// Without readable manifests of an earlier run there is nothing to compare.
-	data, _, _ := m.Fleet.State.Read(manifestsFile)
-	earlier, _ := kube.Parse(manifestsFile, data)
+	data, _, _ := m.Fleet.State.Read(state.ManifestsFile)
+	earlier, _ := kube.Parse(state.ManifestsFile, data)
 	var gone []string
 	for _, old := range earlier {
 		if strings.HasSuffix(old.KindName, "Template") && !slices.ContainsFunc(parsed, func(o kube.Object) bool { return o.String() == old.String() }) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/storagectl/storagectl/cloudinit"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/disks"
@@ -27,9 +28,16 @@ func (p *draft) checkFile() {
 		p.refuse(fault.Inputf("%s: %s has room for %d nodes, not %d", c.Where("network.subnet"), c.Network.Subnet, room, nodes).
 			Hintf("give the cluster a wider subnet"))
 	}
-	if len(sources(c.Firewall.SSH)) == 0 || len(sources(c.Firewall.API)) == 0 {
+	onlyIPv6 := func(list []config.Range) bool { return len(list) > 0 && len(sources(list)) == 0 }
+	if f := c.Firewall; slices.ContainsFunc([][]config.Range{f.SSH, f.API, f.Ingress, f.NodePorts}, onlyIPv6) {
 		p.refuse(fault.Inputf("%s: a list names no IPv4 source, and the load balancer has only an IPv4 address", c.Where("firewall")).
 			Hintf("add an IPv4 range"))
+	}
+	if c.Has("firewall.ingress") && len(c.Firewall.Ingress) > 0 && len(c.Azure.IngressPorts) == 0 {
+		p.warn("%s: opens nothing, because azure.ingressPorts names no port", c.Where("firewall.ingress"))
+	}
+	if c.Has("firewall.nodePorts") && len(c.Firewall.NodePorts) > 0 && !slices.ContainsFunc(c.Azure.IngressPorts, isNodePort) {
+		p.warn("%s: opens nothing, because azure.ingressPorts names no port from 30000 to 32767", c.Where("firewall.nodePorts"))
 	}
 	someAddress := c.Network.Subnet.Addr()
 	if _, err := machine.UserData(c, p.layout.Nodes[0], someAddress, someAddress); err != nil {
@@ -67,7 +75,10 @@ func (p *draft) checkExisting() {
 	}
 	for _, node := range p.layout.Nodes {
 		if nic := p.found.nics.get(node.Name); nic != nil && node.Address.IsValid() && nic.address() != node.Address {
-			p.warn("%s keeps its address %s, although the file gives it %s", node.Name, nic.address(), node.Address)
+			p.pending = append(p.pending, edits.Pending{
+				Key: p.groupOf(node).Field + ".addresses", Nodes: []string{node.Name},
+				Reason: fmt.Sprintf("%s keeps its address %s, although the file gives it %s", node.Name, nic.address(), node.Address),
+			})
 		} else if holder := holders[node.Address]; nic == nil && node.Address.IsValid() && holder != "" {
 			p.refuse(fault.Refusef("%s: %s, meant for %s, is in use by %s", c.Where(p.groupOf(node).Field+".addresses"), node.Address, node.Name, holder).
 				Hintf("give the new node a free address"))
@@ -78,14 +89,14 @@ func (p *draft) checkExisting() {
 	}
 }
 
-// checkSources asks for consent where the file opens SSH or the API to more than the security group does.
+// checkSources asks for consent where the file opens a port to more than the security group does.
 func (p *draft) checkSources() {
 	c := p.cluster
 	group := p.found.firewalls.get(c.Name)
 	if !group.carries(p.run.ClusterID) {
 		return
 	}
-	compare := func(rule string, port int, want []config.Range) {
+	compare := func(port int, want []config.Range, rule string) {
 		name := fmt.Sprintf("security group %s: tcp %d", c.Name, port)
 		if change, wider := machine.SourceChange(name, group.sourcesOf(ownPrefix+rule), sources(want)); wider {
 			p.risks = append(p.risks, change)
@@ -93,8 +104,15 @@ func (p *draft) checkSources() {
 			p.warn("%s", change)
 		}
 	}
-	compare(sshRule, sshPort, c.Firewall.SSH)
-	compare(apiRule, cloudinit.APIPort, c.Firewall.API)
+	compare(sshPort, c.Firewall.SSH, sshRule)
+	compare(cloudinit.APIPort, c.Firewall.API, apiRule)
+	balancer := p.found.balancers.get(c.Name)
+	for _, port := range c.Azure.IngressPorts {
+		// To name a new port is consent enough.
+		if _, from := p.ingressRule(port); balancer.forwards(port) {
+			compare(port, from, group.ruleFor(port, ingressRule, nodePortsRule))
+		}
+	}
 }
 
 func (p *draft) checkMachine(node placement.Node) {

@@ -2,6 +2,7 @@ package azure
 
 import (
 	"cmp"
+	"context"
 	"encoding/base64"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/storagectl/storagectl/cloudinit"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/disks"
@@ -46,11 +48,30 @@ func (p *draft) wantMachine(node placement.Node) (armcompute.VirtualMachine, err
 			},
 		},
 	}}
+	tag(&vm, edits.Stamp(p.cluster, node.Group))
 	vm.Tags[machine.RoleLabel], vm.Tags[machine.GroupLabel] = new(string(node.Role)), &node.Group
 	if node.Domain != placement.NoDomain {
 		vm.Properties.AvailabilitySet = &armcompute.SubResource{ID: p.id("Microsoft.Compute/availabilitySets", node.Domain)}
 	}
 	return vm, err
+}
+
+func tag(vm *armcompute.VirtualMachine, record edits.Record) {
+	for key, value := range record {
+		vm.Tags[key] = &value
+	}
+}
+
+// Record implements [machine.Provider].
+func (p *Provider) Record(ctx context.Context, id string, node machine.Node, record edits.Record) error {
+	return p.pace.patiently(ctx, func() error {
+		have, vm, err := p.machines.settled(ctx, node.Name)
+		if err != nil || !have.carries(id) {
+			return err
+		}
+		tag(&vm, record)
+		return p.machines.write(ctx, node.Name, vm, have)
+	})
 }
 
 // storage gives the VM disks that Azure names, and deletes with it.

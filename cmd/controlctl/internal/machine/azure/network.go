@@ -1,8 +1,10 @@
 package azure
 
 import (
+	"maps"
 	"net/netip"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,7 +24,7 @@ const (
 	ingressPool  = ownPrefix + "ingress"
 
 	// The security rules whose sources the file gives, without [ownPrefix].
-	sshRule, apiRule = "ssh", "api"
+	sshRule, apiRule, ingressRule, nodePortsRule = "ssh", "api", "ingress", "node-ports"
 
 	sshPort = 22
 	// longestIdle is the most minutes that Azure allows; watches and shells are often quiet.
@@ -66,16 +68,28 @@ func (p *draft) wantNetwork() (armnetwork.VirtualNetwork, error) {
 	}}, nil
 }
 
-// sources leaves out IPv6, which cannot reach the load balancer and cannot share a rule with IPv4.
+// sources leaves out IPv6, which cannot reach the load balancer and cannot share a rule with IPv4, and
+// each range that lies within another, since Azure refuses a rule whose ranges overlap.
 func sources(ranges []config.Range) []config.Range {
 	var list []config.Range
 	for _, r := range ranges {
-		if r.Addr().Is4() {
+		if r.Addr().Is4() && !slices.ContainsFunc(ranges, func(other config.Range) bool { return other != r && other.Covers(r) }) {
 			list = append(list, r)
 		}
 	}
 	return list
 }
+
+// ingressRule returns the security rule for one of the ingress ports, and who may use it. Only those ports
+// lead to the nodes, so firewall.nodePorts can apply to no others.
+func (p *Provider) ingressRule(port int) (name string, from []config.Range) {
+	if c := p.cluster; isNodePort(port) && c.Has("firewall.nodePorts") {
+		return nodePortsRule, sources(c.Firewall.NodePorts)
+	}
+	return ingressRule, sources(p.cluster.Firewall.Ingress)
+}
+
+func isNodePort(port int) bool { return port >= 30000 && port <= 32767 }
 
 func (p *draft) wantFirewall() (armnetwork.SecurityGroup, error) {
 	var rules []*armnetwork.SecurityRule
@@ -98,8 +112,15 @@ func (p *draft) wantFirewall() (armnetwork.SecurityGroup, error) {
 	allow(apiRule, sources(c.Firewall.API), cloudinit.APIPort)
 	// Nodes reach the API through the load balancer, and so come from its own address.
 	allow("api-from-nodes", []config.Range{{Prefix: netip.PrefixFrom(p.publicAddress(), 32)}}, cloudinit.APIPort)
-	if len(c.Azure.IngressPorts) > 0 {
-		allow("ingress", []config.Range{{Prefix: netip.MustParsePrefix("0.0.0.0/0")}}, c.Azure.IngressPorts...)
+	ports := map[string][]int{}
+	for _, port := range c.Azure.IngressPorts {
+		if name, from := p.ingressRule(port); len(from) > 0 {
+			ports[name] = append(ports[name], port)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(ports)) {
+		_, from := p.ingressRule(ports[name][0])
+		allow(name, from, ports[name]...)
 	}
 	return armnetwork.SecurityGroup{Location: p.region(), Tags: p.tags(), Properties: &armnetwork.SecurityGroupPropertiesFormat{SecurityRules: rules}}, nil
 }

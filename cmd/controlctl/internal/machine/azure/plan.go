@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
@@ -13,6 +14,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/resources/armresources/v3"
 
 	"github.com/storagectl/storagectl/cloudinit"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 )
@@ -24,6 +26,8 @@ type draft struct {
 	layout   *placement.Layout
 	warnings []string
 	risks    []string
+	pending  []edits.Pending
+	existing []machine.Node
 	offline  bool
 	run      machine.Run
 	found    survey
@@ -61,7 +65,7 @@ func (p *Provider) Plan(ctx context.Context, run machine.Run) (_ *machine.Propos
 	ctx, cancel := context.WithTimeout(ctx, readDeadline)
 	defer cancel()
 	n := &draft{Provider: p, run: run, learnt: map[string]netip.Addr{}}
-	if n.found, err = p.survey(ctx); err != nil {
+	if n.found, err = p.surveyFor(ctx, run.ClusterID); err != nil {
 		return nil, err
 	}
 	if err := n.place(ctx); err != nil {
@@ -83,7 +87,11 @@ func (p *Provider) Plan(ctx context.Context, run machine.Run) (_ *machine.Propos
 }
 
 func (p *draft) proposal() (*machine.Proposal, error) {
-	return &machine.Proposal{Plan: p.plan, Layout: p.layout, Warnings: p.warnings, Risks: p.risks}, errors.Join(p.refusals...)
+	return &machine.Proposal{
+		Plan: p.plan, Layout: p.layout, Warnings: p.warnings, Risks: p.risks, Pending: p.pending, Nodes: p.existing,
+		Project: strings.ToLower("azure " + p.subscription + "/" + p.cluster.Azure.ResourceGroup),
+		Found:   len(p.found.carrying(p.run.ClusterID)) > 0,
+	}, errors.Join(p.refusals...)
 }
 
 // place lays the nodes out, and asks for Azure's large catalog only where one is to be created.
@@ -92,6 +100,7 @@ func (p *draft) place(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	p.existing = nodes
 	var facts placement.Facts
 	for _, node := range nodes {
 		facts.Existing = append(facts.Existing, node.Existing)

@@ -12,7 +12,7 @@ import (
 
 // Removal implements [machine.Provider]. What the cluster uses and must not delete is listed as kept.
 func (p *Provider) Removal(ctx context.Context, id string) (machine.Plan, error) {
-	s, err := p.survey(ctx)
+	s, err := p.surveyFor(ctx, id)
 	if err != nil || s.group == nil {
 		return nil, err
 	}
@@ -102,3 +102,6 @@ func (p *Provider) removeGroup(ctx context.Context, id string, ours func(*resour
 	}
 	return p.groups.remove(ctx, name)
 }
+
+// MadeByKubernetes implements [machine.Provider]. No built-in add-on makes anything on Azure.
+func (*Provider) MadeByKubernetes(context.Context, string) (machine.Stage, error) { return nil, nil }

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
@@ -114,6 +115,22 @@ func (r *resource) sourcesOf(rule string) (list []config.Range) {
 		}
 	}
 	return list
+}
+
+// ruleFor returns the one of a security group's named rules that has the port, or "".
+func (r *resource) ruleFor(port int, rules ...string) string {
+	for _, c := range r.Properties.SecurityRules {
+		name := strings.TrimPrefix(c.Name, ownPrefix)
+		if slices.Contains(rules, name) && slices.Contains(c.Properties.DestinationPortRanges, strconv.Itoa(port)) {
+			return name
+		}
+	}
+	return ""
+}
+
+// forwards reports whether a load balancer has a rule for the port.
+func (r *resource) forwards(port int) bool {
+	return r != nil && slices.ContainsFunc(r.Properties.LoadBalancingRules, func(c child) bool { return c.Properties.FrontendPort == port })
 }
 
 // ownPrefix starts the names of the rules, probes and pools that follow the cluster file. Others, such

@@ -60,6 +60,28 @@ func (b byName) carrying(id string) []*resource {
 	return found
 }
 
+// surveyFor is survey for one cluster. It refuses what carries the id under another name or provisioner.
+func (p *Provider) surveyFor(ctx context.Context, id string) (survey, error) {
+	s, err := p.survey(ctx)
+	if err != nil {
+		return s, err
+	}
+	for _, r := range s.carrying(id) {
+		if err := machine.CheckOwner(p.cluster, id, r.Name, r.Tags); err != nil {
+			return s, err
+		}
+	}
+	return s, nil
+}
+
+func (s survey) carrying(id string) []*resource {
+	var found []*resource
+	for _, list := range []byName{s.machines, s.nics, s.balancers, s.firewalls, s.sets, s.addresses, s.networks, {"": s.group}} {
+		found = append(found, list.carrying(id)...)
+	}
+	return found
+}
+
 // IDs implements [machine.Provider]. The resource group's own id counts only when nothing else has one,
 // since a group can outlive its cluster and take in another.
 func (p *Provider) IDs(ctx context.Context) ([]string, error) {
@@ -87,7 +109,7 @@ func (p *Provider) IDs(ctx context.Context) ([]string, error) {
 
 // Nodes implements [machine.Provider].
 func (p *Provider) Nodes(ctx context.Context, id string) ([]machine.Node, error) {
-	s, err := p.survey(ctx)
+	s, err := p.surveyFor(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -126,6 +148,7 @@ func (p *Provider) nodes(ctx context.Context, s survey, id string) ([]machine.No
 		nodes[i] = machine.Node{
 			Existing: placement.Existing{Name: vm.Name, Group: vm.Tags[machine.GroupLabel], Domain: vm.Properties.AvailabilitySet.name()},
 			ID:       vm.Properties.VMID, ServerType: vm.Properties.HardwareProfile.VMSize, State: strings.ToLower(vm.state()), User: adminUser,
+			Record: vm.Tags,
 		}
 		if address := s.nics.get(vm.Name).address(); address.IsValid() {
 			nodes[i].PrivateIP = address.String()

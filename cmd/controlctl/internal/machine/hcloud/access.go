@@ -52,9 +52,14 @@ func FromEnv() (Access, error) {
 	return access, nil
 }
 
-func contextToken() (string, error) {
+// ConfigPath returns where the hcloud CLI keeps its contexts.
+func ConfigPath() string {
 	home, _ := os.UserHomeDir() // without one the file is not found
-	path := cmp.Or(os.Getenv("HCLOUD_CONFIG"), filepath.Join(home, ".config", "hcloud", "cli.toml"))
+	return cmp.Or(os.Getenv("HCLOUD_CONFIG"), filepath.Join(home, ".config", "hcloud", "cli.toml"))
+}
+
+func contextToken() (string, error) {
+	path := ConfigPath()
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("HCLOUD_TOKEN is not set, and there is no %s", path)

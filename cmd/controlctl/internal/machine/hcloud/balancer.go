@@ -12,6 +12,7 @@ import (
 
 	"github.com/storagectl/storagectl/cloudinit"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/internal/fault"
@@ -66,12 +67,17 @@ func (b *planner) balancerSteps(taken addresses) machine.Stage {
 		}
 		return nil
 	}
-	ip, holder := b.balancerAddress(), "load balancer "+name
+	if c.HCloud.LoadBalancer == "" {
+		b.Pending = append(b.Pending, edits.Pending{
+			Key: "hcloud.loadBalancer", Reason: "the file asks for none, but " + name + " stays, since it may be the API's address",
+		})
+	}
+	ip := b.balancerAddress()
 	if (found == nil || len(found.PrivateNet) == 0) && taken[ip] != "" {
 		b.refuse(fault.Refusef("load-balancer %s: its address %s is held by %s", name, ip, taken[ip]).
 			Hintf("give that another address"))
 	}
-	taken[ip] = holder
+	taken[ip] = "load balancer " + name
 	public := config.OpenToAll(c.Firewall.API)
 	if !public {
 		b.warn("firewalls do not guard a load balancer, so under firewall.api the load balancer %s has no public interface; "+

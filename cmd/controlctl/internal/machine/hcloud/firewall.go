@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 
 	sdk "github.com/hetznercloud/hcloud-go/v2/hcloud"
 
@@ -19,11 +20,26 @@ func (b *planner) rules(role placement.Role) []sdk.FirewallRule {
 	const tcp, udp, icmp = sdk.FirewallRuleProtocolTCP, sdk.FirewallRuleProtocolUDP, sdk.FirewallRuleProtocolICMP
 	anywhere := []config.Range{{Prefix: netip.MustParsePrefix("0.0.0.0/0")}, {Prefix: netip.MustParsePrefix("::/0")}}
 	rules := []sdk.FirewallRule{rule("SSH", tcp, "22", b.cluster.Firewall.SSH), rule("ICMP", icmp, "", anywhere)}
+	ingress, nodePorts, suffix := b.cluster.Firewall.Ingress, b.cluster.Firewall.NodePorts, ""
 	if role == placement.Master {
-		return append(rules, rule("Kubernetes API", tcp, strconv.Itoa(cloudinit.APIPort), b.cluster.Firewall.API))
+		rules = append(rules, rule("Kubernetes API", tcp, strconv.Itoa(cloudinit.APIPort), b.cluster.Firewall.API))
+		suffix = onMasters
+		if !b.cluster.Kubernetes.SchedulableMasters {
+			ingress, nodePorts = nil, nil
+		}
 	}
-	return append(rules, rule("HTTP", tcp, "80", anywhere), rule("HTTPS", tcp, "443", anywhere),
-		rule("Node ports", tcp, "30000-32767", anywhere), rule("Node ports", udp, "30000-32767", anywhere))
+	return append(rules, rule("HTTP"+suffix, tcp, "80", ingress), rule("HTTPS"+suffix, tcp, "443", ingress),
+		rule("Node ports"+suffix, tcp, "30000-32767", nodePorts), rule("Node ports"+suffix, udp, "30000-32767", nodePorts))
+}
+
+// onMasters ends the descriptions of the rules that masters have only while they run pods.
+const onMasters = " (schedulable masters)"
+
+// closed reports whether a rule of ours lets nobody in, which a firewall says by not having it.
+func closed(r sdk.FirewallRule) bool { return len(r.SourceIPs) == 0 }
+
+func forSchedulableMasters(r sdk.FirewallRule) bool {
+	return r.Description != nil && strings.HasSuffix(*r.Description, onMasters)
 }
 
 func rule(description string, protocol sdk.FirewallRuleProtocol, port string, sources []config.Range) sdk.FirewallRule {
@@ -82,7 +98,7 @@ func (b *planner) firewallStep(role placement.Role) machine.Step {
 	}
 	step := w.step(func(ctx context.Context) (*sdk.Firewall, []*sdk.Action, error) {
 		result, _, err := b.api.Firewall.Create(ctx, sdk.FirewallCreateOpts{
-			Name: w.name, Labels: b.labels(nil), Rules: b.rules(role), ApplyTo: bySelector(selector),
+			Name: w.name, Labels: b.labels(nil), Rules: slices.DeleteFunc(b.rules(role), closed), ApplyTo: bySelector(selector),
 		})
 		return result.Firewall, result.Actions, err
 	}, apply)
@@ -116,9 +132,14 @@ func (b *planner) setRules(f *sdk.Firewall, rules []sdk.FirewallRule) machine.Wo
 func (b *planner) merge(f *sdk.Firewall, ours []sdk.FirewallRule) (rules []sdk.FirewallRule, changed bool) {
 	rules = slices.Clone(f.Rules)
 	for _, want := range ours {
+		// What someone has opened by hand on masters that run no pods is not ours to close.
+		retired := forSchedulableMasters(want) && !b.cluster.Kubernetes.SchedulableMasters
+		replaced := func(r sdk.FirewallRule) bool {
+			return traffic(r) == traffic(want) && (!retired || forSchedulableMasters(r))
+		}
 		var had []config.Range
 		for _, r := range rules {
-			if traffic(r) == traffic(want) {
+			if replaced(r) {
 				had = append(had, sources(r)...)
 			}
 		}
@@ -126,11 +147,16 @@ func (b *planner) merge(f *sdk.Firewall, ours []sdk.FirewallRule) (rules []sdk.F
 		if change == "" {
 			continue
 		}
-		changed = true
-		rules = append(slices.DeleteFunc(rules, func(r sdk.FirewallRule) bool { return traffic(r) == traffic(want) }), want)
-		if wider {
+		rules, changed = slices.DeleteFunc(rules, replaced), true
+		if !closed(want) {
+			rules = append(rules, want)
+		}
+		switch {
+		case retired: // adding the first workers is enough for this, while the masters may still serve the traffic
+			b.Risks = append(b.Risks, change+", since kubernetes.schedulableMasters is now false")
+		case wider:
 			b.Risks = append(b.Risks, change)
-		} else {
+		default:
 			b.warn("%s", change)
 		}
 	}

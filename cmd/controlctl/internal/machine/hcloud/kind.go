@@ -7,6 +7,7 @@ import (
 	sdk "github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
+	"github.com/storagectl/storagectl/internal/fault"
 )
 
 // object is what resources of all kinds have.
@@ -21,6 +22,8 @@ type kind[T any] struct {
 	list   func(ctx context.Context, name string, opts sdk.ListOpts) ([]*T, error)
 	object func(*T) object
 	delete func(context.Context, *T) error
+	// protected is nil for a kind that has no protection which destroy should stop at.
+	protected func(*T) bool
 	// machine resources have no members, so they are deleted without a fresh look.
 	machine bool
 }
@@ -84,16 +87,24 @@ func (k kind[T]) remove(ctx context.Context, c *client, value *T, label, want st
 	return nil
 }
 
+// deletion is the step that deletes value, provided that it still has the label.
+func (k kind[T]) deletion(c *client, value *T, label, want string) machine.Step {
+	step := machine.Step{
+		Resource: k.resource(k.object(value).name, machine.Delete), Holds: k.machine,
+		Do: func(ctx context.Context, _ func(string)) error { return k.remove(ctx, c, value, label, want) },
+	}
+	if k.protected != nil && k.protected(value) {
+		step.Refusal = fault.Refusef("%s: is protected from deletion", step.Resource).
+			Hintf("if it is really to go, lift the protection in the Hetzner Console")
+	}
+	return step
+}
+
 // removal is the stage that deletes those of all that carry the cluster's id.
 func (k kind[T]) removal(c *client, all []*T, id string) machine.Stage {
 	var stage machine.Stage
 	for _, value := range k.carrying(all, machine.ClusterLabel, id) {
-		stage = append(stage, machine.Step{
-			Resource: k.resource(k.object(value).name, machine.Delete), Holds: k.machine,
-			Do: func(ctx context.Context, _ func(string)) error {
-				return k.remove(ctx, c, value, machine.ClusterLabel, id)
-			},
-		})
+		stage = append(stage, k.deletion(c, value, machine.ClusterLabel, id))
 	}
 	return stage
 }

@@ -2,13 +2,17 @@ package hcloud
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	sdk "github.com/hetznercloud/hcloud-go/v2/hcloud"
 
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/internal/fault"
@@ -38,6 +42,9 @@ func (p *Provider) Plan(ctx context.Context, run machine.Run) (*machine.Proposal
 	}
 	b := &planner{Provider: p, run: run, catalog: offers}
 	if b.found, err = p.survey(ctx, ""); err != nil {
+		return nil, err
+	}
+	if err := b.takeStock(); err != nil {
 		return nil, err
 	}
 	if b.Layout, err = placement.Build(p.cluster, b.facts()); err != nil {
@@ -89,6 +96,20 @@ func (b *planner) propose(taken addresses) (*machine.Proposal, error) {
 		return nil, err
 	}
 	return &b.Proposal, nil
+}
+
+// takeStock notes what the cluster has, and refuses where that is another cluster's or Cluster API's.
+func (b *planner) takeStock() error {
+	c, all := b.cluster, b.objects(b.found)
+	// The API does not name a project, but a token belongs to one.
+	sum := sha256.Sum256([]byte(b.run.ClusterID + b.api.token))
+	b.Project, b.Proposal.Nodes = fmt.Sprintf("hcloud token %x", sum[:6]), b.nodes(b.found.servers, b.run.ClusterID)
+	b.Found = slices.ContainsFunc(all, func(o object) bool { return b.owns(o.labels) })
+	handed := slices.IndexFunc(all, func(o object) bool { return o.labels["caph-cluster-"+c.Name] == "owned" })
+	if handed >= 0 && !b.Found {
+		return edits.RefuseManager(c, config.ByClusterAPI).Hintf("%s has Cluster API's label caph-cluster-%s", all[handed].name, c.Name)
+	}
+	return b.checkOwner(b.run.ClusterID, all)
 }
 
 func (b *planner) facts() placement.Facts {

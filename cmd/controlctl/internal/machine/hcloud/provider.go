@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/internal/fault"
 )
@@ -32,6 +33,7 @@ type Provider struct {
 	networks  kind[sdk.Network]
 	servers   kind[sdk.Server]
 	balancers kind[sdk.LoadBalancer]
+	volumes   kind[sdk.Volume]
 
 	// deleted holds the ids of servers that we deleted, which other resources list for a while longer.
 	deleted sync.Map
@@ -71,16 +73,26 @@ func New(c *config.Cluster, access Access) *Provider {
 	}
 	p.servers = kind[sdk.Server]{
 		name: "server", delete: p.deleteServer, machine: true,
-		object: func(s *sdk.Server) object { return object{s.Name, s.Labels} },
+		protected: func(s *sdk.Server) bool { return s.Protection.Delete },
+		object:    func(s *sdk.Server) object { return object{s.Name, s.Labels} },
 		list: func(ctx context.Context, name string, opts sdk.ListOpts) ([]*sdk.Server, error) {
 			return api.Server.AllWithOpts(ctx, sdk.ServerListOpts{ListOpts: opts, Name: name})
 		},
 	}
 	p.balancers = kind[sdk.LoadBalancer]{
 		name: "load-balancer", delete: p.deleteBalancer,
-		object: func(b *sdk.LoadBalancer) object { return object{b.Name, b.Labels} },
+		protected: func(b *sdk.LoadBalancer) bool { return b.Protection.Delete },
+		object:    func(b *sdk.LoadBalancer) object { return object{b.Name, b.Labels} },
 		list: func(ctx context.Context, name string, opts sdk.ListOpts) ([]*sdk.LoadBalancer, error) {
 			return api.LoadBalancer.AllWithOpts(ctx, sdk.LoadBalancerListOpts{ListOpts: opts, Name: name})
+		},
+	}
+	p.volumes = kind[sdk.Volume]{
+		name: "volume", delete: deleting(api, api.Volume.Delete),
+		protected: func(v *sdk.Volume) bool { return v.Protection.Delete },
+		object:    func(v *sdk.Volume) object { return object{v.Name, v.Labels} },
+		list: func(ctx context.Context, name string, opts sdk.ListOpts) ([]*sdk.Volume, error) {
+			return api.Volume.AllWithOpts(ctx, sdk.VolumeListOpts{ListOpts: opts, Name: name})
 		},
 	}
 	return p
@@ -117,9 +129,7 @@ func (p *Provider) IDs(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	labelled, named := map[string]bool{}, map[string]bool{}
-	for _, o := range slices.Concat(p.keys.objects(found.keys), p.groups.objects(found.groups),
-		p.firewalls.objects(found.firewalls), p.networks.objects(found.networks), p.servers.objects(found.servers),
-		p.balancers.objects(found.balancers)) {
+	for _, o := range p.objects(found) {
 		if id := o.labels[machine.ClusterLabel]; id != "" && o.labels[machine.ProvisionerLabel] == p.cluster.Provisioner {
 			if labelled[id] = true; o.name == p.cluster.Name {
 				named[id] = true
@@ -138,38 +148,48 @@ func (p *Provider) Removal(ctx context.Context, id string) (machine.Plan, error)
 	if err != nil {
 		return nil, err
 	}
-	servers := p.servers.removal(p.api, found.servers, id)
-	for i, s := range p.servers.carrying(found.servers, machine.ClusterLabel, id) {
-		if s.Protection.Delete {
-			servers[i].Refusal = protected(servers[i].Resource)
-		}
-	}
-	balancers := p.balancers.removal(p.api, found.balancers, id)
-	for i, b := range p.balancers.carrying(found.balancers, machine.ClusterLabel, id) {
-		if b.Protection.Delete {
-			balancers[i].Refusal = protected(balancers[i].Resource)
-		}
+	if err := p.checkOwner(id, p.objects(found)); err != nil {
+		return nil, err
 	}
 	return machine.Plan{
-		append(servers, balancers...), p.networks.removal(p.api, found.networks, id),
-		p.firewalls.removal(p.api, found.firewalls, id),
+		append(p.servers.removal(p.api, found.servers, id), p.balancers.removal(p.api, found.balancers, id)...),
+		p.networks.removal(p.api, found.networks, id), p.firewalls.removal(p.api, found.firewalls, id),
 		p.groups.removal(p.api, found.groups, id), p.keys.removal(p.api, found.keys, id),
 	}, nil
 }
 
-func protected(r machine.Resource) error {
-	return fault.Refusef("%s: is protected from deletion", r).
-		Hintf("if the cluster is really to go, lift the protection in the Hetzner Console")
+func (p *Provider) objects(found project) []object {
+	return slices.Concat(p.servers.objects(found.servers), p.balancers.objects(found.balancers), p.networks.objects(found.networks),
+		p.firewalls.objects(found.firewalls), p.groups.objects(found.groups), p.keys.objects(found.keys))
+}
+
+func (p *Provider) checkOwner(id string, objects []object) error {
+	for _, o := range objects {
+		if err := machine.CheckOwner(p.cluster, id, o.name, o.labels); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Nodes implements [machine.Provider].
 func (p *Provider) Nodes(ctx context.Context, id string) ([]machine.Node, error) {
 	servers, err := p.servers.all(ctx, p.api, machine.ClusterLabel+"="+id)
+	if err == nil {
+		err = p.checkOwner(id, p.servers.objects(servers))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p.nodes(servers, id), nil
+}
+
+func (p *Provider) nodes(servers []*sdk.Server, id string) []machine.Node {
 	var nodes []machine.Node
 	for _, s := range p.servers.carrying(servers, machine.ClusterLabel, id) {
 		node := machine.Node{
 			Existing: existing(s), ID: strconv.FormatInt(s.ID, 10), ServerType: s.ServerType.Name, State: string(s.Status), User: "root",
-			ProviderID: fmt.Sprint("hcloud://", s.ID),
+			ProviderID: fmt.Sprint("hcloud://", s.ID), Record: s.Labels,
 		}
 		if ip := s.PublicNet.IPv4; !ip.IsUnspecified() {
 			node.PublicIP = ip.IP.String()
@@ -183,7 +203,30 @@ func (p *Provider) Nodes(ctx context.Context, id string) ([]machine.Node, error)
 		}
 		nodes = append(nodes, node)
 	}
-	return nodes, err
+	return nodes
+}
+
+// Record implements [machine.Provider]. An update replaces all labels, so it reads them first.
+func (p *Provider) Record(ctx context.Context, id string, node machine.Node, record edits.Record) error {
+	return p.api.retry(ctx, func() error {
+		s, err := p.servers.find(ctx, node.Name)
+		if s == nil || s.Labels[machine.ClusterLabel] != id {
+			return err
+		}
+		maps.Copy(s.Labels, record)
+		_, _, err = p.api.Server.Update(ctx, s, sdk.ServerUpdateOpts{Labels: s.Labels})
+		return err
+	})
+}
+
+// HasServers reports whether controlctl has created servers for a cluster of this name. It asks once.
+func (p *Provider) HasServers(ctx context.Context) (bool, error) {
+	selector := fmt.Sprintf("%s=%s,%s", machine.InstanceLabel, p.cluster.Name, machine.ClusterLabel)
+	servers, err := p.servers.list(ctx, "", sdk.ListOpts{LabelSelector: selector})
+	if err != nil {
+		return false, p.api.explain(err)
+	}
+	return len(servers) > 0, nil
 }
 
 // Reach implements [machine.Provider].

@@ -7,6 +7,7 @@ import (
 
 	sdk "github.com/hetznercloud/hcloud-go/v2/hcloud"
 
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/internal/fault"
@@ -79,6 +80,8 @@ func (b *planner) existingServerStep(w *want[sdk.Server], n placement.Node) mach
 func (b *planner) createServer(n placement.Node, ip netip.Addr, userData string) creator[sdk.Server] {
 	return func(ctx context.Context) (*sdk.Server, []*sdk.Action, error) {
 		serverType := b.catalog.types[n.ServerType]
+		labels := edits.Stamp(b.cluster, n.Group)
+		labels[machine.RoleLabel], labels[machine.GroupLabel], labels[addressLabel] = string(n.Role), n.Group, ip.String()
 		result, _, err := b.api.Server.Create(ctx, sdk.ServerCreateOpts{
 			Name: n.Name, UserData: userData,
 			ServerType: &sdk.ServerType{Name: n.ServerType}, Location: &sdk.Location{Name: n.Location},
@@ -87,9 +90,7 @@ func (b *planner) createServer(n placement.Node, ip netip.Addr, userData string)
 			PlacementGroup: b.group[n.Domain].value,
 			// The selector takes seconds to notice a new server.
 			Firewalls: []*sdk.ServerCreateFirewall{{Firewall: *b.firewall[n.Role].value}},
-			Labels: b.labels(map[string]string{
-				machine.RoleLabel: string(n.Role), machine.GroupLabel: n.Group, addressLabel: ip.String(),
-			}),
+			Labels:    b.labels(labels),
 		})
 		return result.Server, append([]*sdk.Action{result.Action}, result.NextActions...), err
 	}
