@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -40,17 +39,7 @@ type Node struct {
 	saved  *report.Report
 }
 
-// medium is an open disk.
-type medium interface {
-	io.ReaderAt
-	io.WriterAt
-	io.Closer
-	Sync() error
-	Lock(context.Context) error
-	Unlock() error
-	NextData(offset int64) (int64, error)
-	Discard(offset, size int64) error
-}
+type medium = device.Medium
 
 // DefaultLockTimeout outlasts a first run that need not build ZFS.
 const DefaultLockTimeout = 2 * time.Minute
@@ -81,6 +70,15 @@ func Images(dir string) (*Node, error) {
 		list: func(context.Context) (disks.Machine, error) { return images.Machine.Merged(), nil },
 		open: func(d disks.Disk, write bool) (medium, error) { return openDevice(images.Files[d.Name], d, write) },
 	}, nil
+}
+
+// Simulated is [Images] for disks that are no files. Its parameter's type keeps it within this module.
+func Simulated(m disks.Machine, open func(disks.Disk) device.Medium) *Node {
+	return &Node{
+		images: &scan.Images{},
+		list:   func(context.Context) (disks.Machine, error) { return m.Merged(), nil },
+		open:   func(d disks.Disk, _ bool) (medium, error) { return open(d), nil },
+	}
 }
 
 // Saved returns the machine of a report, which can be planned but not written to.

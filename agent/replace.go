@@ -62,6 +62,12 @@ func (r *replacing) decide(ctx context.Context, o ReplaceOptions) (err error) {
 		return err
 	}
 	r.machine, _ = r.markFailing(ctx, r.machine, o.Health)
+	// The record that this run writes must not pass over data that only labels tell of.
+	asItIs := planner.DefaultPolicy()
+	asItIs.RestoreOnly = true
+	if r.machine, _, err = r.Node.decide(ctx, r.machine, asItIs); err != nil {
+		return err
+	}
 	if r.plan, err = planner.Replace(r.machine, o.Old, o.New); err != nil {
 		return err
 	}

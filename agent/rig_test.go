@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -10,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/storagectl/storagectl/disks"
-	"github.com/storagectl/storagectl/disks/scan"
 	"github.com/storagectl/storagectl/disks/table"
 	"github.com/storagectl/storagectl/planner"
 	"github.com/storagectl/storagectl/test/image"
@@ -111,13 +109,9 @@ func (r *rig) node(c *cut) *Node {
 		d.writes, d.readBytes, d.synced = 0, 0, nil
 		m.Disks = append(m.Disks, d.Disk)
 	}
-	return &Node{
-		images: &scan.Images{},
-		list:   func(context.Context) (disks.Machine, error) { return m.Merged(), nil },
-		open: func(d disks.Disk, _ bool) (medium, error) {
-			return r.disks[slices.IndexFunc(r.disks, func(o *rigDisk) bool { return o.Name == d.Name })], nil
-		},
-	}
+	return Simulated(m, func(d disks.Disk) medium {
+		return r.disks[slices.IndexFunc(r.disks, func(o *rigDisk) bool { return o.Name == d.Name })]
+	})
 }
 
 func (d *rigDisk) target() image.Target { return d.Target(d.SectorSize) }
@@ -179,11 +173,6 @@ func (d *rigDisk) Sync() error {
 	d.synced = nil
 	return nil
 }
-
-func (*rigDisk) Close() error               { return nil }
-func (*rigDisk) Lock(context.Context) error { return nil }
-func (*rigDisk) Unlock() error              { return nil }
-func (*rigDisk) Discard(_, _ int64) error   { return errors.ErrUnsupported }
 
 func must(tb testing.TB, err error) {
 	tb.Helper()

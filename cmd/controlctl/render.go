@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -86,22 +87,10 @@ func (a *app) render(ctx context.Context, c *config.Cluster, layout *placement.L
 		return nil, fault.Inputf("cluster %s has no manifests: controlctl creates its servers itself", c.Name).
 			Hintf(`"controlctl bootstrap --dry-run" lists them; on Hetzner, a clusterAPI section hands the cluster to Cluster API`)
 	}
-	folders := diskplan.Folders{Given: flags.reports}
-	if err := folders.Check(); err != nil {
-		return nil, err
+	sources, unknown := a.savedSources(ctx, c, flags)
+	if sources == nil {
+		return nil, unknown
 	}
-	hosts, err := a.registeredHosts(ctx, c, flags)
-	if err != nil {
-		return nil, err
-	}
-	if flags.reports == "" && hosts == nil {
-		dir, err := a.state(c.Name)
-		if err != nil {
-			return nil, err
-		}
-		folders.Saved = dir.Path(dedicated.ReportsFolder)
-	}
-	sources, unknown := objects.Gather(c, hosts, folders)
 	review := diskplan.Build(c, sources)
 	if flags.format == "plan" {
 		drawReview(a.console, review)
@@ -125,10 +114,46 @@ func (a *app) render(ctx context.Context, c *config.Cluster, layout *placement.L
 	return manifests.Approved(c, review, layout, agent)
 }
 
-// registeredHosts returns nil where the flags name none.
-func (a *app) registeredHosts(ctx context.Context, c *config.Cluster, flags renderFlags) (*objects.Snapshot, error) {
+// savedSources returns what is known of each server without asking it, and an error for each of the
+// others. The map is nil where nothing could be looked up.
+func (a *app) savedSources(ctx context.Context, c *config.Cluster, flags renderFlags) (map[int64]diskplan.Source, error) {
+	folders := diskplan.Folders{Given: flags.reports}
+	if err := folders.Check(); err != nil {
+		return nil, err
+	}
+	approved := diskplan.Approved{}
+	dir, noState := a.state(c.Name)
+	if noState == nil {
+		var err error
+		if approved, err = diskplan.LastApproved(dir, c.Name); err != nil {
+			return nil, err
+		}
+	}
+	hosts, err := a.registeredHosts(ctx, c, flags, approved)
+	if err != nil {
+		return nil, err
+	}
+	if flags.reports == "" && hosts == nil {
+		if noState != nil {
+			return nil, noState
+		}
+		folders.Saved = dir.Path(dedicated.ReportsFolder)
+	}
+	sources, unknown := objects.Gather(c, hosts, folders)
+	for server, source := range sources {
+		source.Approved = approved[server]
+		sources[server] = source
+	}
+	return sources, unknown
+}
+
+// registeredHosts returns nil where the flags name none. It adds the approvals that lie beside them to approved.
+func (a *app) registeredHosts(ctx context.Context, c *config.Cluster, flags renderFlags, approved diskplan.Approved) (*objects.Snapshot, error) {
 	if len(flags.from) > 0 {
 		dump, err := kube.LoadDump(a.console.Input(), flags.from...)
+		if err == nil {
+			err = approved.Add(c.Name, dump...)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -141,5 +166,12 @@ func (a *app) registeredHosts(ctx context.Context, c *config.Cluster, flags rend
 	if err != nil {
 		return nil, err
 	}
+	live, err := objects.Approved(ctx, client, c)
+	if errors.Is(err, kube.ErrForbidden) {
+		a.console.Warnf("the cluster's approvals may not be read, so a larger storage.osSize than was approved would go unnoticed")
+	} else if err != nil {
+		return nil, err
+	}
+	maps.Copy(approved, live)
 	return handover.ReadRegistered(ctx, client, c)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -118,8 +117,7 @@ func addPlanFlags(cmd *cobra.Command) *planFlags {
 	flags.Var(&textFlag{&p.PoolLayout, string(planner.Mirror), "layout"}, "pool-layout", "mirror, or stripe for a pool without redundancy over several disks")
 	flags.StringArrayVar(&p.OSDisks, "os-disk", nil, "put the OS on the disk with this `ID` (WWN or serial); repeatable")
 	addScopeFlags(flags, p)
-	flags.StringArrayVar(&p.Include, "include", strings.Fields(os.Getenv("STORAGECTL_INCLUDE")),
-		"lift the recorded exclusion of the disk with this `ID`; on Azure, name a LUN as ours; repeatable ($STORAGECTL_INCLUDE)")
+	flags.StringArrayVar(&p.Include, "include", nil, "lift the recorded exclusion of the disk with this `ID`; on Azure, name a LUN as ours; repeatable")
 	flags.BoolVar(&p.NoMirror, "no-mirror", false, "allow an OS or a pool on one disk")
 	flags.BoolVar(&p.DiscardDamaged, "discard-damaged", false, "give up what the OS has overwritten, and go on with what is intact")
 	flags.StringVar(&f.approved, "approved", "", "create nothing unless the result equals the saved plan or approval in `FILE`")

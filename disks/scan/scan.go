@@ -7,7 +7,7 @@ package scan
 
 import (
 	"bytes"
-	"fmt"
+	"errors"
 	"io"
 	"regexp"
 	"slices"
@@ -17,6 +17,7 @@ import (
 	"github.com/storagectl/storagectl/disks/record"
 	"github.com/storagectl/storagectl/disks/signature"
 	"github.com/storagectl/storagectl/disks/table"
+	"github.com/storagectl/storagectl/internal/device"
 )
 
 // Contents returns d, as it was listed, with what r shows of it. kernel says that the listing's
@@ -105,13 +106,19 @@ func readRecord(d disks.Disk, r io.ReaderAt, t *table.Table) (*disks.Record, dis
 // unknownData returns those of a disk's first and last MiB that are not all zero.
 func unknownData(r io.ReaderAt, diskBytes int64) ([]disks.Extent, error) {
 	var found []disks.Extent
-	buffer := make([]byte, min(disks.MiB, diskBytes/2))
-	for _, start := range []int64{0, diskBytes - int64(len(buffer))} {
-		if n, err := r.ReadAt(buffer, start); n < len(buffer) {
-			return nil, fmt.Errorf("read at byte %d: %w", start, err)
+	size := min(disks.MiB, diskBytes/2)
+	for _, e := range []disks.Extent{{SizeBytes: size}, {StartBytes: diskBytes - size, SizeBytes: size}} {
+		if sparse, ok := r.(Sparse); ok {
+			if next, err := sparse.NextData(e.StartBytes); errors.Is(err, io.EOF) || next >= e.End() {
+				continue
+			}
 		}
-		if bytes.Count(buffer, []byte{0}) < len(buffer) {
-			found = append(found, disks.Extent{StartBytes: start, SizeBytes: int64(len(buffer))})
+		data, err := device.Read(r, e.StartBytes, e.SizeBytes)
+		if err != nil {
+			return nil, err
+		}
+		if bytes.Count(data, []byte{0}) < len(data) {
+			found = append(found, e)
 		}
 	}
 	return found, nil

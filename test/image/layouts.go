@@ -43,6 +43,9 @@ func Erase(t Target) error {
 	zeros, present := make([]byte, chunk), make([]byte, chunk)
 	errs := []error{t.Put(t.Bytes-33*512, zeros[:33*512])}
 	for at := int64(0); at < 10*disks.MiB; at += chunk {
+		if memory, ok := t.Medium.(*Memory); ok && memory.isZero(at, chunk) {
+			continue
+		}
 		if _, err := t.Medium.ReadAt(present, at); err != nil || !bytes.Equal(present, zeros) { // keeps the image sparse
 			errs = append(errs, t.Put(at, zeros))
 		}

@@ -2,6 +2,8 @@ package image
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"io"
 	"maps"
 )
@@ -61,6 +63,15 @@ func (m *Memory) WriteAt(p []byte, offset int64) (int, error) {
 	return len(p), nil
 }
 
+func (m *Memory) isZero(offset, size int64) bool {
+	for at := offset; at < offset+size; at += blockSize {
+		if m.blocks[at/blockSize] != nil {
+			return false
+		}
+	}
+	return true
+}
+
 // NextData returns the first offset at or behind offset whose block is not all zero, or [io.EOF].
 func (m *Memory) NextData(offset int64) (int64, error) {
 	next := m.size
@@ -74,3 +85,18 @@ func (m *Memory) NextData(offset int64) (int64, error) {
 	}
 	return next, nil
 }
+
+// Sync does nothing, since nothing is cached.
+func (*Memory) Sync() error { return nil }
+
+// Close does nothing.
+func (*Memory) Close() error { return nil }
+
+// Lock does nothing, since no other program can reach the disk.
+func (*Memory) Lock(context.Context) error { return nil }
+
+// Unlock does nothing.
+func (*Memory) Unlock() error { return nil }
+
+// Discard fails, as on a hard drive.
+func (*Memory) Discard(_, _ int64) error { return errors.ErrUnsupported }

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 
@@ -62,6 +63,13 @@ func testApply(t *testing.T, lab *kubelab.Lab) {
 		return append([]string{"bootstrap", "--apply", "--yes"}, append(w.Flags()[:4], args...)...)
 	}
 	w.cluster(file + "workers: [{name: a, servers: [14]}]")
+	// A saved report does not register a server: another cluster has carved this one since.
+	w.carve(14, "--cluster=another")
+	w.controlctl.Run(t, run()...).Want(t, 3, `belongs to the cluster "another"`)
+	for i := range w.Servers[14].Disks {
+		must(t, os.Remove(w.Servers[14].Path(i)))
+	}
+	must(t, w.Servers[14].Save())
 	w.controlctl.Run(t, run("--route-timeout=1ms")...).Want(t, 1, "CAPH has picked no master", "host route")
 	secret := parse(t, string(lab.Do(t, http.MethodGet, "/api/v1/namespaces/fresh/secrets/metal-hetzner", nil)))[0]
 	wantField(t, secret, "data.robot-password", base64.StdEncoding.EncodeToString([]byte(robot.Password)))

@@ -109,6 +109,7 @@ func testRefusals(c *cluster) {
 	}
 	save(c.agent(c.base+4, "inventory", "-o", "json").Want(t, 0).Stdout)
 	c.unchanged("upgrade --yes --reports "+reports, 3, "not where its data lies")
+	c.refusesAReportFromBeforeTheInstall(reports, save)
 	save(c.agent(c.base+4, "report", "-o", "json").Want(t, 0).Stdout)
 	c.unchanged("upgrade --dry-run --reports "+reports, 0, "keeps Ceph and ZFS")
 

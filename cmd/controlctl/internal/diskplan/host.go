@@ -3,6 +3,8 @@ package diskplan
 import (
 	"errors"
 	"fmt"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/disks/smart"
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/text"
 	"github.com/storagectl/storagectl/planner"
 )
 
@@ -44,6 +47,7 @@ func GroupOf(c *config.Cluster, server int64) config.Group {
 func Policy(c *config.Cluster, server int64) planner.Policy {
 	policy, own := GroupOf(c, server).Storage.Policy(c.Name), c.Storage.Host(server)
 	policy.OSDisks, policy.Exclude, policy.Reimage = own.OSDisks, own.Exclude, true
+	policy.PreserveVGs = c.ClusterAPI == nil // our own install sets PRESERVE_VG, and CAPH cannot
 	return policy
 }
 
@@ -64,7 +68,11 @@ func Judge(c *config.Cluster, server int64, source Source) *Host {
 		h.Warnings = append(h.Warnings, inFileTerms(warning))
 	}
 	for _, r := range h.Plan.Refusals {
-		if r.Code != planner.Unhealthy { // checkHealth says more
+		switch r.Code {
+		case planner.Unhealthy: // checkHealth says more
+		case planner.RemovesLVM:
+			h.stopInstall(explain(r))
+		default:
 			h.stop(explain(r))
 		}
 	}
@@ -72,11 +80,34 @@ func Judge(c *config.Cluster, server int64, source Source) *Host {
 		h.stop(fault.Refusef("its plan has neither a pool nor room for Ceph, and a node with nothing carved does not pass its storage check").
 			Hintf("set storage.zfsPoolSize, or lower storage.osSize or storage.cephMinSize"))
 	}
-	h.checkReportAge()
+	h.checkAge()
 	h.checkHealth()
 	h.checkOSDisks()
 	h.checkOtherOS()
+	h.noteRecordedExclusions()
+	h.noteOldZFS(GroupOf(c, server).Storage.ImagePath)
 	return h
+}
+
+// noteRecordedExclusions keeps the removal of an exclusion from the file from passing in silence.
+func (h *Host) noteRecordedExclusions() {
+	for _, d := range h.Source.Inventory.Disks {
+		if h.Plan.Record.Excludes(d) && !slices.ContainsFunc(h.policy.Exclude, d.Is) {
+			h.Warnings = append(h.Warnings, fmt.Sprintf(
+				`%s stays excluded, since the host has recorded that; to use it, run "storagectl plan execute --include %s" there, and scan the host again`,
+				d, text.ShellQuote(d.ID())))
+		}
+	}
+}
+
+// withOldZFS matches the file names of the images whose own ZFS is older than 2.2.
+var withOldZFS = regexp.MustCompile(`(?i)^(debian-(1[0-2]\d*|bookworm|bullseye)|ubuntu-(18|20|22)\d\d)-`)
+
+func (h *Host) noteOldZFS(imagePath string) {
+	if image := path.Base(imagePath); h.Plan.Pool != nil && withOldZFS.MatchString(image) {
+		h.Warnings = append(h.Warnings, fmt.Sprintf(
+			"the ZFS of %s is older than 2.2, so containerd's overlayfs snapshotter cannot run on the pool; use a newer storage.imagePath, or set storage.zfsPoolSize to 0", image))
+	}
 }
 
 func (h *Host) stop(problem error) {
@@ -117,7 +148,9 @@ func (h *Host) HasData() bool { return h.Plan.Has(planner.Keep) || h.Plan.Has(pl
 
 func (h *Host) isOS(d disks.Disk) bool { return slices.Contains(h.Plan.OSDisks, d.ID()) }
 
-func (h *Host) excluded(d disks.Disk) bool { return slices.ContainsFunc(h.policy.Exclude, d.Is) }
+func (h *Host) excluded(d disks.Disk) bool {
+	return slices.ContainsFunc(h.policy.Exclude, d.Is) || h.Plan.Record.Excludes(d)
+}
 
 // pinHints keeps the OS where CAPH puts it now.
 func (h *Host) pinHints() {
@@ -139,28 +172,6 @@ func (h *Host) pinHints() {
 		}
 	}
 	h.policy.OSDisks = slices.Concat(h.policy.OSDisks, pins)
-}
-
-// checkReportAge keeps a report from before the first install from vouching for a larger OS: the
-// layout of that report's own plan may lie on the disks by now.
-func (h *Host) checkReportAge() {
-	if !h.Source.Earlier || h.HasData() {
-		return
-	}
-	before := map[string]int64{}
-	for _, d := range h.Source.Plan.Disks {
-		before[d.Name] = d.OSBytes
-	}
-	i := slices.IndexFunc(h.Plan.Disks, func(d planner.Disk) bool { return d.OSBytes > before[d.Name] })
-	if i < 0 {
-		return
-	}
-	stop := h.stop
-	if h.Source.Claimed {
-		stop = h.stopInstall
-	}
-	stop(fault.Refusef("the OS now takes more of %s than when its report was saved, and would overwrite any data that was put there since", h.Plan.Disks[i].Name).
-		Hintf(`"controlctl bootstrap --rescan %d" takes a new report`, h.Server))
 }
 
 func (h *Host) checkOSDisks() {
@@ -202,6 +213,8 @@ func explain(r planner.Refusal) error {
 	switch r.Code {
 	case planner.Foreign, planner.OtherCluster:
 		return err.Hintf("%s; or, if none of the host's data is needed, set storage.wipeDisks and run bootstrap", exclude)
+	case planner.RemovesLVM:
+		return err.Hintf("%s; or, if none of the host's data is needed, set storage.wipeDisks and run bootstrap, with the disk not excluded", r.Hint)
 	case planner.Unreadable, planner.Identity, planner.InUse:
 		return err.Hintf(`look at it with "storagectl inventory" on the host, or %s`, exclude)
 	case planner.UnknownDisk:

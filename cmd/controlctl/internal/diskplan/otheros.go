@@ -33,10 +33,6 @@ func (h *Host) checkOtherOS() {
 		case h.excluded(d) && slices.ContainsFunc(volumes, mayHoldLinux):
 			h.Warnings = append(h.Warnings, fmt.Sprintf("CAPH will look into the file systems of the excluded %s, and stop if one is a Linux root or /boot", d))
 		}
-		if !h.isOS(d) && slices.ContainsFunc(volumes, isBareLVM) {
-			h.stopInstall(fault.Refusef("%s holds LVM, and installimage removes every volume group of the machine, on any disk", d).
-				Hintf("move that data away first; or, %s, with the disk not excluded", wipe))
-		}
 	}
 	for _, array := range slices.Sorted(maps.Keys(arrays)) {
 		members, onOS := arrays[array], 0

@@ -23,6 +23,8 @@ type Source struct {
 	StaysInstalled bool
 	// Earlier marks a report that an earlier run saved, so the host may have been carved since.
 	Earlier bool
+	// Approved is the host's last approval, where one is known. It stays nil for a report that this run took.
+	Approved *report.Approval
 	// Path is the file that it was read from, and Objects are the Kubernetes objects in that.
 	Path    string
 	Objects []kube.Object

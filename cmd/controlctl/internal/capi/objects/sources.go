@@ -2,6 +2,7 @@ package objects
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/storagectl/storagectl/agent/report"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/manifests"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
@@ -21,6 +23,19 @@ func (h *Host) Registration() *diskplan.Registration {
 		return nil
 	}
 	return &diskplan.Registration{Name: h.Name, Hints: h.Hints, Consumer: h.Consumer}
+}
+
+// Approved returns the approvals that the nodes of c check their plans against.
+func Approved(ctx context.Context, client *kube.Client, c *config.Cluster) (diskplan.Approved, error) {
+	approved := diskplan.Approved{}
+	secret, err := client.Get(ctx, kube.Secret, c.ClusterAPI.Namespace, manifests.ApprovalsSecret(c.Name))
+	if errors.Is(err, kube.ErrNotFound) {
+		return approved, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return approved, approved.Add(c.Name, secret)
 }
 
 // Gather finds a source for each server of c: its report, else the hardware details of its host.

@@ -123,6 +123,11 @@ func (c *Cluster) checkDisks(sources map[int64]diskplan.Source, scans map[int64]
 	}
 	review := diskplan.Build(c.file, sources)
 	for _, h := range review.Hosts() {
+		_, asked := scans[h.Server]
+		if !asked && slices.Contains(reimaged, h.Server) && h.Source.Kind == report.KindReport && !h.HasData() && c.live.Host(h.Server).State == objects.Provisioned {
+			errs = append(errs, fault.Refusef("server %d runs a node, and its report shows nothing carved, so it is older than the install", h.Server).
+				Hintf(`take it again with "storagectl report", or leave it out of --reports`))
+		}
 		if hints := h.Source.Hints; h.Source.Claimed && !sameSet(hints, h.Plan.OSDisks) {
 			errs = append(errs, fault.Refusef("server %d: its OS disks would change from %s to %s", h.Server, strings.Join(hints, " and "), strings.Join(h.Plan.OSDisks, " and ")).
 				Hintf(`after a disk swap, run "controlctl host rescan %d"`, h.Server))

@@ -139,10 +139,16 @@ func (c *Cluster) gather(ctx context.Context, folder string, observer Observer) 
 	if err != nil {
 		return nil, nil, err
 	}
+	approved, err := objects.Approved(ctx, c.client, c.file)
+	if err != nil {
+		return nil, nil, err
+	}
 	sources, err := objects.Gather(c.file, c.live, diskplan.Folders{Given: folder, Saved: c.fleet.State.Path(dedicated.ReportsFolder)})
 	for server, source := range sources {
 		if s, asked := scans[server]; asked && s.err == nil {
 			source.Earlier = false
+		} else if source.Claimed {
+			source.Approved = approved[server]
 		}
 		source.StaysInstalled = true
 		sources[server] = source

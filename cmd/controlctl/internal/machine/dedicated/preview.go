@@ -19,7 +19,10 @@ type Preview struct {
 
 // Preview changes nothing, not even the state folder. Offline it does not try SSH either.
 func (s *Scan) Preview(ctx context.Context, offline bool) (Preview, error) {
-	hosts := s.recall()
+	hosts, err := s.recall()
+	if err != nil {
+		return Preview{}, err
+	}
 	defer hosts.close()
 	if !offline {
 		if err := s.survey(ctx, hosts); err != nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
@@ -47,9 +48,12 @@ type Reports struct {
 
 // Run scans the servers, and wipes those that the file and the operator say.
 func (s *Scan) Run(ctx context.Context) (Reports, error) {
-	hosts := s.recall()
+	hosts, err := s.recall()
+	if err != nil {
+		return Reports{}, err
+	}
 	defer hosts.close()
-	err := s.scan(ctx, hosts)
+	err = s.scan(ctx, hosts)
 	if err == nil {
 		err = s.wipe(ctx, hosts)
 	}
@@ -60,7 +64,11 @@ func (s *Scan) Run(ctx context.Context) (Reports, error) {
 }
 
 // recall starts from the saved reports. A server whose report can be approved as it is, is left in peace.
-func (s *Scan) recall() targets {
+func (s *Scan) recall() (targets, error) {
+	approved, err := diskplan.LastApproved(s.Fleet.State, s.Cluster.Name)
+	if err != nil {
+		return nil, err
+	}
 	var hosts targets
 	for _, number := range s.Cluster.Servers() {
 		h := &target{Server: s.Servers[number], approach: askHost, registered: s.Registered[number]}
@@ -70,7 +78,10 @@ func (s *Scan) recall() targets {
 		if err != nil {
 			s.Console.Warnf("%s: its saved report is set aside: %v", h.label(), err)
 		}
-		if found && !slices.Contains(s.Rescan, number) {
+		// Registering a server has CAPH install it, and anyone may have used it since the report.
+		registering := s.Registered != nil && h.registered == nil
+		if found && !slices.Contains(s.Rescan, number) && !registering {
+			saved.Approved = approved[number]
 			h.know(saved)
 		}
 	}
@@ -81,7 +92,7 @@ func (s *Scan) recall() targets {
 			hosts[slices.IndexFunc(hosts, func(h *target) bool { return h.Number == judged.Server })].approach = useSaved
 		}
 	}
-	return hosts
+	return hosts, nil
 }
 
 // survey tries SSH on each server that needs a report, and decides how to get one. It changes nothing.
@@ -126,7 +137,9 @@ func (s *Scan) survey(ctx context.Context, hosts targets) error {
 // decide sets the approach by how the login went, and returns a line about it.
 func (s *Scan) decide(h *target, loginErr error) string {
 	forced := slices.Contains(s.ForceRescue, h.Number)
-	silent, shutOut := errors.Is(loginErr, remote.ErrNoAnswer), errors.Is(loginErr, remote.ErrLoginFailed)
+	// Only a running kernel refuses a connection, as it does while sshd restarts.
+	shutOut := errors.Is(loginErr, remote.ErrLoginFailed) || errors.Is(loginErr, syscall.ECONNREFUSED)
+	silent := errors.Is(loginErr, remote.ErrNoAnswer) && !shutOut
 	switch {
 	case loginErr == nil && h.conn.InRescue:
 		return "in the rescue system"
