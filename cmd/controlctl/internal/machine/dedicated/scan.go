@@ -140,6 +140,7 @@ func (s *Scan) decide(h *target, loginErr error) string {
 	// Only a running kernel refuses a connection, as it does while sshd restarts.
 	shutOut := errors.Is(loginErr, remote.ErrLoginFailed) || errors.Is(loginErr, syscall.ECONNREFUSED)
 	silent := errors.Is(loginErr, remote.ErrNoAnswer) && !shutOut
+	forcedPastKey := forced && errors.Is(loginErr, errHostKey)
 	switch {
 	case loginErr == nil && h.conn.InRescue:
 		return "in the rescue system"
@@ -153,13 +154,13 @@ func (s *Scan) decide(h *target, loginErr error) string {
 	case h.source != nil && !forced:
 		h.approach = useSaved
 		return fmt.Sprintf("%v, so its saved report is used; --rescan %d takes a new one", loginErr, h.Number)
-	case errors.Is(loginErr, errHostKey) && forced && !h.claimed():
-		h.approach, h.why = resetIt, "shows an unknown SSH host key (--force-rescue)"
-	case !silent && !shutOut:
+	case !silent && !shutOut && !forcedPastKey:
 		h.approach, h.err = giveUp, loginErr
 	case h.claimed():
 		h.approach, h.err = giveUp, fault.Refusef("%w, and is not reset, because the Machine %s claims it", loginErr, h.registered.Consumer).
 			Hintf(`pass the cluster's key with --ssh-key; "controlctl render --from-cluster" needs no SSH`)
+	case forcedPastKey:
+		h.approach, h.why = resetIt, "shows an unknown SSH host key (--force-rescue)"
 	case shutOut && !forced:
 		h.approach, h.err = giveUp, fault.Refusef("%w, so it may be someone's live node", loginErr).
 			Hintf("check the server number, or pass its key with --ssh-key").Hintf("if nothing on it is running for anyone, pass --force-rescue %d", h.Number)
