@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/storagectl/storagectl/agent/report"
 	"github.com/storagectl/storagectl/disks"
+	"github.com/storagectl/storagectl/disks/record"
 	"github.com/storagectl/storagectl/disks/scan"
 	"github.com/storagectl/storagectl/disks/smart"
 	"github.com/storagectl/storagectl/planner"
@@ -68,18 +70,29 @@ type PreflightOptions struct {
 	Timeout time.Duration
 }
 
-// Preflight judges the disks, all at once. It reads none of their contents unless asked for a read test.
+// Preflight judges the disks, all at once. A disk of the layout record that is absent fails.
 func (n *Node) Preflight(ctx context.Context, o PreflightOptions) ([]smart.Health, error) {
 	m, err := n.list(ctx)
 	if err != nil {
 		return nil, err
 	}
-	chosen, err := report.Select(o.Selection, n.AsProbed(m.Disks), func(d disks.Disk) disks.Disk { return d })
-	if err != nil {
+	timeout := cmp.Or(o.Timeout, smart.DefaultTimeout)
+	present := slices.DeleteFunc(n.AsProbed(m.Disks), func(d disks.Disk) bool { return !o.Selection.Takes(d) })
+	var (
+		health []smart.Health
+		asking sync.WaitGroup
+	)
+	asking.Go(func() { health = smart.Check(ctx, present, n.Probe(true), timeout) })
+	missing := n.missing(ctx, m, timeout)
+	asking.Wait()
+
+	known := slices.Clone(m.Disks)
+	for _, h := range missing {
+		known = append(known, h.Disk())
+	}
+	if err := o.Selection.Check(known); err != nil {
 		return nil, err
 	}
-	timeout := cmp.Or(o.Timeout, smart.DefaultTimeout)
-	health := smart.Check(ctx, chosen, n.Probe(true), timeout)
 	if o.ReadTest {
 		var group sync.WaitGroup
 		for i, h := range health {
@@ -91,7 +104,37 @@ func (n *Node) Preflight(ctx context.Context, o PreflightOptions) ([]smart.Healt
 		}
 		group.Wait()
 	}
-	return health, context.Cause(ctx)
+	missing = slices.DeleteFunc(missing, func(h smart.Health) bool { return !o.Selection.Takes(h.Disk()) })
+	return append(health, missing...), context.Cause(ctx)
+}
+
+// missing returns a failure for each recorded disk that m lacks. Any one disk that answers in time has the record.
+func (n *Node) missing(ctx context.Context, m disks.Machine, timeout time.Duration) []smart.Health {
+	absent := func(member disks.Member) bool { return !slices.ContainsFunc(m.Disks, member.Matches) }
+	m = n.lookWithin(ctx, m, timeout, readRecord)
+	if !slices.ContainsFunc(m.Disks, func(d disks.Disk) bool { return d.Record != nil && slices.ContainsFunc(d.Record.Members, absent) }) {
+		return nil
+	}
+	// That record may be out of date, or another machine's. The planner knows which one counts.
+	m = n.lookWithin(ctx, m, timeout, n.contents)
+	_, plan := CompareDisks(m, planner.Policy{})
+	return report.Report{Inventory: m, Plan: plan}.HealthWithMissing()
+}
+
+func readRecord(_ context.Context, d disks.Disk, r io.ReaderAt) (disks.Disk, error) {
+	stored, err := record.Read(r, d.SizeBytes)
+	if err == nil {
+		d.Record = stored.Record
+	}
+	return d, err
+}
+
+// lookWithin marks the disks that have not answered after timeout as unreadable.
+func (n *Node) lookWithin(ctx context.Context, m disks.Machine, timeout time.Duration, how look) disks.Machine {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, smart.Silent(timeout))
+	defer cancel()
+	m, _ = n.lookAt(ctx, m, func(disks.Disk) look { return how }) // its error is the deadline's
+	return m
 }
 
 // Probe returns the way to ask this node's disks for their health. See [smart.Device] for wake.

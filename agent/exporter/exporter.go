@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/storagectl/storagectl/agent/internal/zfs"
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/disks/smart"
 )
@@ -29,6 +30,8 @@ type Config struct {
 	Rest time.Duration
 	// Proc is where procfs is mounted. Without it, arrays and pools are not watched.
 	Proc string
+	// poolStats asks the kernel about one pool.
+	poolStats func(pool string) (zfs.Stats, error)
 
 	Waivers           []smart.Waiver
 	Interval, Timeout time.Duration
@@ -47,7 +50,10 @@ type Exporter struct {
 	md, zfs task
 	arrays  []array
 	pools   []pool
-	layout  *layout // nil when it has to be worked out again
+	// usage is a task of its own, since it can hang on a suspended pool, whose state must still show.
+	usage  task
+	stats  map[string]zfs.Stats
+	layout *layout // nil when it has to be worked out again
 }
 
 // New returns an exporter that has asked nothing yet.
@@ -152,6 +158,16 @@ func (e *Exporter) poll() *sync.WaitGroup {
 	e.start(round, &e.zfs, func() func() error {
 		pools, err := readPools(e.config.Proc)
 		return func() error { e.pools = pools; return e.logged("cannot read the ZFS pools", e.zfs.err, err) }
+	})
+	if e.config.poolStats == nil {
+		return round
+	}
+	e.start(round, &e.usage, func() func() error {
+		stats, err := readStats(e.config.Proc, e.config.poolStats)
+		return func() error {
+			e.stats = rememberScrubs(stats, e.stats)
+			return e.logged("cannot read the statistics of the ZFS pools", e.usage.err, err)
+		}
 	})
 	return round
 }

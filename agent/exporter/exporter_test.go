@@ -15,6 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/storagectl/storagectl/agent/internal/zfs"
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/disks/smart"
 )
@@ -213,6 +214,30 @@ func TestAPartialAnswerDoesNotClearAFailure(t *testing.T) {
 		m.do(func() { reading, err = smart.Reading{Passed: new(true)}, nil })
 		pass(time.Minute)
 		expect(t, e, `disk_verdict{disk="A",serial="A",verdict="ok"} 1`)
+	})
+}
+
+func TestPoolStatisticsHideNothingAndRememberTheScrub(t *testing.T) {
+	proc := t.TempDir()
+	state := filepath.Join(proc, "spl/kstat/zfs/primary/state")
+	if err := errors.Join(os.MkdirAll(filepath.Dir(state), 0o755), os.WriteFile(state, []byte("ONLINE\n"), 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		answers, config := make(chan zfs.Stats, 1), newMachine().config()
+		defer close(answers)
+		config.Proc, config.poolStats = proc, func(string) (zfs.Stats, error) { return <-answers, nil }
+		answers <- zfs.Stats{SizeBytes: 100, ScrubbedUnix: 777}
+		e := run(t, config)
+		answers <- zfs.Stats{SizeBytes: 100, Scanning: true}
+		pass(time.Minute)
+		expect(t, e, `pool_scanning{pool="primary"} 1`, `pool_last_scrub_timestamp_seconds{pool="primary"} 777`, `!pool_fragmentation`)
+
+		if err := os.WriteFile(state, []byte("SUSPENDED\n"), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		pass(2 * time.Minute) // with no answer
+		expect(t, e, `pool_state{pool="primary",state="suspended"} 1`, `source_success{source="zfs-statistics"} 0`)
 	})
 }
 

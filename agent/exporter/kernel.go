@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/storagectl/storagectl/agent/internal/zfs"
 )
 
 type array = procfs.MDStat
@@ -45,4 +47,27 @@ func readPools(proc string) ([]pool, error) {
 		pools = append(pools, pool{filepath.Base(filepath.Dir(path)), strings.ToLower(strings.TrimSpace(string(state)))})
 	}
 	return pools, nil
+}
+
+// readStats returns those of the pools that it could read.
+func readStats(proc string, read func(pool string) (zfs.Stats, error)) (map[string]zfs.Stats, error) {
+	pools, err := readPools(proc)
+	all, errs := map[string]zfs.Stats{}, []error{err}
+	for _, p := range pools {
+		stats, err := read(p.name)
+		if err == nil {
+			all[p.name] = stats
+		}
+		errs = append(errs, err)
+	}
+	return all, errors.Join(errs...)
+}
+
+// rememberScrubs keeps the time of each pool's last scrub, which ZFS forgets when the next scan begins.
+func rememberScrubs(now, before map[string]zfs.Stats) map[string]zfs.Stats {
+	for name, stats := range now {
+		stats.ScrubbedUnix = max(stats.ScrubbedUnix, before[name].ScrubbedUnix)
+		now[name] = stats
+	}
+	return now
 }

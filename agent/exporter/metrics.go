@@ -43,6 +43,8 @@ type metrics struct {
 	info, verdict, finding                                 metric
 	probeSuccess, probeAge, probeDuration, asleep          metric
 	mdActive, mdRequired, mdDegraded, mdSynced, poolStates metric
+	poolSize, poolAllocated, poolFragmentation             metric
+	poolErrors, poolDataErrors, poolScanning, poolScrubbed metric
 	missing, drift                                         metric
 	readings                                               []gauge
 }
@@ -67,6 +69,14 @@ func newMetrics() metrics {
 		mdDegraded: newMetric("md_degraded", "Whether the array lacks a disk or does not run.", "array"),
 		mdSynced:   newMetric("md_synced_ratio", "Progress of a rebuild or check; 1 where none runs.", "array"),
 		poolStates: newMetric("pool_state", "1 for the ZFS pool's state, 0 for the others.", "pool", "state"),
+
+		poolSize:          newMetric("pool_size_bytes", "The pool's capacity.", "pool"),
+		poolAllocated:     newMetric("pool_allocated_bytes", "How much of the capacity is in use.", "pool"),
+		poolFragmentation: newMetric("pool_fragmentation_ratio", "How fragmented the free space is.", "pool"),
+		poolErrors:        newMetric("pool_device_errors_total", "Errors of the pool's disks, since its import or clearing.", "pool", "type"),
+		poolDataErrors:    newMetric("pool_data_errors", "Blocks of which there is no good copy.", "pool"),
+		poolScanning:      newMetric("pool_scanning", "Whether a scrub or a resilver is running.", "pool"),
+		poolScrubbed:      newMetric("pool_last_scrub_timestamp_seconds", "When the last whole scrub ended; 0 where none is known.", "pool"),
 
 		missing: diskMetric("recorded_disk_missing", "Whether a disk of the layout record is absent."),
 		drift:   diskMetric("layout_drift", "How many ways the disk differs from the layout record."),
@@ -126,6 +136,9 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	if c.config.Proc != "" {
 		c.collectArrays(out)
 		c.collectPools(out)
+	}
+	if c.config.poolStats != nil {
+		c.collectPoolStats(out)
 	}
 }
 
@@ -203,5 +216,23 @@ func (c collector) collectPools(out sink) {
 		for _, state := range states {
 			out.put(c.metrics.poolStates, flag(state == label(p.state)), label(p.name), state)
 		}
+	}
+}
+
+func (c collector) collectPoolStats(out sink) {
+	c.collectSource(out, "zfs-statistics", &c.usage)
+	for pool, s := range c.stats {
+		m, name := &c.metrics, label(pool)
+		out.put(m.poolSize, float64(s.SizeBytes), name)
+		out.put(m.poolAllocated, float64(s.AllocatedBytes), name)
+		if s.Fragmentation != nil {
+			out.put(m.poolFragmentation, *s.Fragmentation, name)
+		}
+		out.put(m.poolErrors, float64(s.ReadErrors), name, "read")
+		out.put(m.poolErrors, float64(s.WriteErrors), name, "write")
+		out.put(m.poolErrors, float64(s.ChecksumErrors), name, "checksum")
+		out.put(m.poolDataErrors, float64(s.DataErrors), name)
+		out.put(m.poolScanning, flag(s.Scanning), name)
+		out.put(m.poolScrubbed, float64(s.ScrubbedUnix), name)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/storagectl/storagectl/agent"
+	"github.com/storagectl/storagectl/agent/internal/zfs"
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/disks/smart"
 )
@@ -31,7 +32,7 @@ func Watch(ctx context.Context, open func() (*agent.Node, error), c Config) (Con
 	c.Probe = func(d disks.Disk) (smart.Reading, error) { return latest.Load().Probe(false)(d) }
 	c.Contents = func(d disks.Disk) disks.Disk { return latest.Load().Peek(d) }
 	if first.HasKernel() {
-		c.Proc, c.Rest = "/proc", time.Hour
+		c.Proc, c.Rest, c.poolStats = "/proc", time.Hour, zfs.ReadStats
 	}
 	return c, nil
 }

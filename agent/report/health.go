@@ -51,6 +51,10 @@ func (doc Health) Err(gate smart.Gate) error {
 		if doc.Ticket == nil && blocking[0].Severity != smart.Unknown {
 			err = err.Hintf("--ticket writes the request for a swap")
 		}
+		if h.IsMissing() {
+			errs = append(errs, err.Hintf(`if it has been swapped already, run "storagectl replace"`))
+			continue
+		}
 		var waivers string
 		for _, f := range blocking {
 			waivers += " --waive " + text.ShellQuote(h.WaiverFor(f).String())
@@ -58,6 +62,31 @@ func (doc Health) Err(gate smart.Gate) error {
 		errs = append(errs, err.Hintf("to accept %s as it is now, pass%s", h.Name, waivers))
 	}
 	return errors.Join(errs...)
+}
+
+// HealthWithMissing returns the health of the disks that are there, and a failure for each recorded one that is not.
+func (r Report) HealthWithMissing() []smart.Health {
+	health := slices.Clone(r.Health)
+	for _, id := range r.Plan.Missing {
+		// The plan also lists a disk that is there and unusable, which has a verdict of its own.
+		member, found := recorded(r.Inventory, id)
+		if found && !slices.ContainsFunc(r.Inventory.Disks, member.Matches) {
+			health = append(health, smart.Missing(member))
+		}
+	}
+	return health
+}
+
+func recorded(m disks.Machine, id string) (disks.Member, bool) {
+	for _, d := range m.Disks {
+		if d.Record == nil {
+			continue
+		}
+		if i := slices.IndexFunc(d.Record.Members, func(member disks.Member) bool { return member.Is(id) }); i >= 0 {
+			return d.Record.Members[i], true
+		}
+	}
+	return disks.Member{}, false
 }
 
 // LoadHealth reads the disks in files of "smartctl --json" output, reports, or preflight's own output.
@@ -88,7 +117,7 @@ func parseHealth(name string, n *yaml.Node) ([]smart.Health, error) {
 	case KindReport:
 		var r Report
 		err := decode(name, n, &r)
-		return r.Health, err
+		return r.HealthWithMissing(), err
 	case kindHealth:
 		var doc Health
 		err := decode(name, n, &doc)
@@ -101,15 +130,29 @@ func parseHealth(name string, n *yaml.Node) ([]smart.Health, error) {
 // Selection narrows a command to some disks, by WWN or serial. The zero value takes them all.
 type Selection struct{ Only, Exclude []string }
 
-// Select returns the items whose disks s takes. An ID that names none of them is an error.
-func Select[T any](s Selection, items []T, diskOf func(T) disks.Disk) ([]T, error) {
+// Takes reports whether d is among the selected.
+func (s Selection) Takes(d disks.Disk) bool {
+	return !slices.ContainsFunc(s.Exclude, d.Is) && (len(s.Only) == 0 || slices.ContainsFunc(s.Only, d.Is))
+}
+
+// Check returns an error for an ID that names none of the disks.
+func (s Selection) Check(all []disks.Disk) error {
 	for _, id := range slices.Concat(s.Only, s.Exclude) {
-		if !slices.ContainsFunc(items, func(item T) bool { return diskOf(item).Is(id) }) {
-			return nil, fault.Inputf("%s names none of these disks", id).Hintf("give a WWN or a serial; kernel names change between boots")
+		if !slices.ContainsFunc(all, func(d disks.Disk) bool { return d.Is(id) }) {
+			return fault.Inputf("%s names none of these disks", id).Hintf("give a WWN or a serial; kernel names change between boots")
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool {
-		d := diskOf(item)
-		return slices.ContainsFunc(s.Exclude, d.Is) || len(s.Only) > 0 && !slices.ContainsFunc(s.Only, d.Is)
-	}), nil
+	return nil
+}
+
+// Select returns the items whose disks s takes. An ID that names none of them is an error.
+func Select[T any](s Selection, items []T, diskOf func(T) disks.Disk) ([]T, error) {
+	var all []disks.Disk
+	for _, item := range items {
+		all = append(all, diskOf(item))
+	}
+	if err := s.Check(all); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !s.Takes(diskOf(item)) }), nil
 }

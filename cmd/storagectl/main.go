@@ -29,6 +29,7 @@ Exit codes: 0 done, 1 failed, 2 bad flags or input, 3 refused or not healthy.`,
 	root.AddCommand(
 		inventoryCommand(a),
 		preflightCommand(a),
+		selfTestCommand(a),
 		planCommand(a),
 		reportCommand(a),
 		verifyCommand(a),

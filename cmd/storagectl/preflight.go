@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -63,6 +64,7 @@ func preflightCommand(a *app) *cobra.Command {
 		Use:   "preflight",
 		Short: "Judge the health of each disk",
 		Long: `Ask every disk for its health, and give each a verdict: ok, warn, fail or unknown. It writes nothing.
+A disk that the layout record names, and that the machine no longer has, fails.
 
 It exits 3 for fail, for unknown unless the disk is virtual, and for warn on a control-plane node.
 The column CAPH says whether Cluster API's Hetzner provider would accept the disk for the OS.`,
@@ -124,6 +126,11 @@ func (a *app) health(ctx context.Context, machine *machineFlags, from []string, 
 func (a *app) printTicket(doc report.Health) {
 	if doc.Ticket == nil {
 		a.console.Notef("no disk shows a fault, so there is nothing to ask for")
+	}
+	for _, h := range doc.Disks {
+		if i := slices.IndexFunc(h.Findings, func(f smart.Finding) bool { return f.Unasked && !f.Waived }); i >= 0 && !h.Virtual {
+			a.console.Warnf("%s could not be asked, which is no reason to swap it: %s", h.Disk(), h.Findings[i].Message)
+		}
 	}
 	for _, line := range doc.Ticket {
 		a.console.Printf("%s\n", line)

@@ -106,7 +106,7 @@ func readATA(d ataDevice) (Reading, error) {
 	rotationRate := word(217)
 	r.Firmware, r.SolidState = ataString(id[46:54]), rotationRate == 1
 	if valid := word(87)>>14 == 1; valid && word(85)&1 == 0 {
-		return r, unaskedf(`SMART is absent or switched off; "smartctl --smart=on" switches it on`)
+		return r, errors.New(`SMART is absent or switched off; "smartctl --smart=on" switches it on`)
 	}
 	r.Passed = d.status()
 
@@ -116,20 +116,56 @@ func readATA(d ataDevice) (Reading, error) {
 	}
 	thresholds, thresholdErr := d.page("the SMART threshold page", ataSMART, smartReadThresholds, 1)
 	attributes, failing := parseAttributes(data, thresholds)
-	if err := r.setAttributes(attributes, ataString(id[54:94]), rotationRate != 0); err != nil {
+	if err := r.setAttributes(attributes, nil, ataString(id[54:94]), rotationRate != 0); err != nil {
 		return r, err
 	}
 	if r.Passed == nil && thresholdErr == nil {
 		r.Passed, r.FromAttributes = new(!failing), true
 	}
 
+	if hasLogs := word(87)>>14 == 1 && word(87)&(1<<5) != 0; hasLogs && r.SolidState {
+		r.wornAtLeast(d.enduranceUsed())
+	}
+
 	var results []int64
-	if canSelfTest := data[367]&0x10 != 0; canSelfTest {
+	if canSelfTest(data) {
 		log, _ := d.page("the self-test log", ataSMART, smartReadLog, ataSelfTestLog)
 		results = parseATASelfTests(log)
 	}
 	r.SelfTestFailed = lastSelfTestFailed(ATA, append(results, int64(data[363]>>4)))
 	return r, thresholdErr
+}
+
+func canSelfTest(data []byte) bool { return data[367]&0x10 != 0 }
+
+// enduranceUsed reads the one figure of wear that the standard defines, and returns nil where the disk lacks it.
+func (d ataDevice) enduranceUsed() *int64 {
+	const readLogExt, directory, statistics, solidStatePage, supportedAndValid = 0x2f, 0, 4, 7, 0xc0
+	logPage := func(log, number byte) []byte {
+		cdb := ataCDB(readLogExt, 0, log)
+		cdb[1], cdb[2], cdb[6], cdb[10] = 4<<1|1, 0x0e, 1, number // PIO data-in of 48 bits, one sector
+		page, err := fetch(d, cdb, pageSize)
+		if err != nil || len(page) < pageSize {
+			return make([]byte, pageSize)
+		}
+		return page
+	}
+	// Some firmware takes badly to being asked for a page that it does not have.
+	if littleEndian(logPage(directory, 0)[2*statistics:][:2]) <= solidStatePage {
+		return nil
+	}
+	page := logPage(statistics, solidStatePage)
+	if page[2] != solidStatePage || page[15]&supportedAndValid != supportedAndValid {
+		return nil
+	}
+	return new(int64(page[8]))
+}
+
+// wornAtLeast believes the worse of two figures.
+func (r *Reading) wornAtLeast(percent *int64) {
+	if percent != nil && *percent >= orZero(r.WearPercent) {
+		r.WearPercent = percent
+	}
 }
 
 // parseAttributes also reports whether an attribute that predicts failure is failing now.

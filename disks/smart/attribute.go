@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 )
 
 // Attribute is one row of an ATA disk's SMART table.
@@ -15,6 +14,8 @@ type Attribute struct {
 	Threshold  uint8      `json:"threshold"`
 	Raw        int64      `json:"raw"`
 	WhenFailed WhenFailed `json:"whenFailed,omitempty"`
+	// CountsOther marks a number that usually counts faults, and on this disk does not.
+	CountsOther bool `json:"countsOther,omitempty"`
 }
 
 // WhenFailed is smartctl's column of that name. It is empty where smartctl prints a dash.
@@ -37,6 +38,7 @@ const (
 	idPending       = 197
 	idUncorrectable = 198
 	idLinkErrors    = 199
+	idLifeLeft      = 231
 	idFlashReserve  = 232
 )
 
@@ -49,6 +51,9 @@ func (a Attribute) String() string {
 }
 
 func (a Attribute) name() string {
+	if a.CountsOther {
+		return ""
+	}
 	return map[uint8]string{
 		1: "read error rate", 2: "throughput", idSpinUp: "spin-up time", 4: "start/stop count", 7: "seek error rate",
 		10: "spin retries", 12: "power cycles", 184: "end-to-end errors", 193: "load cycles", 196: "reallocation events",
@@ -82,8 +87,18 @@ func sectorCount(raw int64) (count int64, ok bool) {
 	return lowWord(raw), raw >= 1<<32 || lowWord(raw) < failingSectors
 }
 
-// setAttributes checks an ATA disk's table, and fills in the counters that it keeps in raw values.
-func (r *Reading) setAttributes(table []Attribute, model string, tellsRotation bool) error {
+// wholeCount decodes attributes 5 and 187. Their second word is part of the count only where the normalised
+// value has fallen to match.
+func wholeCount(a Attribute) int64 {
+	if a.Raw < 1<<24 && a.Value <= 50 {
+		return a.Raw
+	}
+	return lowWord(a.Raw)
+}
+
+// setAttributes checks an ATA disk's table, and fills in the counters that it keeps in raw values. names are
+// smartctl's, and nil for a live disk.
+func (r *Reading) setAttributes(table []Attribute, names map[uint8]string, model string, tellsRotation bool) error {
 	if !slices.ContainsFunc(table, func(a Attribute) bool { return a.Value != 0 || a.Raw != 0 }) {
 		return errors.New("the SMART attribute table is blank")
 	}
@@ -95,56 +110,58 @@ func (r *Reading) setAttributes(table []Attribute, model string, tellsRotation b
 		has := func(id uint8) bool { return slices.ContainsFunc(table, func(a Attribute) bool { return a.ID == id }) }
 		r.SolidState = has(idFlashReserve) && !has(idSpinUp)
 	}
-	for _, a := range r.Attributes {
-		switch a.ID {
-		case idReallocated:
-			r.ReallocatedSectors = new(lowWord(a.Raw))
-		case idMediaErrors:
-			r.MediaErrors = new(lowWord(a.Raw))
-		case idTimeouts:
-			r.CommandTimeouts = new(lowWord(a.Raw))
-		case idLinkErrors:
-			r.LinkErrors = new(lowWord(a.Raw))
-		case idPowerOnHours:
-			r.PowerOnHours = new(a.Raw & 0xffffff)
-		case idPending:
-			if n, ok := sectorCount(a.Raw); ok {
-				r.PendingSectors = &n
-			}
-		case idUncorrectable:
-			if n, ok := sectorCount(a.Raw); ok {
-				r.UncorrectableSectors = &n
-			}
-		case idTemperature, idAirflow:
-			if c := a.Raw & 0xff; c > 0 && c < 128 && (a.ID == idTemperature || r.Celsius == nil) {
-				r.Celsius = &c
-			}
+	for i, a := range table {
+		table[i].CountsOther = countsOther(a.ID, names[a.ID], model)
+		if !table[i].CountsOther {
+			r.take(a)
 		}
 	}
-	wear := wearAttribute(model)
-	i := slices.IndexFunc(r.Attributes, func(a Attribute) bool { return a.ID == wear })
-	if i >= 0 && r.SolidState && r.Attributes[i].Value <= 100 {
-		r.WearPercent = new(100 - int64(r.Attributes[i].Value))
+	if r.SolidState {
+		r.WearPercent = wearPercent(table, names, model)
+		r.doubtUncorrectable(names[idUncorrectable])
 	}
 	return nil
 }
 
-// wearAttribute returns the attribute whose value counts down from 100 with wear. Each vendor has its
-// own, and uses the others' numbers for other things.
-func wearAttribute(model string) uint8 {
-	model = strings.ToUpper(model)
-	has := func(prefixes ...string) bool {
-		return slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(model, p) })
+func (r *Reading) take(a Attribute) {
+	switch a.ID {
+	case idReallocated:
+		r.ReallocatedSectors = new(wholeCount(a))
+	case idMediaErrors:
+		r.MediaErrors = new(wholeCount(a))
+	case idTimeouts:
+		r.CommandTimeouts = new(lowWord(a.Raw))
+	case idLinkErrors:
+		r.LinkErrors = new(lowWord(a.Raw))
+	case idPowerOnHours:
+		r.PowerOnHours = new(a.Raw & 0xffffff)
+	case idPending:
+		r.PendingSectors = r.sectors(a)
+	case idUncorrectable:
+		r.UncorrectableSectors = r.sectors(a)
+	case idTemperature, idAirflow:
+		if c := a.Raw & 0xff; c > 0 && c < 128 && (a.ID == idTemperature || r.Celsius == nil) {
+			r.Celsius = &c
+		}
 	}
-	switch {
-	case has("SAMSUNG", "MZ7"):
-		return 177
-	case has("MICRON", "CRUCIAL", "CT"):
-		return 202
-	case has("INTEL"):
-		return 233
-	case has("SSDSC"): // Intel's drives with Dell's firmware
-		return 245
+}
+
+func (r *Reading) sectors(a Attribute) *int64 {
+	n, ok := sectorCount(a.Raw)
+	if !ok {
+		r.Obscure = append(r.Obscure, fmt.Sprintf("%s holds %d", a, a.Raw))
+		return nil
 	}
-	return 0
+	return &n
+}
+
+// doubtUncorrectable is for an SSD whose attribute 198 has no name. One that had lost thousands of sectors would
+// show it in the normalised value or in another counter.
+func (r *Reading) doubtUncorrectable(name string) {
+	i := slices.IndexFunc(r.Attributes, func(a Attribute) bool { return a.ID == idUncorrectable && a.Value >= 100 })
+	others := max(orZero(r.PendingSectors), orZero(r.MediaErrors), orZero(r.ReallocatedSectors))
+	if name == "" && i >= 0 && orZero(r.UncorrectableSectors) >= failingRepairs && others == 0 {
+		r.UncorrectableSectors = nil
+		r.Obscure = append(r.Obscure, fmt.Sprintf("%s holds %d", r.Attributes[i], r.Attributes[i].Raw))
+	}
 }

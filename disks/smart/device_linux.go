@@ -30,16 +30,53 @@ func Device(wake bool) Probe {
 		}
 		switch {
 		case errors.Is(err, fs.ErrPermission):
-			err = unaskedf("%w; run as root", err)
+			err = fmt.Errorf("%w; run as root", err)
 		case errors.Is(err, unix.ENOTTY):
-			err = unaskedf("this kind of disk has no health data")
+			err = errors.New("this kind of disk has no health data")
 		}
 		return r, err
 	}
 }
 
+func open(d disks.Disk) (*os.File, error) {
+	return os.OpenFile(filepath.Join("/dev", d.Name), os.O_RDONLY|unix.O_NONBLOCK, 0)
+}
+
+// SelfTestRuns reports whether a disk of this machine is testing itself. It may block for as long as the disk does.
+func SelfTestRuns(d disks.Disk) (runs bool, err error) {
+	err = withSelfTester(d, func(t selfTester) error {
+		runs, err = t.selfTestRuns()
+		return err
+	})
+	return runs, err
+}
+
+// SendSelfTest gives a disk of this machine the command, and does not wait for the test.
+func SendSelfTest(d disks.Disk, c SelfTestCommand) error {
+	return withSelfTester(d, func(t selfTester) error { return t.sendSelfTest(c) })
+}
+
+func withSelfTester(d disks.Disk, use func(selfTester) error) error {
+	f, err := open(d)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if strings.HasPrefix(d.Name, "nvme") {
+		return use(nvmeSelfTester{node{f}})
+	}
+	tester, err := scsiSelfTester(node{f})
+	if errors.Is(err, unix.ENOTTY) {
+		return ErrNoSelfTest
+	}
+	if err != nil {
+		return err
+	}
+	return use(tester)
+}
+
 func ask(d disks.Disk, spareSleeper bool) (Reading, error) {
-	f, err := os.OpenFile(filepath.Join("/dev", d.Name), os.O_RDONLY|unix.O_NONBLOCK, 0)
+	f, err := open(d)
 	if err != nil {
 		return Reading{}, err
 	}
@@ -87,7 +124,7 @@ type sgIOHeader struct {
 }
 
 func (d node) command(cdb []byte, size int) ([]byte, error) {
-	const sgIO, noData, fromDevice, driverSense = 0x2285, -1, -3, 0x08
+	const sgIO, noData, fromDevice, driverSense, timedOut = 0x2285, -1, -3, 0x08, 0x03
 	data, sense := make([]byte, size), make([]byte, 64)
 	h := sgIOHeader{
 		interfaceID: 'S', direction: noData, timeoutMillis: kernelTimeoutMillis,
@@ -104,7 +141,11 @@ func (d node) command(cdb []byte, size int) ([]byte, error) {
 	case h.senseSize > 0 && (h.status != 0 || size == 0):
 		return data, senseError(sense[:min(int(h.senseSize), len(sense))])
 	case h.status != 0 || h.hostStatus != 0 || h.driverStatus&^driverSense != 0:
-		return nil, fmt.Errorf("the command failed (status 0x%02x, host 0x%02x, driver 0x%02x)", h.status, h.hostStatus, h.driverStatus)
+		err := fmt.Errorf("the command failed (status 0x%02x, host 0x%02x, driver 0x%02x)", h.status, h.hostStatus, h.driverStatus)
+		if h.hostStatus == timedOut {
+			err = silentError{err}
+		}
+		return nil, err
 	}
 	return data, nil
 }
@@ -126,12 +167,12 @@ type nvmeCommand struct {
 func (d node) admin(opcode uint8, namespace, dword10 uint32, size int) ([]byte, error) {
 	const adminCommand = 0xc0484e41
 	data := make([]byte, size)
-	var pinner runtime.Pinner // the command holds the address as a mere number
-	pinner.Pin(&data[0])
-	defer pinner.Unpin()
-	c := nvmeCommand{
-		opcode: opcode, namespace: namespace, dword10: dword10, timeoutMillis: kernelTimeoutMillis,
-		data: uint64(uintptr(unsafe.Pointer(&data[0]))), dataSize: uint32(size),
+	c := nvmeCommand{opcode: opcode, namespace: namespace, dword10: dword10, timeoutMillis: kernelTimeoutMillis}
+	if size > 0 {
+		var pinner runtime.Pinner // the command holds the address as a mere number
+		pinner.Pin(&data[0])
+		defer pinner.Unpin()
+		c.data, c.dataSize = uint64(uintptr(unsafe.Pointer(&data[0]))), uint32(size)
 	}
 	status, err := d.ioctl(adminCommand, unsafe.Pointer(&c))
 	if err != nil {

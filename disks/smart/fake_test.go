@@ -17,6 +17,7 @@ type fakeATA struct {
 	identity, data, thresholds, selfTests []byte
 	status                                *bool // nil: the controller drops the registers
 	fixedSense, asleep                    bool
+	logs                                  map[[2]byte][]byte // by address and page
 }
 
 func (f *fakeATA) command(cdb []byte, _ int) ([]byte, error) {
@@ -31,6 +32,8 @@ func (f *fakeATA) command(cdb []byte, _ int) ([]byte, error) {
 		return nil, f.registers(0xff, 0, 0)
 	case command == 0xec:
 		return f.identity, nil
+	case command == 0x2f && cdb[1]&1 != 0 && f.logs[[2]byte{cdb[8], cdb[10]}] != nil:
+		return f.logs[[2]byte{cdb[8], cdb[10]}], nil
 	case command == 0xb0 && cdb[10] == 0x4f && cdb[12] == 0xc2:
 		f.asleep = false
 		if feature != 0xda {
@@ -94,6 +97,16 @@ func (f *fakeATA) withSelfTests(results ...byte) *fakeATA {
 		copy(f.selfTests[2+24*((21-i)%21):], []byte{1, result << 4})
 	}
 	seal(f.selfTests)
+	return f
+}
+
+func (f *fakeATA) withEnduranceUsed(percent byte) *fakeATA {
+	directory, page := make([]byte, 512), make([]byte, 512)
+	directory[0], directory[8] = 1, 8
+	copy(page, []byte{1, 0, 7, 0, 0, 0, 0, 0, percent, 0, 0, 0, 0, 0, 0, 0xc0})
+	f.logs = map[[2]byte][]byte{{0, 0}: directory, {4, 7}: page}
+	f.identity[2*87] |= 1 << 5
+	seal(f.identity)
 	return f
 }
 
@@ -169,6 +182,12 @@ func (f fakeNVMe) withSelfTests(results ...byte) fakeNVMe {
 	for i, result := range results {
 		f.selfTests[4+28*i] = 0x10 | result
 	}
+	return f
+}
+
+// withNonsense sets the upper halves of the hours and the media errors.
+func (f fakeNVMe) withNonsense() fakeNVMe {
+	f.health[140], f.health[172] = 0x40, 0x40
 	return f
 }
 

@@ -3,6 +3,7 @@ package smart
 import (
 	"fmt"
 	"math"
+	"math/big"
 	"slices"
 	"strings"
 )
@@ -42,6 +43,40 @@ func lastSelfTestFailed(p Protocol, results []int64) bool {
 	return false
 }
 
+// wideCount is a counter of up to 128 bits, and stops at the largest value that fits.
+type wideCount int64
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (c *wideCount) UnmarshalText(written []byte) error {
+	n, _, err := big.ParseFloat(strings.TrimSpace(string(written)), 10, 64, big.ToZero)
+	if err != nil || !n.IsInt() {
+		return fmt.Errorf("want a whole number, found %q", written)
+	}
+	saturated, _ := n.Int64()
+	*c = wideCount(saturated)
+	return nil
+}
+
+// hours returns nil for a time that no disk has lasted.
+func (c *wideCount) hours() *int64 {
+	if c == nil || *c > 1_000_000 {
+		return nil
+	}
+	return new(int64(*c))
+}
+
+// faults returns a count, or nil and a remark where firmware has filled the counter with nonsense.
+func (r *Reading) faults(name string, c *wideCount) *int64 {
+	switch {
+	case c == nil:
+		return nil
+	case *c >= 1<<32:
+		r.Obscure = append(r.Obscure, "the counter of "+name+" holds more than four billion")
+		return nil
+	}
+	return new(int64(*c))
+}
+
 // bigEndian reads a counter of any width, and stops at the largest that fits.
 func bigEndian(b []byte) int64 {
 	var n int64
@@ -60,6 +95,6 @@ func littleEndian(b []byte) int64 {
 	return bigEndian(b)
 }
 
-func saturatingAdd(a, b int64) int64 { return a + min(max(b, 0), math.MaxInt64-a) }
+func saturatingAdd(a, b wideCount) wideCount { return a + min(max(b, 0), math.MaxInt64-a) }
 
 func padded(b []byte) string { return strings.Trim(string(b), " \x00") }

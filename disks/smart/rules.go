@@ -14,6 +14,7 @@ import (
 type Code string
 
 const (
+	diskMissing          Code = "disk-missing"
 	statusFailed         Code = "status-failed"
 	failingNow           Code = "failing-now"
 	readOnly             Code = "read-only"
@@ -40,14 +41,19 @@ const (
 // Codes lists every code.
 func Codes() []Code {
 	return []Code{
-		statusFailed, failingNow, readOnly, spareLow, reliabilityDegraded, temperatureCritical, backupFailed,
+		diskMissing, statusFailed, failingNow, readOnly, spareLow, reliabilityDegraded, temperatureCritical, backupFailed,
 		pendingSectors, uncorrectableSectors, reallocatedSectors, failedInThePast, mediaErrors, grownDefects,
 		selfTestFailed, wornOut, obscureCounter, noAnswer, asleep, slowRead, readError, readInconclusive,
 	}
 }
 
-// failingSectors is how many pending or uncorrectable sectors fail a disk.
-const failingSectors = 50
+const (
+	// failingSectors is how many pending or uncorrectable sectors fail a disk. After a failed self-test, so do as
+	// many of any kind.
+	failingSectors = 50
+	// failingRepairs is how many faults that the disk has got past fail it.
+	failingRepairs = 1000
+)
 
 // The bits of NVMe's critical warning.
 const (
@@ -71,9 +77,10 @@ func Judge(d disks.Disk, r Reading, err error) Health {
 	switch {
 	case errors.Is(err, ErrAsleep):
 		h.add(asleep, Unknown, 1, "%v", err)
+		h.Findings[0].Unasked = true
 	case err != nil:
 		h.add(noAnswer, Unknown, 1, "%v", err)
-		h.Findings[0].Unasked = errors.As(err, new(unaskedError))
+		h.Findings[0].Unasked = !blamesDisk(err)
 	}
 	h.judgeStatus()
 	h.judgeAttributes()
@@ -81,6 +88,23 @@ func Judge(d disks.Disk, r Reading, err error) Health {
 	h.CAPHRejects = caphRejects(r)
 	return h
 }
+
+// Missing returns the health of a disk that the layout record names and the machine lacks.
+func Missing(d disks.Member) Health {
+	h := Health{Name: missingName, WWN: d.WWN, Serial: d.Serial, CAPHRejects: true}
+	if h.Disk().ID() == "" {
+		h.Serial = d.ID() // an Azure LUN
+	}
+	h.add(diskMissing, Fail, 1, "the disk (%s) is in the layout record, but the system no longer detects it",
+		disks.FormatSize(d.SizeBytes))
+	return h
+}
+
+// missingName stands where a disk has its kernel name.
+const missingName = "missing"
+
+// IsMissing reports whether h is from [Missing].
+func (h Health) IsMissing() bool { return len(h.Findings) > 0 && h.Findings[0].Code == diskMissing }
 
 // add keeps the findings in order, the worst first.
 func (h *Health) add(code Code, severity Verdict, value int64, format string, args ...any) {
@@ -113,7 +137,7 @@ func (h *Health) judgeStatus() {
 		h.add(backupFailed, Fail, 1, "power-loss protection has failed, so a power cut can lose written data")
 	}
 	// Many drives raise the reliability bit for no other reason than passing their rated endurance.
-	onlyWorn := bits == warnReliability && wear >= 100 && spare > threshold && orZero(r.MediaErrors) == 0
+	onlyWorn := bits == warnReliability && wear >= 100 && spare > threshold && orZero(r.MediaErrors) == 0 && len(r.Obscure) == 0
 	if bits&warnReliability != 0 && !onlyWorn {
 		h.add(reliabilityDegraded, Fail, 1, "the disk reports degraded reliability, and wear alone does not explain it")
 	}
@@ -126,16 +150,13 @@ func (h *Health) judgeStatus() {
 }
 
 func (h *Health) judgeAttributes() {
-	var now, past, obscure []string
+	var now, past []string
 	for _, a := range h.Reading.Attributes {
 		switch a.WhenFailed {
 		case FailingNow:
 			now = append(now, fmt.Sprintf("%s is at %d, threshold %d", a, a.Value, a.Threshold))
 		case InThePast:
 			past = append(past, fmt.Sprintf("%s once fell to %d, threshold %d", a, a.Worst, a.Threshold))
-		}
-		if _, ok := sectorCount(a.Raw); !ok && (a.ID == idPending || a.ID == idUncorrectable) {
-			obscure = append(obscure, fmt.Sprintf("%s holds %d", a, a.Raw))
 		}
 	}
 	if len(now) > 0 {
@@ -144,29 +165,31 @@ func (h *Health) judgeAttributes() {
 	if len(past) > 0 {
 		h.add(failedInThePast, Warn, int64(len(past)), "failed in the past, and has recovered: %s", strings.Join(past, "; "))
 	}
-	if len(obscure) > 0 {
-		h.add(obscureCounter, Warn, int64(len(obscure)), "bad sectors cannot be counted, as the values are in a vendor's own format: %s", strings.Join(obscure, "; "))
-	}
 }
 
 func (h *Health) judgeCounters() {
 	r := h.Reading
-	count := func(code Code, counter *int64, canFail bool, noun, meaning string) {
+	count := func(code Code, counter *int64, failsAt int64, noun, meaning string) {
 		n, severity := orZero(counter), Warn
-		if canFail && n >= failingSectors {
+		if n >= failsAt || n >= failingSectors && r.SelfTestFailed {
 			severity = Fail
 		}
 		if n > 0 {
 			h.add(code, severity, n, "%s: %s", text.Count(int(n), noun), meaning)
 		}
 	}
-	count(pendingSectors, r.PendingSectors, true, "pending sector", "unreadable until written again")
-	count(uncorrectableSectors, r.UncorrectableSectors, true, "uncorrectable sector", "the disk's own scan could not read the data")
-	count(mediaErrors, r.MediaErrors, false, "media error", "the disk could not recover data that it was asked for")
-	count(grownDefects, r.GrownDefects, false, "grown defect", "the medium has gone bad in places since it was made")
+	count(pendingSectors, r.PendingSectors, failingSectors, "pending sector", "unreadable until written again")
+	count(uncorrectableSectors, r.UncorrectableSectors, failingSectors, "uncorrectable sector",
+		"the disk's own scan could not read the data")
+	count(mediaErrors, r.MediaErrors, failingRepairs, "media error", "the disk could not recover data that it was asked for")
+	count(grownDefects, r.GrownDefects, failingRepairs, "grown defect", "the medium has gone bad in places since it was made")
 	// Flash retires blocks as a matter of course, and the attribute's threshold watches the reserve.
 	if !r.SolidState {
-		count(reallocatedSectors, r.ReallocatedSectors, false, "reallocated sector", "gone bad and replaced from the reserve")
+		count(reallocatedSectors, r.ReallocatedSectors, failingRepairs, "reallocated sector", "gone bad and replaced from the reserve")
+	}
+	if len(r.Obscure) > 0 {
+		h.add(obscureCounter, Warn, int64(len(r.Obscure)),
+			"faults cannot be counted, as the values are in a vendor's own format: %s", strings.Join(r.Obscure, "; "))
 	}
 }
 

@@ -34,6 +34,8 @@ func (s senseError) Error() string {
 // Sense keys.
 const (
 	recoveredError = 1
+	mediumError    = 3
+	hardwareError  = 4
 	illegalRequest = 5
 	unitAttention  = 6
 )
@@ -59,17 +61,24 @@ func fetch(dev scsiDevice, cdb []byte, size int) ([]byte, error) {
 	return data, err
 }
 
+func inquire(dev scsiDevice) ([]byte, error) {
+	const size = 36
+	inquiry, err := fetch(dev, []byte{0x12, 0, 0, 0, size, 0}, size)
+	if err != nil {
+		return nil, fmt.Errorf("the disk takes no health commands: %w", err)
+	}
+	return inquiry, checkFilled("the disk's identity", inquiry, size)
+}
+
+func isATA(inquiry []byte) bool { return padded(inquiry[8:16]) == "ATA" }
+
 // readSCSI reads a SATA or SAS disk, both of which Linux presents as SCSI.
 func readSCSI(dev scsiDevice, spareSleeper bool) (Reading, error) {
-	const inquirySize = 36
-	inquiry, err := fetch(dev, []byte{0x12, 0, 0, 0, inquirySize, 0}, inquirySize)
+	inquiry, err := inquire(dev)
 	if err != nil {
-		return Reading{}, fmt.Errorf("the disk takes no health commands: %w", err)
-	}
-	if err := checkFilled("the disk's identity", inquiry, inquirySize); err != nil {
 		return Reading{}, err
 	}
-	if padded(inquiry[8:16]) == "ATA" {
+	if isATA(inquiry) {
 		if spareSleeper && (ataDevice{dev}).asleep() {
 			return Reading{}, ErrAsleep
 		}
@@ -139,7 +148,7 @@ func readSAS(d sasDevice) (Reading, error) {
 	supported, err := d.log(logSupported)
 	var firstErr error
 	if senseKey(err) == illegalRequest || err == nil && !slices.Contains(supported, logExceptions) {
-		firstErr = unaskedf("the disk, or the RAID controller before it, offers no health logs")
+		firstErr = errors.New("the disk, or the RAID controller before it, offers no health logs")
 	} else if err != nil {
 		return r, fmt.Errorf("cannot list the health logs: %w", err)
 	}
@@ -161,11 +170,13 @@ func (r *Reading) decodeLogs(logs map[byte]map[int64][]byte) {
 	if p := logs[logExceptions][0]; len(p) >= 2 {
 		r.Passed = new(p[0] == 0)
 	}
+	var uncorrected *wideCount
 	for _, page := range []byte{logWriteErrors, logReadErrors, logVerifyErrors} {
-		if uncorrected, ok := logs[page][6]; ok {
-			r.MediaErrors = new(saturatingAdd(orZero(r.MediaErrors), bigEndian(uncorrected)))
+		if count, ok := logs[page][6]; ok {
+			uncorrected = new(saturatingAdd(orZero(uncorrected), wideCount(bigEndian(count))))
 		}
 	}
+	r.MediaErrors = r.faults("media errors", uncorrected)
 	if p := logs[logTemperature][0]; len(p) >= 2 && p[1] != 0 && p[1] != 0xff {
 		r.Celsius = new(int64(p[1]))
 	}

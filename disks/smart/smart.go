@@ -1,15 +1,17 @@
 // Package smart reads the health of ATA, NVMe and SAS disks, and judges it.
 //
 // Start with [Check], which asks disks through a [Probe], or with [FromSmartctl]. Both give a [Health]
-// by one set of rules, and a [Gate] says which disks may take new data. Nothing here writes to a disk,
-// and a disk that gives no usable answer is never [OK].
+// by one set of rules, and a [Gate] says which disks may take new data. Nothing here writes to a disk's
+// medium, and a disk that gives no usable answer is never [OK].
 package smart
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/storagectl/storagectl/disks"
@@ -62,7 +64,7 @@ type Finding struct {
 	// Value grows as the matter gets worse. It is 1 where there is nothing to count.
 	Value  int64 `json:"value"`
 	Waived bool  `json:"waived,omitempty"`
-	// Unasked marks a missing answer that is no sign of a fault, as the question never reached the disk.
+	// Unasked marks a missing answer that is no sign of a fault, as nothing shows that the question reached the disk.
 	Unasked bool `json:"unasked,omitempty"`
 }
 
@@ -104,6 +106,9 @@ type Reading struct {
 	CommandTimeouts *int64 `json:"commandTimeouts,omitempty"`
 	LinkErrors      *int64 `json:"linkErrors,omitempty"`
 
+	// Obscure describes each counter of faults whose value cannot be a count.
+	Obscure []string `json:"obscure,omitempty"`
+
 	Attributes []Attribute `json:"attributes,omitempty"`
 }
 
@@ -117,10 +122,15 @@ var ErrAsleep = errors.New("the disk is in standby and was left asleep")
 // ErrNoStatus stands for an answer that lacks the overall status.
 var ErrNoStatus = errors.New("the disk gave no overall status")
 
-// unaskedError has its cause in our rights, a setting, a controller or a capture, and not in the disk.
-type unaskedError struct{ error }
+// silentError is a question that a disk has taken, and not answered.
+type silentError struct{ error }
 
-func unaskedf(format string, args ...any) error { return unaskedError{fmt.Errorf(format, args...)} }
+// blamesDisk reports whether a missing answer is the disk's own doing. Any other may have its cause in our rights,
+// a setting, a bridge, a controller or a capture.
+func blamesDisk(err error) bool {
+	return errors.As(err, new(silentError)) || errors.Is(err, syscall.EIO) ||
+		slices.Contains([]byte{mediumError, hardwareError}, senseKey(err))
+}
 
 // DefaultTimeout leaves a hard drive the time to spin up.
 const DefaultTimeout = 30 * time.Second
@@ -148,7 +158,7 @@ func Check(ctx context.Context, all []disks.Disk, probe Probe, timeout time.Dura
 
 // Silent is the error for a disk that has not answered within timeout.
 func Silent(timeout time.Duration) error {
-	return fmt.Errorf("the disk did not answer within %s", timeout)
+	return silentError{fmt.Errorf("the disk did not answer within %s", timeout)}
 }
 
 // within gives up on work after timeout, and leaves it running: a call into the kernel cannot be cancelled.

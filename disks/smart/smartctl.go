@@ -82,8 +82,11 @@ type smartctlJSON struct {
 		Current int64 `json:"current"`
 	} `json:"temperature"`
 	PowerOn struct {
-		Hours *int64 `json:"hours"`
+		Hours *wideCount `json:"hours"`
 	} `json:"power_on_time"`
+	Endurance struct {
+		Percent *int64 `json:"current_percent"`
+	} `json:"endurance_used"`
 
 	ATAAttributes struct {
 		Table []attributeJSON `json:"table"`
@@ -91,6 +94,15 @@ type smartctlJSON struct {
 	ATAData struct {
 		SelfTest ataSelfTestJSON `json:"self_test"`
 	} `json:"ata_smart_data"`
+	ATAStatistics struct {
+		Pages []struct {
+			Number int `json:"number"`
+			Table  []struct {
+				Offset int        `json:"offset"`
+				Value  *wideCount `json:"value"`
+			} `json:"table"`
+		} `json:"pages"`
+	} `json:"ata_device_statistics"`
 	ATASelfTests map[string]struct { // "standard" or "extended"
 		Table []ataSelfTestJSON `json:"table"`
 	} `json:"ata_smart_self_test_log"`
@@ -111,10 +123,10 @@ type smartctlJSON struct {
 	SCSIModel    string              `json:"scsi_model_name"`
 	SCSIRevision string              `json:"scsi_revision"`
 	SCSIUnitID   string              `json:"logical_unit_id"`
-	SCSIDefects  *int64              `json:"scsi_grown_defect_list"`
+	SCSIDefects  *wideCount          `json:"scsi_grown_defect_list"`
 	SCSIWear     *int64              `json:"scsi_percentage_used_endurance_indicator"`
 	SCSIErrors   map[string]struct { // "read", "write" or "verify"
-		Uncorrected int64 `json:"total_uncorrected_errors"`
+		Uncorrected wideCount `json:"total_uncorrected_errors"`
 	} `json:"scsi_error_counter_log"`
 }
 
@@ -127,13 +139,16 @@ type ataSelfTestJSON struct {
 }
 
 type attributeJSON struct {
-	ID uint8 `json:"id"`
+	ID   uint8  `json:"id"`
+	Name string `json:"name"`
 	// smartctl leaves out what its drive database marks as invalid.
-	Value      *uint8    `json:"value"`
-	Worst      *uint8    `json:"worst"`
-	Threshold  uint8     `json:"thresh"`
-	WhenFailed string    `json:"when_failed"`
-	Raw        valueJSON `json:"raw"`
+	Value      *uint8 `json:"value"`
+	Worst      *uint8 `json:"worst"`
+	Threshold  uint8  `json:"thresh"`
+	WhenFailed string `json:"when_failed"`
+	Raw        struct {
+		Value wideCount `json:"value"`
+	} `json:"raw"`
 }
 
 func (s smartctlJSON) disk() disks.Disk {
@@ -172,7 +187,8 @@ func (s smartctlJSON) reading(doc *yaml.Node) (Reading, error) {
 		err = s.readATA(&r)
 	}
 	r.Passed = cmp.Or(s.Status.Passed, r.Passed)
-	r.PowerOnHours = cmp.Or(s.PowerOn.Hours, r.PowerOnHours)
+	r.PowerOnHours = cmp.Or(s.PowerOn.Hours.hours(), r.PowerOnHours)
+	r.wornAtLeast(s.enduranceUsed())
 	if s.Temperature.Current != 0 {
 		r.Celsius = &s.Temperature.Current
 	}
@@ -184,26 +200,40 @@ func (s smartctlJSON) reading(doc *yaml.Node) (Reading, error) {
 		corrupt := strings.Contains(m.String, "SMART Attribute") && strings.Contains(m.String, "invalid SMART checksum")
 		if corrupt || err != nil && m.Severity == "error" {
 			err = fmt.Errorf("smartctl reports: %s", strings.TrimSpace(m.String))
-			if strings.Contains(m.String, "Permission denied") || strings.Contains(m.String, "not permitted") {
-				err = unaskedError{err}
-			}
 			break
 		}
 	}
 	return r, err
 }
 
+// enduranceUsed is in the device statistics, from which smartctl 7.5 copies it to a field of its own.
+func (s smartctlJSON) enduranceUsed() *int64 {
+	for _, page := range s.ATAStatistics.Pages {
+		for _, row := range page.Table {
+			if page.Number == 7 && row.Offset == 8 && row.Value != nil {
+				return new(max(int64(*row.Value), orZero(s.Endurance.Percent)))
+			}
+		}
+	}
+	return s.Endurance.Percent
+}
+
 func captureLacks(what string) error {
-	return unaskedf(`the capture holds no %s; "smartctl --json --all" asks for it`, what)
+	return fmt.Errorf(`the capture holds no %s; "smartctl --json --all" asks for it`, what)
 }
 
 func (s smartctlJSON) readATA(r *Reading) error {
 	var table []Attribute
+	names := map[uint8]string{}
 	for _, row := range s.ATAAttributes.Table {
 		if row.ID == 0 {
 			continue
 		}
-		a := Attribute{ID: row.ID, Value: orZero(row.Value), Worst: orZero(cmp.Or(row.Worst, row.Value)), Threshold: row.Threshold, Raw: row.Raw.Value}
+		names[row.ID] = row.Name
+		a := Attribute{
+			ID: row.ID, Value: orZero(row.Value), Worst: orZero(cmp.Or(row.Worst, row.Value)), Threshold: row.Threshold,
+			Raw: int64(row.Raw.Value),
+		}
 		if row.Value != nil {
 			a.WhenFailed = whenFailed(a.Value, a.Worst, a.Threshold)
 		}
@@ -218,7 +248,7 @@ func (s smartctlJSON) readATA(r *Reading) error {
 	if len(table) == 0 {
 		return captureLacks("SMART data")
 	}
-	if err := r.setAttributes(table, s.Model, s.RotationRate != nil); err != nil {
+	if err := r.setAttributes(table, names, s.Model, s.RotationRate != nil); err != nil {
 		return err
 	}
 	log := s.ATASelfTests["extended"].Table
@@ -249,10 +279,12 @@ func (s smartctlJSON) readNVMe(r *Reading, doc *yaml.Node) error {
 }
 
 func (s smartctlJSON) readSCSI(r *Reading, doc *yaml.Node) error {
-	r.GrownDefects, r.WearPercent = s.SCSIDefects, s.SCSIWear
+	var uncorrected *wideCount
 	for _, counters := range s.SCSIErrors {
-		r.MediaErrors = new(saturatingAdd(orZero(r.MediaErrors), counters.Uncorrected))
+		uncorrected = new(saturatingAdd(orZero(uncorrected), counters.Uncorrected))
 	}
+	r.MediaErrors, r.GrownDefects = r.faults("media errors", uncorrected), r.faults("grown defects", s.SCSIDefects)
+	r.WearPercent = s.SCSIWear
 	var results []int64
 	for i := range selfTestSlots {
 		var result valueJSON
@@ -261,7 +293,7 @@ func (s smartctlJSON) readSCSI(r *Reading, doc *yaml.Node) error {
 		}
 	}
 	r.SelfTestFailed = lastSelfTestFailed(SCSI, results)
-	if cmp.Or(r.GrownDefects, r.WearPercent, r.MediaErrors) == nil { // a SAS disk passes with hundreds of each
+	if s.SCSIDefects == nil && uncorrected == nil && s.SCSIWear == nil { // a SAS disk passes with hundreds of each
 		return captureLacks("error counters")
 	}
 	return nil

@@ -66,7 +66,9 @@ func (h Health) evidence() []string {
 	field("Model", h.Model)
 	field("Firmware", r.Firmware)
 	field("WWN", h.WWN)
-	field("Device", h.Name)
+	if !h.IsMissing() {
+		field("Device", h.Name)
+	}
 	if r.Passed != nil {
 		field("SMART status", map[bool]string{true: "PASSED", false: "FAILED"}[*r.Passed])
 	}

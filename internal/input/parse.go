@@ -117,7 +117,7 @@ func checkWhole(docs []*yaml.Node) error {
 		if Field(doc, "apiVersion") == nil {
 			continue
 		}
-		if Field(doc, "items") != nil && !strings.HasSuffix(String(doc, "kind"), "List") {
+		if Field(doc, "items") != nil && !strings.Contains(strings.ToLower(String(doc, "kind")), "list") {
 			return fmt.Errorf(`the list that starts on line %d is cut short: "kind: List" does not follow its items`, doc.Line)
 		}
 		if i > 0 && len(doc.Content) == 2 {

@@ -21,6 +21,17 @@ groups:
         annotations:
           summary: The disk {{ $labels.disk }} on {{ $labels.instance }} has more {{ $labels.code }} than a day ago.
           runbook_url: https://github.com/storagectl/storagectl/blob/main/docs/runbooks.md#storagectldiskerrorsgrowing
+      - alert: StoragectlDiskBadSectorsGrowing
+        expr: |-
+          storagectl_disk_pending_sectors - min_over_time(storagectl_disk_pending_sectors[7d]) >= 10
+          or storagectl_disk_uncorrectable_sectors - min_over_time(storagectl_disk_uncorrectable_sectors[7d]) >= 10
+          or storagectl_disk_reallocated_sectors - min_over_time(storagectl_disk_reallocated_sectors[7d]) >= 10
+          or storagectl_disk_grown_defects - min_over_time(storagectl_disk_grown_defects[7d]) >= 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The disk {{ $labels.disk }} on {{ $labels.instance }} has gained {{ $value }} bad sectors within a week.
+          runbook_url: https://github.com/storagectl/storagectl/blob/main/docs/runbooks.md#storagectldiskbadsectorsgrowing
       - alert: StoragectlDiskHealthUnknown
         expr: |-
           storagectl_disk_finding{code="no-answer", waived="false"}
@@ -48,6 +59,16 @@ groups:
         annotations:
           summary: The disk {{ $labels.disk }} on {{ $labels.instance }} has used {{ $value | humanizePercentage }} of its rated endurance.
           runbook_url: https://github.com/storagectl/storagectl/blob/main/docs/runbooks.md#storagectldiskwearingout
+      # Wear moves in whole percents, and a line fitted to one step of a young series would cry wolf.
+      - alert: StoragectlDiskWearsOutSoon
+        expr: |-
+          storagectl_disk_wear_ratio < 1
+          and storagectl_disk_wear_ratio + 2 * (storagectl_disk_wear_ratio - min_over_time(storagectl_disk_wear_ratio[14d])) >= 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The disk {{ $labels.disk }} on {{ $labels.instance }} will use up its rated endurance within four weeks at this rate.
+          runbook_url: https://github.com/storagectl/storagectl/blob/main/docs/runbooks.md#storagectldiskwearsoutsoon
       - alert: StoragectlDiskMissing
         expr: storagectl_recorded_disk_missing == 1
         for: 5m
@@ -76,6 +97,52 @@ groups:
         annotations:
           summary: The ZFS pool {{ $labels.pool }} on {{ $labels.instance }} is {{ $labels.state }}.
           runbook_url: https://github.com/storagectl/storagectl/blob/main/docs/runbooks.md#storagectlpoolunhealthy
+      - alert: StoragectlPoolFillingUp
+        expr: |-
+          storagectl_pool_allocated_bytes / storagectl_pool_size_bytes > 0.5
+          and predict_linear(storagectl_pool_allocated_bytes[2d], 7 * 86400) > 0.95 * storagectl_pool_size_bytes
+        for: 3h
+        labels: {severity: warning}
+        annotations:
+          summary: The ZFS pool {{ $labels.pool }} on {{ $labels.instance }} will be full within a week at this rate.
+          runbook_url: https://github.com/storagectl/storagectl/blob/main/docs/runbooks.md#storagectlpoolfillingup
+      - alert: StoragectlPoolAlmostFull
+        expr: storagectl_pool_allocated_bytes / storagectl_pool_size_bytes > 0.9
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: The ZFS pool {{ $labels.pool }} on {{ $labels.instance }} is {{ $value | humanizePercentage }} full.
+          runbook_url: https://github.com/storagectl/storagectl/blob/main/docs/runbooks.md#storagectlpoolalmostfull
+      - alert: StoragectlPoolDeviceErrors
+        expr: storagectl_pool_device_errors_total > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The ZFS pool {{ $labels.pool }} on {{ $labels.instance }} has counted {{ $value }} {{ $labels.type }} errors.
+          runbook_url: https://github.com/storagectl/storagectl/blob/main/docs/runbooks.md#storagectlpooldeviceerrors
+      - alert: StoragectlPoolDataLost
+        expr: storagectl_pool_data_errors > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The ZFS pool {{ $labels.pool }} on {{ $labels.instance }} has data of which no good copy is left.
+          runbook_url: https://github.com/storagectl/storagectl/blob/main/docs/runbooks.md#storagectlpooldatalost
+      - alert: StoragectlPoolScrubOverdue
+        expr: |-
+          time() - (storagectl_pool_last_scrub_timestamp_seconds > 0) > 45 * 86400
+          unless storagectl_pool_scanning == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The ZFS pool {{ $labels.pool }} on {{ $labels.instance }} has not been scrubbed for 45 days.
+          runbook_url: https://github.com/storagectl/storagectl/blob/main/docs/runbooks.md#storagectlpoolscruboverdue
+      - alert: StoragectlPoolScrubOverdue
+        expr: storagectl_pool_last_scrub_timestamp_seconds == 0
+        for: 45d
+        labels: {severity: info}
+        annotations:
+          summary: The ZFS pool {{ $labels.pool }} on {{ $labels.instance }} has no scrub on record.
+          runbook_url: https://github.com/storagectl/storagectl/blob/main/docs/runbooks.md#storagectlpoolscruboverdue
       - alert: StoragectlMetricsStale
         expr: |-
           storagectl_source_success == 0

@@ -194,3 +194,37 @@ tests:
             exp_annotations:
               summary: No disk health metrics arrive from any node.
               runbook_url: https://github.com/storagectl/storagectl/blob/main/docs/runbooks.md#storagectlmetricsabsent
+
+  - name: a pool that is nearly full, has errors, or has lost data
+    interval: 1m
+    input_series:
+      - {series: 'storagectl_pool_size_bytes{instance="n1", pool="primary"}', values: 100x20}
+      - {series: 'storagectl_pool_allocated_bytes{instance="n1", pool="primary"}', values: 91x20}
+      - {series: 'storagectl_pool_size_bytes{instance="n2", pool="primary"}', values: 100x20}
+      - {series: 'storagectl_pool_allocated_bytes{instance="n2", pool="primary"}', values: 89x20}
+      - {series: 'storagectl_pool_device_errors_total{instance="n1", pool="primary", type="checksum"}', values: 3x20}
+      - {series: 'storagectl_pool_device_errors_total{instance="n1", pool="primary", type="read"}', values: 0x20}
+      - {series: 'storagectl_pool_data_errors{instance="n1", pool="primary"}', values: 0x20}
+      - {series: 'storagectl_pool_data_errors{instance="n2", pool="primary"}', values: 1x20}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: StoragectlPoolAlmostFull
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: n1, pool: primary}
+            exp_annotations:
+              summary: The ZFS pool primary on n1 is 91% full.
+              runbook_url: https://github.com/storagectl/storagectl/blob/main/docs/runbooks.md#storagectlpoolalmostfull
+      - eval_time: 20m
+        alertname: StoragectlPoolDeviceErrors
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, pool: primary, type: checksum}
+            exp_annotations:
+              summary: The ZFS pool primary on n1 has counted 3 checksum errors.
+              runbook_url: https://github.com/storagectl/storagectl/blob/main/docs/runbooks.md#storagectlpooldeviceerrors
+      - eval_time: 20m
+        alertname: StoragectlPoolDataLost
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: n2, pool: primary}
+            exp_annotations:
+              summary: The ZFS pool primary on n2 has data of which no good copy is left.
+              runbook_url: https://github.com/storagectl/storagectl/blob/main/docs/runbooks.md#storagectlpooldatalost

@@ -36,6 +36,10 @@ func TestAlertRules(t *testing.T) {
 
 func TestEveryAlertHasARunbookAndATest(t *testing.T) {
 	runbooks := read(t, shipped(t, "docs/runbooks.md")[0])
+	var tests string
+	for _, path := range shipped(t, "packaging/prometheus/*.test.yaml") {
+		tests += read(t, path)
+	}
 	for _, path := range shipped(t, "packaging/prometheus/*.rules.yaml") {
 		var file struct {
 			Groups []struct {
@@ -46,7 +50,6 @@ func TestEveryAlertHasARunbookAndATest(t *testing.T) {
 			}
 		}
 		must(t, yaml.Unmarshal([]byte(read(t, path)), &file))
-		tests := read(t, strings.TrimSuffix(path, "rules.yaml")+"test.yaml")
 		for _, group := range file.Groups {
 			for _, rule := range group.Rules {
 				if !strings.Contains(runbooks, "\n## "+rule.Alert+"\n") || !strings.HasSuffix(rule.Annotations["runbook_url"], "/docs/runbooks.md#"+strings.ToLower(rule.Alert)) {

@@ -1,6 +1,7 @@
 package health_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -95,6 +96,10 @@ func TestTicket(t *testing.T) {
 	if table := storagectl(t, "preflight", "--from", bad); strings.Contains(out.Stdout+out.Stderr+table.Stdout, "\x1b") {
 		t.Error("a serial's escape reached the screen")
 	}
+	unasked := write(t, dir+"/unasked", `{"smartctl": {"messages": [{"string": "No such device", "severity": "error"}]}}`)
+	if out := storagectl(t, "preflight", "--ticket", "--from", unasked).Want(t, 3, "could not be asked"); out.Stdout != "" {
+		t.Errorf("a ticket for a disk that was never asked:\n%s", out.Stdout)
+	}
 	if out := storagectl(t, "preflight", "--ticket", "--from", sound).Want(t, 0, "nothing to ask for"); out.Stdout != "" {
 		t.Errorf("a ticket for a sound disk:\n%s", out.Stdout)
 	}
@@ -110,6 +115,43 @@ func TestPreflightOnImages(t *testing.T) {
 	}
 	hang(t, m.Disks[2])
 	storagectl(t, "preflight", "--images", m.Dir, "--timeout", "100ms", "--disk", m.Disks[2].Serial).Want(t, 3, "did not answer within 100ms")
+}
+
+func TestARecordedDiskThatHasVanishedFails(t *testing.T) {
+	m := node(t, 2)
+	storagectl(t, "plan", "execute", "--images", m.Dir).Want(t, 0)
+	storagectl(t, "preflight", "--images", m.Dir).Want(t, 0)
+	gone := m.Disks[3]
+	m.Disks = m.Disks[:3]
+	must(t, m.Save())
+	saved := write(t, filepath.Join(t.TempDir(), "report.json"), storagectl(t, "report", "--images", m.Dir).Want(t, 0).Stdout)
+	for _, source := range []string{"--images=" + m.Dir, "--from=" + saved} {
+		health := bySerial(t, storagectl(t, "preflight", source, "-o", "json").Want(t, 3, gone.WWN, "storagectl replace").Stdout)
+		if h := health[gone.Serial]; len(health) != 4 || h.Verdict != smart.Fail || h.Findings[0].Code != "disk-missing" {
+			t.Errorf("%s: %+v", source, health)
+		}
+		swap, keep, _ := strings.Cut(storagectl(t, "preflight", source, "--ticket").Want(t, 3, "replace 1 drive").Stdout, "must stay")
+		if !strings.Contains(swap, gone.Serial) || !strings.Contains(swap, "no longer detects") || strings.Count(keep, "Example") != 3 {
+			t.Errorf("%s: the ticket asks for\n%s\nand keeps\n%s", source, swap, keep)
+		}
+		storagectl(t, "preflight", source, "--disk", gone.Serial).Want(t, 3, "disk-missing")
+		storagectl(t, "preflight", source, "--exclude", gone.Serial).Want(t, 0)
+	}
+
+	m.Disks = append(m.Disks, image.HDD(7))
+	must(t, m.Save())
+	storagectl(t, "replace", "--images", m.Dir, "--old", gone.WWN, "--new", m.Disks[3].WWN, "--yes").Want(t, 0)
+	storagectl(t, "preflight", "--images", m.Dir).Want(t, 0)
+}
+
+func TestADiskFromAnotherMachineMakesNoneMissing(t *testing.T) {
+	m, other := node(t, 0), &image.Machine{Dir: t.TempDir(), Disks: []image.Disk{image.NVMe(4), image.NVMe(5), image.HDD(5)}}
+	must(t, other.Install(image.UEFI, 50, 0, 1))
+	storagectl(t, "plan", "execute", "--images", other.Dir).Want(t, 0)
+	storagectl(t, "plan", "execute", "--images", m.Dir).Want(t, 0)
+	m.Disks = append(m.Disks, other.Disks[2])
+	must(t, errors.Join(os.Rename(other.Path(2), m.Path(2)), m.Save()))
+	storagectl(t, "preflight", "--images", m.Dir).Want(t, 0)
 }
 
 func modified(t *testing.T, m *image.Machine) (times []time.Time) {
