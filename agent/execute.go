@@ -134,9 +134,14 @@ func (c *carving) write(ctx context.Context, o Options) error {
 	case !c.isLive():
 		c.notef("skipped on images: %s the pool %q, mount its datasets, schedule its trim, cap the ARC", c.plan.Pool.Action, disks.PoolName)
 	default:
-		return c.bringUpPool(ctx, o)
+		if err := c.bringUpPool(ctx, o); err != nil {
+			return err
+		}
 	}
-	return nil
+	if !c.isLive() {
+		return nil
+	}
+	return c.scheduleChecks(ctx, c.plan.Pool != nil)
 }
 
 // clearDiscarded removes the labels of given-up data, as far as they lie behind the OS, and from where new
