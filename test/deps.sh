@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")"
 
 debian=(
-  qemu-system-x86 mmdebstrap cpio xz-utils binutils iproute2 openssl
+  qemu-system-x86 mmdebstrap cpio xz-utils binutils iproute2 openssl gnupg
   fdisk gdisk e2fsprogs dosfstools openssh-client
   prometheus man-db
 )

@@ -68,7 +68,7 @@ func (h hetzner) network(id int64) network {
 
 func (h hetzner) machine(s hcloud.Server) machine {
 	m := machine{id: strconv.FormatInt(s.ID, 10), name: s.Name, on: s.Status == "running", userData: s.UserData}
-	m.worker = s.Labels["type"] != "master"
+	m.worker, m.resets = s.Labels["type"] != "master", s.Resets
 	for _, key := range h.Keys {
 		if slices.Contains(s.SSHKeys, key.ID) {
 			m.keys = append(m.keys, strings.TrimSpace(key.PublicKey))

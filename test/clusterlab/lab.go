@@ -91,6 +91,7 @@ func Start(tb testing.TB, config Config) *Lab {
 		"HTTP_PROXY=", "HTTPS_PROXY=", "http_proxy=", "https_proxy=",
 	}}
 	l.serveCharts()
+	l.serveDownloads()
 	if config.Azure != nil {
 		l.startAzure()
 	} else {

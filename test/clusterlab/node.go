@@ -30,6 +30,7 @@ const nodePath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
 type machine struct {
 	id, name string
 	on       bool
+	resets   int  // how often its reset button has been pressed
 	worker   bool // whether it may be simulated
 	userData string
 	user     string // who has the keys; root if empty
@@ -47,6 +48,7 @@ type Node struct {
 	machine machine
 	cut     bool // by the test, whatever the cloud says
 	init    *exec.Cmd
+	ended   chan struct{} // closed once init has ended
 	plugged []link
 	cgroups []string
 }
@@ -58,7 +60,11 @@ func (n *Node) netns() netns { return netns("node-" + n.machine.id) }
 func (n *Node) follow(m machine) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.machine, n.cut = m, n.cut && m.on
+	reset := m.resets != n.machine.resets
+	n.machine, n.cut = m, n.cut && m.on && !reset
+	if reset {
+		return errors.Join(n.halt(), n.settle())
+	}
 	return n.settle()
 }
 
@@ -109,7 +115,7 @@ func (n *Node) seed() error {
 		"var/lib/cloud/seed/nocloud/user-data": m.userData,
 		"etc/cloud/cloud.cfg.d/91-login.cfg":   login,
 		"etc/hostname":                         m.name + "\n",
-		"etc/hosts":                            "127.0.0.1 localhost\n127.0.1.1 " + m.name + "\n",
+		"etc/hosts":                            "127.0.0.1 localhost\n127.0.1.1 " + m.name + "\n" + downloadSites,
 		"etc/resolv.conf":                      "nameserver " + provider + "\n", // CoreDNS stops at one on loopback
 	} {
 		path = filepath.Join(n.dir(), "upper", path)
@@ -149,7 +155,8 @@ func (n *Node) boot() (err error) {
 	if err := errors.Join(init.Start(), tell.Close()); err != nil {
 		return err
 	}
-	n.init = init
+	n.init, n.ended = init, make(chan struct{})
+	go n.watch(init, n.ended)
 	// Until the script says so, a command in the node would see this machine's files.
 	_ = inside.SetReadDeadline(time.Now().Add(2 * time.Minute)) // pipes have deadlines
 	if _, err := inside.Read(make([]byte, 1)); err != nil {
@@ -159,6 +166,19 @@ func (n *Node) boot() (err error) {
 	return nil
 }
 
+// watch boots a node again that has asked for a reboot, which the kernel reports as a hang-up of its first process.
+func (n *Node) watch(init *exec.Cmd, ended chan struct{}) {
+	_ = init.Wait() // it always ends by a signal
+	close(ended)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if status, ok := init.ProcessState.Sys().(syscall.WaitStatus); ok && n.init == init && status.Signal() == syscall.SIGHUP {
+		if err := errors.Join(n.halt(), n.settle()); err != nil {
+			n.lab.tb.Errorf("rebooting %s: %v", n.machine.name, err)
+		}
+	}
+}
+
 // halt cuts the power. The cables go first, so that no peer is told that its connections have ended.
 func (n *Node) halt() error {
 	if n.init == nil {
@@ -166,7 +186,7 @@ func (n *Node) halt() error {
 	}
 	err := n.wire(nil)
 	_ = n.init.Process.Kill() // it may have ended
-	_ = n.init.Wait()
+	<-n.ended
 	n.init = nil
 	return errors.Join(err, n.netns().remove(), removeCgroups(n.cgroups))
 }

@@ -8,8 +8,8 @@ export LAB=${XDG_CACHE_HOME:-$HOME/.cache}/storagectl/clusterlab
 sources=/etc/apt/sources.list.d/debian.sources
 MIRROR=${MIRROR:-$(awk '/^URIs:.*\/debian\/?$/{print $2; exit}' $sources 2>/dev/null || true)}
 export MIRROR
-# The versions of Kubernetes that a node can have. conda-forge also has 1.33.4 and 1.34.0.
-export VERSIONS="1.34.3"
+# The versions of Kubernetes that a node can have: one minor and one patch upgrade.
+export VERSIONS="1.33.4 1.34.0 1.34.3"
 
 mkdir -p "$LAB/bin"
 exec 9>"$LAB/lock"
@@ -35,5 +35,6 @@ stage etcd "$programs"/etcd/*
 stage flannel "$programs"/flannel/*
 stage standins "$programs"/{cni,hetzner}/*
 wait $rootfs
-stage system
+stage downloads "$LAB"/{conda,etcd}.stamp
+stage system "$LAB"/{rootfs,downloads}.stamp
 stage images "$LAB"/{rootfs,conda,etcd,flannel,standins}.stamp

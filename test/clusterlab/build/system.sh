@@ -20,7 +20,8 @@ END
 done
 put etc/machine-id </dev/null
 put etc/apt/sources.list </dev/null
-# There is nothing to download from, so a script that tries should fail at once.
+cat "$LAB/downloads/tls.crt" "$LAB/rootfs/etc/ssl/certs/ca-certificates.crt" | put etc/ssl/certs/ca-certificates.crt
+# What the lab does not serve will not turn up later, so a download should fail at once.
 put root/.curlrc <<<'retry-max-time = 1'
 chmod 700 root
 

@@ -172,6 +172,7 @@ func (a *API) routes() map[string]handler {
 		"POST /servers/{id}/actions/attach_to_network": a.servers.with(a.attach),
 		"POST /servers/{id}/actions/poweron":           a.servers.with(a.power("start_server", "running")),
 		"POST /servers/{id}/actions/poweroff":          a.servers.with(a.power("stop_server", "off")),
+		"POST /servers/{id}/actions/reset":             a.servers.with(a.reset),
 		"POST /servers/{id}/actions/change_protection": a.servers.with(a.protect),
 	}
 }

@@ -16,6 +16,8 @@ type Server struct {
 	schema.Server
 	UserData string  `json:"-"`
 	SSHKeys  []int64 `json:"-"`
+	// Resets counts how often its power has been cut and given back.
+	Resets int `json:"-"`
 }
 
 func (s *Server) address(network int64) string {
@@ -176,6 +178,13 @@ func (a *API) power(command, status string) func(*request, *Server) reply {
 		}
 		return a.serverAction(r, s, command, onSuccess(func() { s.Status = status }))
 	}
+}
+
+func (a *API) reset(r *request, s *Server) reply {
+	if a.busy(s.ID) {
+		return locked()
+	}
+	return a.serverAction(r, s, "reset_server", onSuccess(func() { s.Resets++ }))
 }
 
 func (a *API) protect(r *request, s *Server) reply {
