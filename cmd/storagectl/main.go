@@ -37,6 +37,7 @@ Exit codes: 0 done, 1 failed, 2 bad flags or input, 3 refused or not healthy.`,
 		recoverCommand(a),
 		wipeCommand(a),
 		replaceCommand(a),
+		failoverCommand(a),
 	)
 	return root
 }

@@ -54,6 +54,8 @@ func CredentialsFromEnv() (Credentials, error) {
 type Client struct {
 	// Debugf, unless it is nil, is told of each call.
 	Debugf func(format string, args ...any)
+	// NoRetry makes each call one request, for a caller that counts them.
+	NoRetry bool
 
 	endpoint    string
 	credentials Credentials
@@ -103,6 +105,9 @@ func New(endpoint string, credentials Credentials) (*Client, error) {
 
 // Credentials returns those that the client logs in with.
 func (c *Client) Credentials() Credentials { return c.credentials }
+
+// Endpoint returns the address of the webservice.
+func (c *Client) Endpoint() string { return c.endpoint }
 
 func isLoopback(host string) bool {
 	addr, err := netip.ParseAddr(host)
@@ -175,7 +180,7 @@ func call[T any](ctx context.Context, c *Client, method, path string, form url.V
 		e, answered := errors.AsType[*Error](err)
 		pause := time.Duration(attempt) * 500 * time.Millisecond
 		switch {
-		case attempt == attempts:
+		case attempt == attempts || c.NoRetry:
 			return reply, err
 		case answered && e.Code == codeRateLimit && e.interval() <= longestPause:
 			pause = e.interval()

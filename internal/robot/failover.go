@@ -44,10 +44,9 @@ func (c *Client) RouteFailover(ctx context.Context, ip string, to Server) (chang
 			return changed, err
 		}
 		if changed = true; ask {
-			_, err = call[struct{}](ctx, c, http.MethodPost, failoverPath(ip), url.Values{"active_server_ip": {to.IP}})
-			// Locked means that another switch is under way; the others, that ours may be.
-			ask = hasCode(err, "FAILOVER_LOCKED")
-			if err != nil && !ask && !Uncertain(err) && !hasCode(err, "FAILOVER_ALREADY_ROUTED") && !hasCode(err, "FAILOVER_NOT_COMPLETE") {
+			err = c.askFailover(ctx, ip, to.IP)
+			ask = hasCode(err, codeLocked)
+			if err != nil && !ask {
 				return false, fault.Failf("routing the failover IP %s to server %d: %w", ip, to.Number, err)
 			}
 		}
@@ -55,6 +54,26 @@ func (c *Client) RouteFailover(ctx context.Context, ip string, to Server) (chang
 			return false, err
 		}
 	}
+}
+
+// codeLocked means that another switch is under way.
+const codeLocked = "FAILOVER_LOCKED"
+
+// AskFailover asks for a failover IP to be routed to the server with that main address. A nil error means only that
+// some switch may be under way, so read the route when it has had its time.
+func (c *Client) AskFailover(ctx context.Context, ip, serverIP string) error {
+	if err := c.askFailover(ctx, ip, serverIP); !hasCode(err, codeLocked) {
+		return err
+	}
+	return nil
+}
+
+func (c *Client) askFailover(ctx context.Context, ip, serverIP string) error {
+	_, err := call[struct{}](ctx, c, http.MethodPost, failoverPath(ip), url.Values{"active_server_ip": {serverIP}})
+	if Uncertain(err) || hasCode(err, "FAILOVER_ALREADY_ROUTED") || hasCode(err, "FAILOVER_NOT_COMPLETE") {
+		return nil
+	}
+	return err
 }
 
 func failoverPath(ip string) string { return "/failover/" + url.PathEscape(ip) }

@@ -33,6 +33,13 @@ func (r *Robot) Routed(ip string) int64 {
 	return 0
 }
 
+// Route moves a failover IP at once, as if someone had done it earlier.
+func (r *Robot) Route(ip, serverIP string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.failovers[ip].active = serverIP
+}
+
 // Switches counts the switches of a failover IP that have begun.
 func (r *Robot) Switches(ip string) int {
 	r.mu.Lock()
