@@ -216,6 +216,8 @@ func (a *API) addTarget(b *schema.LoadBalancer, t schema.LoadBalancerTarget) *re
 		return new(failure(422, "target_already_defined", "the target is already defined"))
 	case len(b.Targets) >= b.LoadBalancerType.MaxTargets:
 		return new(overQuota("load_balancer_targets"))
+	case t.IP != nil && !a.reaches(b, t.IP.IP):
+		return new(failure(422, "ip_not_in_vswitch_subnet", "the IP is not in a vSwitch subnet of the load balancer's network"))
 	case t.IP != nil && len(a.serversWhere(func(s *Server) bool { return s.has(t.IP.IP) })) > 0:
 		return new(failure(422, "cloud_resource_ip_not_allowed", "the IP belongs to a Hetzner Cloud resource"))
 	}

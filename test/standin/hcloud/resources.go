@@ -79,10 +79,13 @@ func (a *API) createNetwork(r *request) reply {
 			for i, subnet := range body.Subnets {
 				part, err := netip.ParsePrefix(subnet.IPRange)
 				_, known := first(locations(), func(l schema.Location) bool { return l.NetworkZone == subnet.NetworkZone })
-				if err != nil || !known || subnet.Type != "cloud" || !whole.Contains(part.Addr()) || part.Bits() < whole.Bits() || part.Bits() > 30 {
-					return invalid("subnets", "must be of type cloud, in a known zone and within the range")
+				if err != nil || !known || subnet.Type != "cloud" && subnet.Type != "vswitch" || !whole.Contains(part.Addr()) || part.Bits() < whole.Bits() || part.Bits() > 30 {
+					return invalid("subnets", "must be of type cloud or vswitch, in a known zone and within the range")
 				}
 				body.Subnets[i].Gateway = whole.Addr().Next().String()
+			}
+			if refusal := a.joinVSwitch(body.Subnets); refusal != nil {
+				return *refusal
 			}
 			network := &schema.Network{
 				ID: a.newID(), Name: body.Name, Labels: labels, Created: time.Now(), IPRange: body.IPRange, Subnets: body.Subnets,
@@ -107,7 +110,7 @@ func (a *API) showNetwork(network *schema.Network) {
 func (a *API) free(network *schema.Network, subnet schema.NetworkSubnet, ip netip.Addr) bool {
 	part, text := netip.MustParsePrefix(subnet.IPRange), ip.String()
 	usable := part.Contains(ip) && part.Addr() != ip && part.Contains(ip.Next()) && subnet.Gateway != text && text != "172.31.1.1"
-	return usable && len(a.serversWhere(func(s *Server) bool { return s.address(network.ID) == text })) == 0 &&
+	return usable && subnet.Type == "cloud" && len(a.serversWhere(func(s *Server) bool { return s.address(network.ID) == text })) == 0 &&
 		!slices.ContainsFunc(a.balancers.values(), func(b *schema.LoadBalancer) bool {
 			return slices.Contains(b.PrivateNet, schema.LoadBalancerPrivateNet{Network: network.ID, IP: text})
 		})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"net/netip"
+	"slices"
 )
 
 // VSwitch is the private network of dedicated servers. It is zero where controlctl manages none.
@@ -29,6 +30,11 @@ func offset(addr netip.Addr, n int) netip.Addr {
 	bytes := addr.As4()
 	binary.BigEndian.PutUint32(bytes[:], binary.BigEndian.Uint32(bytes[:])+uint32(n))
 	return netip.AddrFrom4(bytes)
+}
+
+// UsesCloud is false where all the nodes are dedicated servers and the API needs no load balancer.
+func (c *Cluster) UsesCloud() bool {
+	return slices.ContainsFunc(c.Groups(), func(g Group) bool { return !g.BareMetal() }) || c.HCloud.LoadBalancer != ""
 }
 
 // Hetzner's limits.

@@ -66,6 +66,7 @@ type Run struct {
 	ClusterID string
 	ID        string
 	PublicKey string // a line of authorized_keys
+	Dedicated Dedicated
 }
 
 // The labels or tags of cloud resources.

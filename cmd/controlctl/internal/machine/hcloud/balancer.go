@@ -61,7 +61,7 @@ func (b *planner) balancerSteps(taken addresses) machine.Stage {
 	c, name := b.cluster, b.balancerName()
 	found := b.balancers.named(b.found.balancers, name)
 	if c.HCloud.LoadBalancer == "" && (found == nil || !b.owns(found.Labels)) {
-		if c.Kubernetes.Endpoint == "" {
+		if c.Kubernetes.Endpoint == "" && !c.ControlPlane.BareMetal() {
 			b.warn("kubernetes.endpoint is not set, so the API's address is the first master's, %s; this is not highly available",
 				b.firstMasterAddress())
 		}
@@ -141,6 +141,7 @@ func (b *planner) balancerChanges(lb *sdk.LoadBalancer, public bool) []machine.W
 			return api.AddService(ctx, lb, apiService(port))
 		}, sdk.ErrorCodeSourcePortAlreadyUsed)
 	}
+	b.addDedicatedMasters(lb, add)
 	// A selector needs no server to exist yet, and follows the masters as they come and go.
 	masters := fmt.Sprintf("%s=%s,%s=%s", machine.ClusterLabel, b.run.ClusterID, machine.RoleLabel, placement.Master)
 	if !slices.ContainsFunc(lb.Targets, func(t sdk.LoadBalancerTarget) bool {

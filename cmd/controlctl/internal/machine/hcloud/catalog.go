@@ -59,7 +59,7 @@ func (c *catalog) check(ctx context.Context, p *Provider, layout *placement.Layo
 	}
 	home := file.HCloud.Location
 	note("hcloud.location", c.checkLocation(home, home))
-	for _, n := range layout.Nodes {
+	for _, n := range cloudNodes(layout) {
 		if n.Exists {
 			continue
 		}

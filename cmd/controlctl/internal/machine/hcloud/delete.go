@@ -48,7 +48,7 @@ func (p *Provider) deleteNetwork(ctx context.Context, n *sdk.Network) error {
 		users = append(users, fmt.Sprintf("load balancer %d", balancer.ID))
 	}
 	for _, subnet := range n.Subnets {
-		if subnet.VSwitchID != 0 {
+		if subnet.VSwitchID != 0 && !p.isOurVSwitch(subnet) {
 			users = append(users, fmt.Sprintf("vSwitch %d", subnet.VSwitchID))
 		}
 	}

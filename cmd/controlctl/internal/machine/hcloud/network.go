@@ -33,6 +33,7 @@ func (b *planner) networkStep() machine.Step {
 			c.Name, describe(n), c.Network.Range, c.Network.Subnet, subnet.NetworkZone).
 			Hintf("a cluster's network cannot be moved; put the file's network and location back"))
 	}
+	b.checkVSwitch(b.network.value)
 	var overlapping []string
 	for _, n := range b.found.networks {
 		if n.Name != c.Name && prefix(n.IPRange).Overlaps(c.Network.Range.Prefix) {
@@ -45,7 +46,7 @@ func (b *planner) networkStep() machine.Step {
 	}
 	return b.network.step(func(ctx context.Context) (*sdk.Network, []*sdk.Action, error) {
 		network, _, err := b.api.Network.Create(ctx, sdk.NetworkCreateOpts{
-			Name: c.Name, IPRange: ipNet(c.Network.Range.Prefix), Subnets: []sdk.NetworkSubnet{subnet}, Labels: b.labels(nil),
+			Name: c.Name, IPRange: ipNet(c.Network.Range.Prefix), Subnets: b.withVSwitch(subnet), Labels: b.labels(nil),
 		})
 		return network, nil, err
 	}, nil)

@@ -113,7 +113,7 @@ func (b *planner) takeStock() error {
 }
 
 func (b *planner) facts() placement.Facts {
-	facts := placement.Facts{Strangers: map[string]int{}}
+	facts := placement.Facts{Strangers: map[string]int{}, DataCenters: b.run.Dedicated.DataCenters}
 	for _, s := range b.found.servers {
 		if e := existing(s); b.owns(s.Labels) {
 			facts.Existing = append(facts.Existing, e)

@@ -37,7 +37,7 @@ func (b *planner) serverSteps(taken addresses) (machine.Stage, error) {
 		b.warn("Hetzner usually lets %d servers into a network, and the file has %d", networkLimit, len(b.Layout.Nodes))
 	}
 	var stage machine.Stage
-	for _, n := range b.Layout.Nodes {
+	for _, n := range cloudNodes(b.Layout) {
 		w := need(b, b.servers, b.found.servers, n.Name)
 		if w.value != nil {
 			stage = append(stage, b.existingServerStep(w, n))
