@@ -25,7 +25,7 @@ func builtIn(in Input) []*addon {
 		list = append(list, cloudController(in))
 	}
 	// Volumes attach to cloud servers only.
-	if c.Cloud.HasController && slices.ContainsFunc(in.Layout.Nodes, func(n placement.Node) bool { return n.Server == 0 }) {
+	if c.Cloud.HasController && slices.ContainsFunc(in.Layout.Nodes, isCloudServer) {
 		list = append(list, volumeDriver(in))
 	}
 	return list
@@ -34,10 +34,12 @@ func builtIn(in Input) []*addon {
 func flannel(c *config.Cluster) *addon {
 	// The private interface's name varies, so it is found by the route to the network's gateway.
 	gateway := c.Network.Range.Addr().Next()
-	settings := values{"args": []string{"--ip-masq", "--kube-subnet-mgr", "--iface-can-reach=" + gateway.String()}}
-	if len(c.Servers()) > 0 {
+	settings := values{}
+	if v := c.Network.VSwitch; v.Subnet.IsValid() {
+		gateway = v.Gateway()
 		settings["mtu"] = config.VSwitchMTU // cloud servers have more, and all pods need the same
 	}
+	settings["args"] = []string{"--ip-masq", "--kube-subnet-mgr", "--iface-can-reach=" + gateway.String()}
 	return &addon{
 		Addon: config.Addon{
 			Name: config.Flannel, Namespace: "kube-flannel", Repo: "https://flannel-io.github.io/flannel", Chart: "flannel", Version: "v0.28.11",
@@ -71,17 +73,27 @@ func cloudController(in Input) *addon {
 
 func volumeDriver(in Input) *addon {
 	c := in.Cluster
+	controller := values{
+		"hcloudVolumeDefaultLocation": c.HCloud.Location, "tolerations": masterTolerations(in),
+		"volumeExtraLabels": values{machine.InstanceLabel: c.Name}, // for destroy to find them
+	}
+	node := values{"tolerations": []toleration{{Operator: "Exists"}}}
+	if len(c.Servers()) > 0 {
+		notDedicated := values{"key": placement.DedicatedLabel, "operator": "NotIn", "values": []string{"true"}}
+		affinity := values{"nodeAffinity": values{"requiredDuringSchedulingIgnoredDuringExecution": values{
+			"nodeSelectorTerms": []values{{"matchExpressions": []values{notDedicated}}},
+		}}}
+		controller["affinity"], node["affinity"] = affinity, affinity
+		// The masters may be no place for it, and every cloud group may be tainted.
+		controller["tolerations"] = tolerationsFor(c, in.Layout.Nodes[slices.IndexFunc(in.Layout.Nodes, isCloudServer)])
+	}
 	return &addon{
-		Addon: config.Addon{Name: config.HCloudCSI, Namespace: system, Repo: hetznerCharts, Chart: "hcloud-csi", Version: "2.22.1"},
-		values: values{
-			"controller": values{
-				"hcloudVolumeDefaultLocation": c.HCloud.Location, "tolerations": masterTolerations(in),
-				"volumeExtraLabels": values{machine.InstanceLabel: c.Name}, // for destroy to find them
-			},
-			"node": values{"tolerations": []toleration{{Operator: "Exists"}}},
-		},
+		Addon:  config.Addon{Name: config.HCloudCSI, Namespace: system, Repo: hetznerCharts, Chart: "hcloud-csi", Version: "2.22.1"},
+		values: values{"controller": controller, "node": node},
 	}
 }
+
+func isCloudServer(n placement.Node) bool { return n.Server == 0 }
 
 type toleration struct {
 	Key      string `json:"key,omitempty"`
@@ -90,9 +102,11 @@ type toleration struct {
 }
 
 // masterTolerations give a controller a place even where every worker is tainted.
-func masterTolerations(in Input) []toleration {
+func masterTolerations(in Input) []toleration { return tolerationsFor(in.Cluster, in.Layout.Nodes[0]) }
+
+func tolerationsFor(c *config.Cluster, n placement.Node) []toleration {
 	list := []toleration{}
-	for _, taint := range placement.AllTaints(in.Cluster, in.Layout.Nodes[0]) {
+	for _, taint := range placement.AllTaints(c, n) {
 		list = append(list, toleration{taint.Key, "Exists", taint.Effect})
 	}
 	return list

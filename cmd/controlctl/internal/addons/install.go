@@ -130,6 +130,9 @@ func (s *Set) storeCredentials(ctx context.Context, config *rest.Config) error {
 		return err
 	}
 	wanted := map[string]string{"token": s.in.Credentials.CloudToken, "network": s.in.Cluster.Name}
+	if login := s.in.Credentials; login.RobotUser != "" && s.in.Cluster.HasCloudController() {
+		wanted["robot-user"], wanted["robot-password"] = login.RobotUser, login.RobotPassword
+	}
 	for _, a := range s.base {
 		if !a.needsCredentials() {
 			continue

@@ -40,8 +40,10 @@ func (k *checker) manager() {
 	}
 	if *by != ByClusterAPI {
 		k.ClusterAPI = nil
+	}
+	if *by == ByUser {
 		for _, g := range k.Groups() {
-			k.forbid(g.Field+".", "dedicated servers need managedBy: clusterAPI", "servers")
+			k.forbid(g.Field+".", "dedicated servers need managedBy: controlctl or clusterAPI", "servers")
 		}
 	}
 }

@@ -28,6 +28,8 @@ type Bootstrap struct {
 	SSHTimeout, ReadyTimeout time.Duration
 	// Started runs once the API answers, beside the joins. Joined runs after both.
 	Started, Joined func(context.Context, *ControlPlane) error
+	// BeforeKubeadm, unless it is nil, runs for each machine just before its join, or its init where first is true.
+	BeforeKubeadm func(ctx context.Context, m Machine, host Host, first bool, status func(string)) error
 
 	nodes []*node
 	// shared can be read once decided is closed, and cp once up is. Neither closes if there is to be no cluster.

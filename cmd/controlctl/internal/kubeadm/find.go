@@ -92,7 +92,11 @@ func (b *Bootstrap) initialise(ctx context.Context) error {
 		if n.failure() != nil || n.Surplus {
 			continue
 		}
-		if err := n.do(ctx, "kubeadm init", nil, "init"); err != nil {
+		err := n.beforeKubeadm(ctx, true)
+		if err == nil {
+			err = n.do(ctx, "kubeadm init", nil, "init")
+		}
+		if err != nil {
 			b.Progress.Fail(n.Name, "failed")
 			return fmt.Errorf("node %s: %w", n.Name, err)
 		}

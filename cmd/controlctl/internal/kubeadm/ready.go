@@ -1,9 +1,11 @@
 package kubeadm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +30,22 @@ type NodeStatus struct {
 	Problem string `json:"problem,omitempty"`
 
 	object *corev1.Node
+}
+
+// PrivateIP is the address that the node has registered with. It is not valid where it has not joined.
+func (s NodeStatus) PrivateIP() (address netip.Addr) {
+	if s.object == nil {
+		return address
+	}
+	// Until a cloud controller has seen the node, only this annotation has it.
+	written := s.object.Annotations["alpha.kubernetes.io/provided-node-ip"]
+	for _, a := range s.object.Status.Addresses {
+		if a.Type == corev1.NodeInternalIP {
+			written = cmp.Or(written, a.Address)
+		}
+	}
+	address, _ = netip.ParseAddr(written)
+	return address
 }
 
 // Nodes returns the state of each machine, in their order.

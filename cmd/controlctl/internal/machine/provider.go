@@ -42,6 +42,8 @@ type Provider interface {
 type Credentials struct {
 	// CloudToken is empty where the provider has no built-in controller.
 	CloudToken string `json:"-"`
+	// RobotUser and RobotPassword are empty where the cluster has no dedicated servers.
+	RobotUser, RobotPassword string `json:"-"`
 }
 
 // Format implements [fmt.Formatter], for every verb.
@@ -131,6 +133,8 @@ type Proposal struct {
 // Node is a machine that exists.
 type Node struct {
 	placement.Existing
+	// Server is Robot's number, and 0 for a cloud server.
+	Server int64 `json:"server,omitempty"`
 	// ID is the provider's, and differs when a machine of this name is made again.
 	ID string `json:"id"`
 	// ProviderID is what the cloud controller calls it, and empty where there is none.

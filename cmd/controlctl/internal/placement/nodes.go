@@ -61,10 +61,21 @@ func newNode(g config.Group) Node {
 	}
 }
 
+// DedicatedLabel is true on the dedicated servers of a cluster that controlctl manages. Hetzner's charts know it.
+const DedicatedLabel = "instance.hetzner.cloud/is-root-server"
+
+// DedicatedName returns the name of the node on a dedicated server.
+func DedicatedName(cluster string, server int64) string {
+	return fmt.Sprintf("bm-%s-%d", cluster, server)
+}
+
 func (b *builder) placeMetal(g config.Group) {
 	for _, server := range g.Servers {
 		n := newNode(g)
-		n.Name, n.Server, n.Domain = fmt.Sprintf("bm-%s-%d", b.cluster.Name, server), server, Unknown
+		n.Name, n.Server, n.Domain = DedicatedName(b.cluster.Name, server), server, Unknown
+		if b.cluster.Kubernetes.ManagedBy == config.ByControlctl {
+			n.Labels[DedicatedLabel] = "true"
+		}
 		if dc := strings.ToUpper(strings.TrimSpace(b.facts.DataCenters[server])); dc != "" {
 			n.Domain = dc
 			n.Location, _, _ = strings.Cut(strings.ToLower(dc), "-")
