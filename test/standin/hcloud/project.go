@@ -33,7 +33,7 @@ func (a *API) Project() Project {
 		Networks: copies(a.networks), Servers: copies(a.servers), Balancers: copies(a.balancers), Volumes: copies(a.volumes),
 	}
 	for i, s := range a.servers.values() {
-		p.Servers[i].UserData, p.Servers[i].SSHKeys = s.UserData, s.SSHKeys
+		p.Servers[i].UserData, p.Servers[i].SSHKeys, p.Servers[i].Resets = s.UserData, s.SSHKeys, s.Resets
 	}
 	return p
 }
