@@ -1,7 +1,7 @@
 # Builds the guest's file tree into $LAB/rootfs.
 packages=(
   linux-image-amd64 systemd-sysv udev dbus kmod busybox iproute2 procps strace time curl ca-certificates
-  mdadm lvm2 cryptsetup-bin zfsutils-linux ceph-osd smartmontools nvme-cli
+  mdadm lvm2 cryptsetup-bin zfsutils-linux ceph-osd ceph-mon ceph-common smartmontools nvme-cli
   fdisk gdisk parted dosfstools e2fsprogs xfsprogs btrfs-progs grub2-common grub-pc-bin
   openssh-server cloud-init
 )
