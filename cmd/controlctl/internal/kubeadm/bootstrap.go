@@ -28,6 +28,8 @@ type Bootstrap struct {
 	SSHTimeout, ReadyTimeout time.Duration
 	// Started runs once the API answers, beside the joins. Joined runs after both.
 	Started, Joined func(context.Context, *ControlPlane) error
+	// Restore, unless it is nil, is what the first master starts from in place of an empty etcd.
+	Restore *Snapshot
 	// BeforeKubeadm, unless it is nil, runs for each machine just before its join, or its init where first is true.
 	BeforeKubeadm func(ctx context.Context, m Machine, host Host, first bool, status func(string)) error
 
@@ -97,11 +99,13 @@ func (b *Bootstrap) start(ctx context.Context, result *Result) error {
 	if err != nil {
 		return err
 	}
-	b.shared = machine.Shared(b.Cluster, b.Endpoint.Internal)
-	b.shared.CertSANs, b.shared.APITimeout = b.certSANs(), 3*time.Minute
+	b.shared = shared(b.Cluster, b.Endpoint, b.Machines)
 	if !exists {
 		close(b.decided)
-		return b.initialise(ctx)
+		if err := b.initialise(ctx); err != nil {
+			return err
+		}
+		return b.settleRestoredNodes(ctx)
 	}
 	if b.cp, err = b.awaitAPI(ctx); err != nil {
 		return err
@@ -113,20 +117,29 @@ func (b *Bootstrap) start(ctx context.Context, result *Result) error {
 	result.Pending, result.Warnings = drift.Pending, drift.Warnings
 	// A kubelet must not be newer than the API server.
 	b.shared.KubernetesVersion = b.cp.live.Version
+	// A master joins with these whatever its files say, and upgrade takes those files for what it has.
+	b.shared.APIServerArgs = b.cp.live.APIServer.ExtraArgs
 	close(b.decided)
-	return nil
+	return b.settleRestoredNodes(ctx)
+}
+
+// shared returns what kubeadm is told on every node.
+func shared(c *config.Cluster, endpoint machine.Endpoint, machines []Machine) cloudinit.Cluster {
+	all := machine.Shared(c, endpoint.Internal)
+	all.CertSANs, all.APITimeout = certSANs(c, endpoint, machines), 3*time.Minute
+	return all
 }
 
 // certSANs are the file's, and the addresses that a kubeconfig may name.
-func (b *Bootstrap) certSANs() []string {
-	names := slices.Clone(b.Cluster.Kubernetes.CertSANs)
-	if host, _, err := net.SplitHostPort(b.Endpoint.Public); err == nil {
+func certSANs(c *config.Cluster, endpoint machine.Endpoint, machines []Machine) []string {
+	names := slices.Clone(c.Kubernetes.CertSANs)
+	if host, _, err := net.SplitHostPort(endpoint.Public); err == nil {
 		names = append(names, host)
 	}
-	if ip := b.Cluster.Kubernetes.FailoverIP; ip.IsValid() {
+	if ip := c.Kubernetes.FailoverIP; ip.IsValid() {
 		names = append(names, ip.String())
 	}
-	for _, m := range b.Machines {
+	for _, m := range machines {
 		if m.master() && m.PublicIP != "" {
 			names = append(names, m.PublicIP)
 		}
@@ -150,7 +163,10 @@ func (b *Bootstrap) finish(ctx context.Context, result *Result, addonsErr error)
 	if err := b.Joined(ctx, b.cp); err != nil {
 		return err
 	}
-	return b.awaitReady(ctx, result)
+	if err := b.awaitReady(ctx, result); err != nil {
+		return err
+	}
+	return b.endRestore(ctx)
 }
 
 // failures shows the logs of the first few nodes only, since a hundred workers tend to fail alike.

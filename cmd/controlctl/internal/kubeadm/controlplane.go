@@ -6,10 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/connrotation"
 	"sigs.k8s.io/yaml"
 
 	"github.com/storagectl/storagectl/cloudinit"
@@ -29,18 +33,25 @@ const requestTimeout = 30 * time.Second
 // ControlPlane is a running cluster, as reached through SSH to one of its masters. So it needs neither
 // the load balancer nor a place in firewall.api.
 type ControlPlane struct {
-	// Config reaches the API server of that master, as an administrator.
+	// Config reaches the API server of that master, as an administrator, and API is a client for it.
+	// Both follow [ControlPlane.MoveTo].
 	Config *rest.Config
+	API    kubernetes.Interface
 
-	master Machine
-	host   Host
-	api    *kubernetes.Clientset
-	admin  *clientcmdapi.Config
-	live   liveConfig
+	way   atomic.Pointer[way]
+	conns *connrotation.Dialer
+	admin *clientcmdapi.Config
+	live  liveConfig
 
 	mu       sync.Mutex
 	token    string
 	tokenAge time.Time
+}
+
+// way is the master through which the cluster is reached.
+type way struct {
+	Machine
+	host Host
 }
 
 // liveConfig is the ClusterConfiguration that kubeadm keeps in the cluster.
@@ -72,20 +83,51 @@ func (a *arguments) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// Open connects to the first master that serves the cluster's API. It changes nothing.
+// Open connects to a master that serves the cluster's API, whichever answers first. It changes nothing.
 func Open(ctx context.Context, machines []Machine) (*ControlPlane, error) {
-	var errs []error
-	for _, m := range machines {
-		if !m.master() {
-			continue
-		}
-		cp, err := dialControlPlane(ctx, m)
-		if err == nil {
-			return cp, nil
-		}
-		errs = append(errs, fmt.Errorf("master %s: %w", m.Name, err))
+	masters := slices.DeleteFunc(slices.Clone(machines), func(m Machine) bool { return !m.master() })
+	first, errs := make(chan *ControlPlane, 1), make([]error, len(masters))
+	var won atomic.Bool
+	var dialling sync.WaitGroup
+	for i, m := range masters {
+		dialling.Go(func() {
+			switch cp, err := dialControlPlane(ctx, m); {
+			case err != nil:
+				errs[i] = fmt.Errorf("master %s: %w", m.Name, err)
+			case won.CompareAndSwap(false, true):
+				first <- cp
+			default:
+				cp.Close()
+			}
+		})
+	}
+	go func() { dialling.Wait(); close(first) }()
+	if cp := <-first; cp != nil {
+		return cp, nil
 	}
 	return nil, errors.Join(append([]error{errors.New("no master serves the Kubernetes API")}, errs...)...)
+}
+
+// MoveTo makes cp and its clients use the connection of other, which it takes over.
+func (cp *ControlPlane) MoveTo(other *ControlPlane) {
+	old := cp.way.Swap(other.way.Load())
+	cp.admin, cp.live = other.admin, other.live
+	cp.conns.CloseAll()
+	old.host.Close()
+}
+
+// Master names the master through which the cluster is reached.
+func (cp *ControlPlane) Master() string { return cp.way.Load().Name }
+
+// Kubectl runs kubectl on that master as an administrator, and returns what it prints.
+func (cp *ControlPlane) Kubectl(ctx context.Context, args ...string) ([]byte, error) {
+	way := cp.way.Load()
+	local := []string{"kubectl", "--kubeconfig=/etc/kubernetes/admin.conf", "--server=https://" + way.apiAddress()}
+	return output(ctx, way.host, "kubectl on "+way.Name, quoted(append(local, args...)))
+}
+
+func (m Machine) apiAddress() string {
+	return netip.AddrPortFrom(m.PrivateIP, cloudinit.APIPort).String()
 }
 
 func dialControlPlane(ctx context.Context, m Machine) (*ControlPlane, error) {
@@ -104,7 +146,7 @@ func dialControlPlane(ctx context.Context, m Machine) (*ControlPlane, error) {
 }
 
 // Close ends the connection.
-func (cp *ControlPlane) Close() { cp.host.Close() }
+func (cp *ControlPlane) Close() { cp.way.Load().host.Close() }
 
 func connect(ctx context.Context, m Machine, host Host) (*ControlPlane, error) {
 	const path = "/etc/kubernetes/admin.conf"
@@ -115,7 +157,12 @@ func connect(ctx context.Context, m Machine, host Host) (*ControlPlane, error) {
 	if len(data) == 0 {
 		return nil, fault.Failf("has not joined a cluster").Hintf("bootstrap sets up what is missing")
 	}
-	cp := &ControlPlane{master: m, host: host}
+	cp := &ControlPlane{}
+	cp.way.Store(&way{m, host})
+	cp.conns = connrotation.NewDialer(func(ctx context.Context, network, _ string) (net.Conn, error) {
+		way := cp.way.Load()
+		return way.host.DialContext(ctx, network, way.apiAddress())
+	})
 	// The parser's message could quote the key.
 	if cp.admin, err = clientcmd.Load(data); err != nil || clientcmdapi.MinifyConfig(cp.admin) != nil {
 		return nil, fault.Failf("%s is not a kubeconfig", path).Hintf("copy it from another master")
@@ -123,14 +170,14 @@ func connect(ctx context.Context, m Machine, host Host) (*ControlPlane, error) {
 	if cp.Config, err = restConfig(cp.admin); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	cp.Config.Host = "https://" + netip.AddrPortFrom(m.PrivateIP, cloudinit.APIPort).String()
-	cp.Config.Dial, cp.Config.Proxy = host.DialContext, func(*http.Request) (*url.URL, error) { return nil, nil }
+	cp.Config.Host, cp.Config.ServerName = "https://kubernetes", "" // a name that every master's certificate has
+	cp.Config.Dial, cp.Config.Proxy = cp.conns.DialContext, func(*http.Request) (*url.URL, error) { return nil, nil }
 	timed := rest.CopyConfig(cp.Config)
 	timed.Timeout = requestTimeout
-	if cp.api, err = kubernetes.NewForConfig(timed); err != nil {
+	if cp.API, err = kubernetes.NewForConfig(timed); err != nil {
 		return nil, err
 	}
-	stored, err := cp.api.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "kubeadm-config", metav1.GetOptions{})
+	stored, err := cp.API.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "kubeadm-config", metav1.GetOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("its API server does not answer: %w", err)
 	}

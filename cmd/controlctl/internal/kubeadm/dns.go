@@ -19,7 +19,7 @@ const coreDNS = "CoreDNS"
 func (b *Bootstrap) awaitDNS(ctx context.Context, grown bool) error {
 	b.Progress.Update(coreDNS, "waiting until it is Ready")
 	whole := len(b.where(func(n *node) bool { return n.away || n.failure() != nil })) == 0
-	pods, spread := b.cp.api.CoreV1().Pods(metav1.NamespaceSystem), grown && whole && len(b.nodes) > 1
+	pods, spread := b.cp.API.CoreV1().Pods(metav1.NamespaceSystem), grown && whole && len(b.nodes) > 1
 	err := retry(ctx, b.ReadyTimeout, func(ctx context.Context) error {
 		list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: "k8s-app=kube-dns"})
 		if err != nil {

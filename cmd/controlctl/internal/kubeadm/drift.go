@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -32,9 +31,7 @@ func (cp *ControlPlane) Compare(c *config.Cluster, endpoint machine.Endpoint, ma
 	}
 	fixed("kubernetes.podRange", live.Networking.Pods, k.PodRange.String())
 	fixed("kubernetes.serviceRange", live.Networking.Services, k.ServiceRange.String())
-	single := slices.IndexFunc(machines, func(m Machine) bool {
-		return netip.AddrPortFrom(m.PrivateIP, cloudinit.APIPort).String() == live.Endpoint
-	})
+	single := slices.IndexFunc(machines, func(m Machine) bool { return m.apiAddress() == live.Endpoint })
 	if single < 0 || k.Endpoint != "" {
 		fixed("kubernetes.endpoint", live.Endpoint, endpoint.Internal)
 	} else if live.Endpoint != endpoint.Internal {
@@ -88,7 +85,7 @@ func (b *Bootstrap) nodeDrift() []string {
 		}
 		hook := hookSum(n.group().Hooks.BeforeJoin)
 		note(hook != "" && hook != n.facts.hook, "hooks.beforeJoin")
-		now, err := cloudinit.JoinConfig(b.shared, n.own())
+		now, err := cloudinit.JoinConfig(b.shared, n.own(b.Cluster))
 		want, _ := readRegistration(now)
 		if has, known := readRegistration(n.facts.joinConfig); known && err == nil {
 			note(!maps.Equal(has.Args, want.Args), "kubeletArgs")

@@ -32,29 +32,31 @@ type Member struct {
 	// Problem is empty for a healthy member.
 	Problem string `json:"problem,omitempty"`
 
-	id uint64
+	id      uint64
+	version string
 }
 
 func (m Member) String() string { return cmp.Or(m.Name, m.Address) }
 
 // etcd connects to the master's own member. The others are reached through the same host.
 func (cp *ControlPlane) etcd(ctx context.Context) (*etcd.Client, error) {
-	pem, err := output(ctx, cp.host, "reading etcd's certificates on "+cp.master.Name,
+	way := cp.way.Load()
+	pem, err := output(ctx, way.host, "reading etcd's certificates on "+cp.Master(),
 		"cd /etc/kubernetes/pki/etcd && cat healthcheck-client.crt healthcheck-client.key ca.crt")
 	if err != nil {
 		return nil, err
 	}
 	pair, err := tls.X509KeyPair(pem, pem)
 	if err != nil {
-		return nil, fmt.Errorf("etcd's certificates on %s: %w", cp.master.Name, err)
+		return nil, fmt.Errorf("etcd's certificates on %s: %w", cp.Master(), err)
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(pem)
 	return etcd.New(etcd.Config{
-		Endpoints: []string{clientURL(cp.master.PrivateIP.String())}, Context: ctx, Logger: zap.NewNop(),
+		Endpoints: []string{clientURL(way.PrivateIP.String())}, Context: ctx, Logger: zap.NewNop(),
 		TLS: &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: roots},
 		DialOptions: []grpc.DialOption{grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
-			return cp.host.DialContext(ctx, "tcp", address)
+			return way.host.DialContext(ctx, "tcp", address)
 		})},
 	})
 }
@@ -109,7 +111,7 @@ func (m *Member) examine(ctx context.Context, client *etcd.Client) {
 	case m.Learner:
 		m.Problem = "has not finished joining"
 	default:
-		m.Leader = status.Leader == m.id
+		m.Leader, m.version = status.Leader == m.id, status.Version
 	}
 }
 
@@ -143,7 +145,7 @@ func (cp *ControlPlane) awaitHealthyEtcd(ctx context.Context) error {
 		for _, m := range members {
 			if m.Problem != "" {
 				return fault.Refusef("the etcd member %s %s, and a further master could cost etcd its quorum", m, m.Problem).
-					Hintf("bring that master back, or delete its server; then run bootstrap again")
+					Hintf(`bring that master back, or run "controlctl node replace %s"`, m)
 			}
 		}
 		return err

@@ -16,7 +16,8 @@ import (
 // findCluster reports whether the cluster exists. It says no only once every master that is older than
 // this run has been seen to hold none, because a second kubeadm init would split the cluster in two.
 func (b *Bootstrap) findCluster(ctx context.Context) (bool, error) {
-	old := b.where(func(n *node) bool { return !n.New })
+	// The workers of a restore have belonged to the cluster, and that is no reason to stop.
+	old := b.where(func(n *node) bool { return !n.New && (n.master() || b.Restore == nil) })
 	for {
 		exists, settled, err := judge(old)
 		if settled {
@@ -68,7 +69,7 @@ func judge(nodes []*node) (exists, settled bool, err error) {
 			Hintf("start that server, and check that firewall.ssh lets this machine in")
 	case len(touched) > 0:
 		return false, true, fault.Refusef(refusal+"%s belonged to a cluster that no master serves now", strings.Join(touched, ", ")).
-			Hintf("restore a master from an etcd backup; to start afresh instead, run destroy first")
+			Hintf(`"controlctl restore FILE" brings it back from a backup; to start afresh instead, run destroy first`)
 	case len(masters) == 0 && len(silentWorkers) > 0:
 		return false, true, fault.Refusef(refusal+"all masters are new, and %s cannot be reached and may belong to an earlier cluster",
 			strings.Join(silentWorkers, ", ")).Hintf("start that server, or delete it")
@@ -93,6 +94,9 @@ func (b *Bootstrap) initialise(ctx context.Context) error {
 			continue
 		}
 		err := n.beforeKubeadm(ctx, true)
+		if err == nil && b.Restore != nil {
+			err = n.restore(ctx)
+		}
 		if err == nil {
 			err = n.do(ctx, "kubeadm init", nil, "init")
 		}

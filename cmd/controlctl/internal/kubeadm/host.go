@@ -57,6 +57,9 @@ func (m Machine) master() bool { return m.Role == placement.Master }
 //go:embed step.sh
 var stepScript string
 
+//go:embed change.sh
+var changeScript string
+
 const stateFolder = "/var/lib/controlctl"
 
 var bootstrapToken = regexp.MustCompile(`\b([a-z0-9]{6})\.[a-z0-9]{16}\b`)
@@ -78,17 +81,21 @@ func (e logError) Unwrap() []error {
 	return lines
 }
 
-// step runs a step of step.sh.
+// step runs a step of step.sh or change.sh.
 func step(ctx context.Context, host Host, stdin io.Reader, args ...string) ([]byte, error) {
-	command := "bash -c " + text.ShellQuote(stepScript) + " controlctl"
-	for _, arg := range args {
-		command += " " + text.ShellQuote(arg)
-	}
-	out, err := host.Run(ctx, command, stdin)
+	out, err := host.Run(ctx, quoted(append([]string{"bash", "-c", stepScript + changeScript, "controlctl"}, args...)), stdin)
 	if err == nil && out.Code != 0 {
 		err = logError{fmt.Errorf("exit code %d", out.Code), out.Stderr}
 	}
 	return out.Stdout, err
+}
+
+func quoted(words []string) string {
+	all := make([]string, len(words))
+	for i, word := range words {
+		all[i] = text.ShellQuote(word)
+	}
+	return strings.Join(all, " ")
 }
 
 // output returns what a command prints, which may be secret.
@@ -110,6 +117,8 @@ type facts struct {
 	// joinConfig is what it was given to join with.
 	joinConfig []byte
 	cni, keys  []string
+	// restoring is the checksum of the snapshot of a restore that has not ended.
+	restoring string
 }
 
 func inspect(ctx context.Context, host Host, user string) (*facts, error) {
@@ -126,6 +135,8 @@ func inspect(ctx context.Context, host Host, user string) (*facts, error) {
 			f.hasEtcd = true
 		case "started":
 			f.started = value
+		case "restoring":
+			f.restoring = value
 		case "hook":
 			f.hook = value
 		case "config":
@@ -145,4 +156,31 @@ func (f *facts) member() bool { return f != nil && f.hasKubelet && f.started == 
 // touched reports whether the node holds anything of a cluster, other than an init of ours that did not end.
 func (f *facts) touched() bool {
 	return f != nil && f.started != "init" && (f.hasKubelet || f.hasEtcd)
+}
+
+// with logs in to the machine for the time of use.
+func (m Machine) with(ctx context.Context, use func(Host) error) error {
+	if m.Down != nil {
+		return m.Down
+	}
+	host, err := m.Dial(ctx, func(string) {})
+	if err != nil {
+		return err
+	}
+	defer host.Close()
+	return use(host)
+}
+
+// AnyLetsIn returns nil once a login to one of the machines has worked, and else the last one's error.
+func AnyLetsIn(ctx context.Context, machines []Machine) (err error) {
+	results := make(chan error, len(machines))
+	for _, m := range machines {
+		go func() { results <- m.with(ctx, func(Host) error { return nil }) }()
+	}
+	for range machines {
+		if err = <-results; err == nil {
+			break
+		}
+	}
+	return err
 }

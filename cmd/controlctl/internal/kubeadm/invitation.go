@@ -32,8 +32,8 @@ func (cp *ControlPlane) invitation(ctx context.Context, master bool) (io.Reader,
 	if !master {
 		return &archive, w.Close()
 	}
-	keys, err := output(ctx, cp.host, "reading the cluster's keys on "+cp.master.Name, "cd /etc/kubernetes && tar -c "+
-		"pki/ca.crt pki/ca.key pki/front-proxy-ca.crt pki/front-proxy-ca.key pki/etcd/ca.crt pki/etcd/ca.key pki/sa.key pki/sa.pub")
+	keys, err := output(ctx, cp.way.Load().host, "reading the cluster's keys on "+cp.Master(),
+		"cd /etc/kubernetes && tar -c "+quoted(SharedKeys()))
 	// Without its end marker, an archive goes on with the next.
 	return io.MultiReader(&archive, bytes.NewReader(keys)), errors.Join(err, w.Flush())
 }
@@ -42,7 +42,7 @@ func (cp *ControlPlane) discovery(ctx context.Context) ([]byte, error) {
 	cp.mu.Lock()
 	defer cp.mu.Unlock()
 	if time.Since(cp.tokenAge) > tokenLife/2 {
-		token, err := output(ctx, cp.host, "kubeadm token create on "+cp.master.Name,
+		token, err := output(ctx, cp.way.Load().host, "kubeadm token create on "+cp.Master(),
 			"kubeadm token create --kubeconfig /etc/kubernetes/admin.conf --description controlctl --ttl "+tokenLife.String())
 		if err != nil {
 			return nil, err

@@ -121,11 +121,7 @@ func (n *node) clearTheWay(ctx context.Context) (done bool, err error) {
 		return false, nil
 	}
 	n.status("removing the Node of an earlier join")
-	err = cp.api.CoreV1().Nodes().Delete(ctx, n.Name, metav1.DeleteOptions{})
-	if apierrors.IsNotFound(err) {
-		return false, nil
-	}
-	return false, err
+	return false, cp.deleteNode(ctx, n.Name)
 }
 
 // serves reports whether a join got to its end. A master's label is the last thing that kubeadm sets.
@@ -139,7 +135,7 @@ func (n *node) serves(object *corev1.Node) bool {
 
 // node returns nil where there is no Node of that name.
 func (cp *ControlPlane) node(ctx context.Context, name string) (*corev1.Node, error) {
-	object, err := cp.api.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	object, err := cp.API.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}

@@ -35,7 +35,7 @@ func (cp *ControlPlane) Kubeconfig(name string, endpoint machine.Endpoint, machi
 	direct := func(m Machine) string {
 		return net.JoinHostPort(cmp.Or(m.PublicIP, m.PrivateIP.String()), strconv.Itoa(cloudinit.APIPort))
 	}
-	add(name, cmp.Or(endpoint.Public, direct(cp.master)))
+	add(name, cmp.Or(endpoint.Public, direct(cp.way.Load().Machine)))
 	for _, m := range machines {
 		if m.master() && endpoint.Public == "" {
 			add(m.Name, direct(m))

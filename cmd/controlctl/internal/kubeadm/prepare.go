@@ -14,31 +14,42 @@ import (
 	"github.com/storagectl/storagectl/cloudinit"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
 )
 
 // authorise brings the file's keys to the node, and takes off those that have left it, except our own.
 func (n *node) authorise(ctx context.Context) error {
-	has := slices.DeleteFunc(slices.Clone(n.facts.keys), func(line string) bool { return !strings.HasSuffix(line, machine.KeyMark) })
-	wanted := machine.AuthorizedKeys(n.run.Cluster)
-	for _, line := range has {
-		if !slices.Contains(wanted, line) && n.run.Identity.Has(line) {
-			wanted = append(wanted, line)
-			n.warnings = append(n.warnings, "a key that has left ssh.authorizedKeys stays on the nodes, because this run logs in with it")
-		}
+	wanted, differs, spared := n.facts.wantedKeys(n.run.Cluster, n.run.Identity)
+	if spared {
+		n.warnings = append(n.warnings, "a key that has left ssh.authorizedKeys stays on the nodes, because this run logs in with it")
 	}
-	slices.Sort(has)
-	slices.Sort(wanted)
-	if slices.Equal(has, wanted) {
+	if !differs {
 		return nil
 	}
 	return n.do(ctx, "updating the authorised keys", strings.NewReader(strings.Join(wanted, "\n")), "keys", n.User, machine.KeyMark)
 }
 
-func (n *node) own() cloudinit.Node {
-	own := machine.Own(n.run.Cluster, n.Node, n.PrivateIP)
-	if n.run.Cluster.HasCloudController() {
-		own.KubeletArgs = map[string]string{"cloud-provider": "external"}
-		maps.Copy(own.KubeletArgs, n.group().KubeletArgs)
+// wantedKeys returns the lines of authorized_keys that the file gives, and those that this run may log in with.
+func (f *facts) wantedKeys(c *config.Cluster, identity remote.Identity) (wanted []string, differs, spared bool) {
+	has := slices.DeleteFunc(slices.Clone(f.keys), func(line string) bool { return !strings.HasSuffix(line, machine.KeyMark) })
+	wanted = machine.AuthorizedKeys(c)
+	for _, line := range has {
+		if !slices.Contains(wanted, line) && identity.Has(line) {
+			wanted, spared = append(wanted, line), true
+		}
+	}
+	slices.Sort(has)
+	slices.Sort(wanted)
+	return wanted, !slices.Equal(has, wanted), spared
+}
+
+// own returns what kubeadm is told of this node.
+func (m Machine) own(c *config.Cluster) cloudinit.Node {
+	own := machine.Own(c, m.Node, m.PrivateIP)
+	if c.HasCloudController() {
+		args := map[string]string{"cloud-provider": "external"}
+		maps.Copy(args, own.KubeletArgs)
+		own.KubeletArgs = args
 	}
 	return own
 }
@@ -81,9 +92,9 @@ func (n *node) writeFiles(ctx context.Context) error {
 		stateFolder + "/install.sh": []byte(cloudinit.NodeScript(shared.KubernetesVersion, shared.ContainerdVersion)),
 	}
 	var joinErr, initErr error
-	files[cloudinit.JoinConfigPath], joinErr = cloudinit.JoinConfig(shared, n.own())
+	files[cloudinit.JoinConfigPath], joinErr = cloudinit.JoinConfig(shared, n.own(n.run.Cluster))
 	if n.master() {
-		files[cloudinit.InitConfigPath], initErr = cloudinit.InitConfig(shared, n.own())
+		files[cloudinit.InitConfigPath], initErr = cloudinit.InitConfig(shared, n.own(n.run.Cluster))
 	}
 	if err := errors.Join(joinErr, initErr); err != nil {
 		return err

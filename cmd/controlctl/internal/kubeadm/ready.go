@@ -50,7 +50,7 @@ func (s NodeStatus) PrivateIP() (address netip.Addr) {
 
 // Nodes returns the state of each machine, in their order.
 func (cp *ControlPlane) Nodes(ctx context.Context, machines []Machine) ([]NodeStatus, error) {
-	list, err := cp.api.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	list, err := cp.API.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("listing the nodes: %w", err)
 	}
@@ -157,7 +157,7 @@ func (n *node) adopt(ctx context.Context, object *corev1.Node) error {
 		patches = append(patches, fmt.Sprintf(`{"metadata":{"labels":{%q:null}}}`, noBalancerLabel))
 	}
 	for _, patch := range patches {
-		_, err := n.run.cp.api.CoreV1().Nodes().Patch(ctx, n.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+		_, err := n.run.cp.API.CoreV1().Nodes().Patch(ctx, n.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 		if err != nil {
 			return fmt.Errorf("updating the Node %s: %w", n.Name, err)
 		}

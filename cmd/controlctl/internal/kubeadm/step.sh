@@ -30,6 +30,12 @@ finish() {
 run_kubeadm() {
   logged kubeadm "$@" || { ! systemctl is-active --quiet kubelet || kubelet_log >&2; return 1; }
 }
+# reset_node leaves etcd's data alone.
+reset_node() {
+  logged kubeadm reset --force --cri-socket unix:///run/containerd/containerd.sock --skip-phases=remove-etcd-member
+  # The reset unmounts all that is under /var/lib/kubelet, the pool's dataset too.
+  if command -v zfs >/dev/null; then logged zfs mount -a; fi
+}
 keys_of() { echo "$(getent passwd "$1" | cut -d: -f6)/.ssh/authorized_keys"; }
 
 case $1 in
@@ -37,6 +43,7 @@ inspect) # USER
   [ ! -e /etc/kubernetes/kubelet.conf ] || echo kubelet=true
   [ ! -e /var/lib/etcd/member ] || echo etcd=true
   sed 's/^/started=/' $state/started 2>/dev/null || true
+  sed 's/^/restoring=/' $state/restoring 2>/dev/null || true
   sed 's/^/hook=/' $state/hook-done 2>/dev/null || true
   [ ! -e /etc/kubeadm/join.yaml ] || echo "config=$(base64 -w0 /etc/kubeadm/join.yaml)"
   ls /etc/cni/net.d 2>/dev/null | grep -E '\.(conf|conflist|json)$' | sed 's/^/cni=/' || true
@@ -82,6 +89,7 @@ init)
   # kubeadm's phases can be repeated and delete nothing. Only its checks object to what it has left itself.
   again=()
   [ ! -e $state/started ] || [ -z "$(ls /etc/kubernetes/manifests)" ] || again=(--skip-phases=preflight)
+  [ ! -e $state/restoring ] || again+=(--ignore-preflight-errors=DirAvailable--var-lib-etcd)
   start init
   run_kubeadm init --config /etc/kubeadm/init.yaml --skip-token-print "${again[@]}"
   finish
@@ -100,10 +108,8 @@ finish)
   ;;
 undo-join)
   [ "$(cat $state/started)" = join ]
-  logged kubeadm reset --force --cri-socket unix:///run/containerd/containerd.sock --skip-phases=remove-etcd-member
+  reset_node
   rm -rf /var/lib/etcd/member
-  # The reset unmounts all that is under /var/lib/kubelet, the pool's dataset too.
-  if command -v zfs >/dev/null; then logged zfs mount -a; fi
   rm $state/started
   ;;
 kubelet-log)

@@ -13,6 +13,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/addons"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/kubeadm"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
@@ -34,6 +35,9 @@ type Cloud struct {
 	SSHKey string
 	// Addresses gives the HOST:PORT of the nodes that are reached through a tunnel, by their names.
 	Addresses map[string]string
+
+	// leaving names the machines that this run is about to remove or replace.
+	leaving []string
 }
 
 // CreateOptions are the flags of bootstrap.
@@ -42,6 +46,11 @@ type CreateOptions struct {
 	Keep bool // do not roll back
 	// SSHTimeout is how long a server may take to let us in, and ReadyTimeout how long the nodes to turn Ready.
 	SSHTimeout, ReadyTimeout time.Duration
+
+	// leased is set where the caller holds the cluster's Lease.
+	leased bool
+	// restore, unless it is nil, is what the first master starts from.
+	restore *kubeadm.Snapshot
 }
 
 // Outcome is what a run did, or would do.
@@ -87,10 +96,11 @@ func (c *Cloud) Outline() (Outcome, error) {
 
 // Preview returns what [Cloud.Create] would do, and changes nothing, not even the state folder.
 func (c *Cloud) Preview(ctx context.Context) (Outcome, error) {
-	r, err := c.prepare(ctx)
+	r, err := c.prepare(ctx, "")
 	if err != nil {
 		return Outcome{}, err
 	}
+	c.warnOf(r.Proposal)
 	return c.planned(r.Proposal)
 }
 
@@ -101,10 +111,21 @@ func (c *Cloud) Create(ctx context.Context, options CreateOptions) (Outcome, err
 		return Outcome{}, err
 	}
 	defer unlock()
-	r, err := c.prepare(ctx)
+	return c.create(ctx, options)
+}
+
+// create is Create for a caller that has locked the state folder.
+func (c *Cloud) create(ctx context.Context, options CreateOptions) (Outcome, error) {
+	r, err := c.prepare(ctx, options.restore.ClusterID())
 	if err != nil {
 		return Outcome{}, err
 	}
+	c.warnOf(r.Proposal)
+	ctx, release, err := c.leaseIfRunning(ctx, r, options)
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer release()
 	if len(r.Risks) > 0 && !options.Yes {
 		if err := c.Console.Confirm(ctx, "Go on as the file says?"); err != nil {
 			return Outcome{}, err
@@ -162,14 +183,17 @@ type prepared struct {
 	assumed map[string]edits.Record
 }
 
-func (c *Cloud) prepare(ctx context.Context) (r prepared, err error) {
-	if r.identity, err = c.loadIdentity(); err != nil {
+// prepare takes backupID as the cluster's id where the state folder has none.
+func (c *Cloud) prepare(ctx context.Context, backupID string) (r prepared, err error) {
+	if r.identity, err = c.loadIdentity(ctx, backupID); err != nil {
 		return r, err
 	}
 	if r.before, _, err = state.Load[placement.Facts](c.State, placement.FactsFile); err != nil {
 		return r, err
 	}
-	run := machine.Run{ClusterID: r.identity.id, ID: strings.ToLower(rand.Text()[:idLength]), PublicKey: r.identity.key.Public()}
+	run := machine.Run{
+		ClusterID: r.identity.id, ID: strings.ToLower(rand.Text()[:idLength]), PublicKey: r.identity.publicKey(), Leaving: c.leaving,
+	}
 	if r.Proposal, err = c.Provider.Plan(ctx, run); ctx.Err() != nil {
 		return r, fault.Failf("interrupted").Hintf("nothing was changed")
 	} else if err != nil {
@@ -181,11 +205,11 @@ func (c *Cloud) prepare(ctx context.Context) (r prepared, err error) {
 	if err := c.checkProject(&r); err != nil {
 		return r, err
 	}
-	if err := c.compare(&r); err != nil {
+	if err := c.checkGuestKey(ctx, r); err != nil {
 		return r, err
 	}
-	c.warnOf(r.Proposal)
-	return r, nil
+	err = c.compare(&r)
+	return r, err
 }
 
 func (c *Cloud) warnOf(p *machine.Proposal) {

@@ -28,6 +28,8 @@ type record struct {
 	Name string `json:"name,omitempty"`
 	// Project is [machine.Proposal.Project] of the last run that may have left something behind.
 	Project string `json:"project,omitempty"`
+	// Guest marks a folder that did not create the cluster, and has no key of its own.
+	Guest bool `json:"guest,omitempty"`
 }
 
 // identity is what tells a cluster from another of its name.
@@ -82,10 +84,13 @@ func idOf(key state.Key) string {
 }
 
 // loadIdentity makes up in memory what the state folder lacks.
-func (c *Cloud) loadIdentity() (identity, error) {
+func (c *Cloud) loadIdentity(ctx context.Context, backupID string) (identity, error) {
 	r, err := c.ownRecord()
-	if err != nil {
-		return identity{}, err
+	if err == nil && r.ID == "" && c.managed() {
+		r, err = c.guestRecord(ctx, backupID)
+	}
+	if err != nil || r.Guest {
+		return identity{record: r, id: r.ID}, err
 	}
 	key, found, err := c.State.Key()
 	if err == nil && !found {
@@ -103,7 +108,14 @@ func (i identity) save(dir *state.Dir, name, project string) error {
 			return err
 		}
 	}
-	return state.Save(dir, state.IdentityFile, record{ID: i.id, Name: name, Project: project})
+	return state.Save(dir, state.IdentityFile, record{ID: i.id, Name: name, Project: project, Guest: i.Guest})
+}
+
+func (i identity) publicKey() string {
+	if i.Guest {
+		return ""
+	}
+	return i.key.Public()
 }
 
 // checkProject keeps a state folder to one project. Other credentials are the same project's where they

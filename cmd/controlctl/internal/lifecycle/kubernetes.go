@@ -98,7 +98,7 @@ func (c *Cloud) runKubernetes(ctx context.Context, id string, layout *placement.
 	run := kubeadm.Bootstrap{
 		Cluster: c.Cluster, Machines: logins.machines(layout), Endpoint: endpoint, Identity: logins.identity, Progress: progress,
 		SSHTimeout: options.SSHTimeout, ReadyTimeout: options.ReadyTimeout,
-		Started: install(set.InstallBase), Joined: install(set.InstallRest),
+		Started: install(set.InstallBase), Joined: install(set.InstallRest), Restore: options.restore,
 	}
 	result, err := run.Run(ctx)
 	c.warn(result.Warnings)

@@ -12,8 +12,8 @@ import (
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
-// Provider is a cloud, as seen for one cluster file. Only the steps of its plans and Reach change
-// anything, and Record. An id is a cluster's; what carries it under another name or provisioner is refused.
+// Provider is a cloud, as seen for one cluster file. Only the steps of its plans, Record, Restart and Reach
+// change anything. An id is a cluster's; what carries it under another name or provisioner is refused.
 type Provider interface {
 	// Outline is Plan from the facts alone. It asks no API, and its steps have no work.
 	Outline(facts placement.Facts) (*Proposal, error)
@@ -30,6 +30,8 @@ type Provider interface {
 	Nodes(ctx context.Context, id string) ([]Node, error)
 	// Record adds to the settings in a node's labels.
 	Record(ctx context.Context, id string, node Node, record edits.Record) error
+	// Restart cuts a machine's power and starts it again, or starts one that is off.
+	Restart(ctx context.Context, id string, node Node) error
 	// Reach gives a way to a node's SSH port. Several may be open at once, from several processes.
 	Reach(ctx context.Context, id string, node Node) (Route, error)
 	// Endpoint says where the API is, or will be once a master runs it. The machines must exist.
@@ -67,7 +69,10 @@ func NamedEndpoint(c *config.Cluster) (Endpoint, bool) {
 type Run struct {
 	ClusterID string
 	ID        string
-	PublicKey string // a line of authorized_keys
+	// PublicKey is a line of authorized_keys. It is empty for a colleague, whose new servers get the key that the others have.
+	PublicKey string
+	// Leaving names the machines that no longer count towards their groups.
+	Leaving   []string
 	Dedicated Dedicated
 }
 

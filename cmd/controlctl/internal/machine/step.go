@@ -49,6 +49,8 @@ type Step struct {
 	// Holds marks a machine. While one cannot be removed, the stages after it are not removed either,
 	// so that it keeps its firewall and its network.
 	Holds bool
+	// Node, on a deletion, names the machine that the resource belongs to and goes with.
+	Node string
 	// Refusal, on a deletion, is why the cluster must not be destroyed at all.
 	Refusal error
 	// Uses, on a deletion that is optional, is what has to stay for as long as this resource does.

@@ -43,11 +43,18 @@ func (b *builder) takeStock() {
 	}) {
 		b.taken[e.Name] = true
 		b.members[e.Domain]++
-		if len(b.existing[e.Group]) < counts[e.Group] {
-			b.existing[e.Group] = append(b.existing[e.Group], e)
-		} else {
+		switch {
+		case slices.Contains(b.facts.Leaving, e.Name):
 			b.Surplus = append(b.Surplus, e)
-			b.warn("server %s of group %s is no longer in the file; it stays until you drain and delete it", e.Name, e.Group)
+		case len(b.existing[e.Group]) < counts[e.Group]:
+			b.existing[e.Group] = append(b.existing[e.Group], e)
+		default:
+			b.Surplus = append(b.Surplus, e)
+			until := "you drain and delete it"
+			if b.cluster.Kubernetes.ManagedBy == config.ByControlctl {
+				until = "you run upgrade"
+			}
+			b.warn("server %s of group %s is no longer in the file; it stays until %s", e.Name, e.Group, until)
 		}
 	}
 }

@@ -21,6 +21,8 @@ const FactsFile = "placement.json"
 type Facts struct {
 	// Existing are the cluster's cloud servers.
 	Existing []Existing `json:"existing,omitempty"`
+	// Leaving names those of them that are about to be removed or replaced, and are surplus whatever the counts.
+	Leaving []string `json:"-"`
 	// Strangers counts, for each of our domains, the members that are not the cluster's.
 	Strangers map[string]int `json:"strangers,omitempty"`
 	// DataCenters are Robot's, such as FSN1-DC10, by server number.

@@ -14,6 +14,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/disks"
+	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/planner"
 )
 
@@ -72,6 +73,29 @@ func (p *Provider) Record(ctx context.Context, id string, node machine.Node, rec
 		tag(&vm, record)
 		return p.machines.write(ctx, node.Name, vm, have)
 	})
+}
+
+// Restart implements [machine.Provider].
+func (p *Provider) Restart(ctx context.Context, id string, node machine.Node) error {
+	have, _, err := p.machines.settled(ctx, node.Name)
+	if err != nil {
+		return err
+	}
+	if !have.carries(id) {
+		return fault.Failf("%s %s no longer exists", p.machines.name, node.Name).Hintf("bootstrap creates what is missing")
+	}
+	ctx, cancel := context.WithTimeout(ctx, readDeadline)
+	defer cancel()
+	var wait poller
+	if group := p.cluster.Azure.ResourceGroup; node.State == "stopped" || node.State == "deallocated" {
+		wait, err = started(p.api.machines.BeginStart(ctx, group, node.Name, nil))
+	} else {
+		wait, err = started(p.api.machines.BeginRestart(ctx, group, node.Name, nil))
+	}
+	if err == nil {
+		err = wait(ctx)
+	}
+	return explain(err)
 }
 
 // storage gives the VM disks that Azure names, and deletes with it.

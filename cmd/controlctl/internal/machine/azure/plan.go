@@ -1,6 +1,7 @@
 package azure
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,6 +69,14 @@ func (p *Provider) Plan(ctx context.Context, run machine.Run) (_ *machine.Propos
 	if n.found, err = p.surveyFor(ctx, run.ClusterID); err != nil {
 		return nil, err
 	}
+	for _, vm := range n.found.machines.carrying(run.ClusterID) {
+		for _, key := range vm.Properties.OSProfile.LinuxConfiguration.SSH.PublicKeys {
+			n.run.PublicKey = cmp.Or(n.run.PublicKey, key.KeyData)
+		}
+	}
+	if keys := p.cluster.SSH.AuthorizedKeys; len(keys) > 0 { // Azure wants a key, also when no VM is left to copy it from
+		n.run.PublicKey = cmp.Or(n.run.PublicKey, keys[0]+machine.KeyMark)
+	}
 	if err := n.place(ctx); err != nil {
 		return nil, err
 	}
@@ -101,7 +110,7 @@ func (p *draft) place(ctx context.Context) error {
 		return err
 	}
 	p.existing = nodes
-	var facts placement.Facts
+	facts := placement.Facts{Leaving: p.run.Leaving}
 	for _, node := range nodes {
 		facts.Existing = append(facts.Existing, node.Existing)
 	}

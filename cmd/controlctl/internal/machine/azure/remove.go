@@ -22,12 +22,15 @@ func (p *Provider) Removal(ctx context.Context, id string) (machine.Plan, error)
 			delete(s.addresses, name)
 		}
 	}
-	machines := removal(p, p.machines, s.machines, id)
+	machines, nics := removal(p, p.machines, s.machines, id), removal(p, p.nics, s.nics, id)
 	for i := range machines {
-		machines[i].Holds = true
+		machines[i].Holds, machines[i].Node = true, machines[i].Name
+	}
+	for i := range nics {
+		nics[i].Node = nics[i].Name
 	}
 	plan := machine.Plan{
-		machines, removal(p, p.nics, s.nics, id),
+		machines, nics,
 		slices.Concat(removal(p, p.balancers, s.balancers, id), removal(p, p.firewalls, s.firewalls, id)),
 		slices.Concat(removal(p, p.sets, s.sets, id), removal(p, p.addresses, s.addresses, id), removal(p, p.networks, s.networks, id)),
 	}

@@ -39,7 +39,12 @@ type resource struct {
 		VMID            string
 		AvailabilitySet reference
 		HardwareProfile struct{ VMSize string }
-		StorageProfile  struct{ DataDisks []struct{ DiskSizeGB int64 } }
+		OSProfile       struct {
+			LinuxConfiguration struct {
+				SSH struct{ PublicKeys []struct{ KeyData string } }
+			}
+		}
+		StorageProfile struct{ DataDisks []struct{ DiskSizeGB int64 } }
 	}
 }
 

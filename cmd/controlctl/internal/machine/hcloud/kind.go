@@ -93,6 +93,9 @@ func (k kind[T]) deletion(c *client, value *T, label, want string) machine.Step 
 		Resource: k.resource(k.object(value).name, machine.Delete), Holds: k.machine,
 		Do: func(ctx context.Context, _ func(string)) error { return k.remove(ctx, c, value, label, want) },
 	}
+	if k.machine {
+		step.Node = step.Name
+	}
 	if k.protected != nil && k.protected(value) {
 		step.Refusal = fault.Refusef("%s: is protected from deletion", step.Resource).
 			Hintf("if it is really to go, lift the protection in the Hetzner Console")

@@ -113,7 +113,7 @@ func (b *planner) takeStock() error {
 }
 
 func (b *planner) facts() placement.Facts {
-	facts := placement.Facts{Strangers: map[string]int{}, DataCenters: b.run.Dedicated.DataCenters}
+	facts := placement.Facts{Strangers: map[string]int{}, DataCenters: b.run.Dedicated.DataCenters, Leaving: b.run.Leaving}
 	for _, s := range b.found.servers {
 		if e := existing(s); b.owns(s.Labels) {
 			facts.Existing = append(facts.Existing, e)
@@ -142,6 +142,13 @@ func (b *planner) labels(more map[string]string) map[string]string {
 
 func (b *planner) keyStep() machine.Step {
 	b.key = need(b, b.keys, b.found.keys, b.cluster.Name)
+	if b.catalog != nil && b.run.PublicKey == "" {
+		if b.key.value == nil {
+			b.refuse(fault.Refusef("ssh-key %s: is missing from the project, and this state folder has no key of its own", b.cluster.Name).
+				Hintf("run bootstrap once with the state folder that created the cluster"))
+		}
+		return machine.Step{Resource: b.keys.resource(b.cluster.Name, machine.Keep)}
+	}
 	same := func(k *sdk.SSHKey) bool { return strings.HasPrefix(k.PublicKey, b.run.PublicKey) }
 	if b.key.value != nil && !same(b.key.value) {
 		b.refuse(fault.Refusef("ssh-key %s: the state folder does not hold its private key", b.cluster.Name).

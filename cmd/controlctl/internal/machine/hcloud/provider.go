@@ -219,6 +219,22 @@ func (p *Provider) Record(ctx context.Context, id string, node machine.Node, rec
 	})
 }
 
+// Restart implements [machine.Provider].
+func (p *Provider) Restart(ctx context.Context, id string, node machine.Node) error {
+	s, err := p.servers.lookUp(ctx, p.api, node.Name)
+	if err != nil {
+		return err
+	}
+	if s == nil || s.Labels[machine.ClusterLabel] != id {
+		return fault.Failf("server %s no longer exists", node.Name).Hintf("bootstrap creates what is missing")
+	}
+	call := p.api.Server.Reset
+	if s.Status == sdk.ServerStatusOff {
+		call = p.api.Server.Poweron
+	}
+	return p.api.act(ctx, func() ([]*sdk.Action, error) { return one(call(ctx, s)) })
+}
+
 // HasServers reports whether controlctl has created servers for a cluster of this name. It asks once.
 func (p *Provider) HasServers(ctx context.Context) (bool, error) {
 	selector := fmt.Sprintf("%s=%s,%s", machine.InstanceLabel, p.cluster.Name, machine.ClusterLabel)
