@@ -177,14 +177,26 @@ func connect(ctx context.Context, m Machine, host Host) (*ControlPlane, error) {
 	if cp.API, err = kubernetes.NewForConfig(timed); err != nil {
 		return nil, err
 	}
-	stored, err := cp.API.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "kubeadm-config", metav1.GetOptions{})
-	if err != nil {
-		return nil, fmt.Errorf("its API server does not answer: %w", err)
-	}
-	if err := yaml.Unmarshal([]byte(stored.Data["ClusterConfiguration"]), &cp.live); err != nil {
-		return nil, fmt.Errorf("the ConfigMap kube-system/kubeadm-config: %w", err)
+	if err := cp.readLive(ctx); err != nil {
+		return nil, err
 	}
 	return cp, nil
+}
+
+// clusterConfiguration is its key in kubeadm's ConfigMap.
+const clusterConfiguration = "ClusterConfiguration"
+
+func (cp *ControlPlane) readLive(ctx context.Context) error {
+	stored, err := cp.API.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "kubeadm-config", metav1.GetOptions{})
+	if err != nil {
+		return fmt.Errorf("its API server does not answer: %w", err)
+	}
+	var live liveConfig
+	if err := yaml.Unmarshal([]byte(stored.Data[clusterConfiguration]), &live); err != nil {
+		return fmt.Errorf("the ConfigMap kube-system/kubeadm-config: %w", err)
+	}
+	cp.live = live
+	return nil
 }
 
 func restConfig(kubeconfig *clientcmdapi.Config) (*rest.Config, error) {
