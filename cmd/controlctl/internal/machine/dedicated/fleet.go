@@ -1,6 +1,6 @@
-// Package dedicated reaches dedicated servers over SSH, starts their rescue system, and runs the agent on them.
+// Package dedicated reaches dedicated servers over SSH, starts their rescue system, and installs them.
 //
-// Start with [Fleet.Connect]; where that fails, [Fleet.Rescue] resets the server. A host's key
+// Start with [Site] for a cluster that controlctl manages, and with [Scan] for reports alone. A host's key
 // is checked before we log in.
 package dedicated
 
@@ -71,7 +71,7 @@ func (f *Fleet) Connect(ctx context.Context, server robot.Server) (*Host, error)
 	if err != nil {
 		return nil, err
 	}
-	known, err := f.KnownHosts.Keys(hostAlias(server.Number))
+	known, err := f.KnownHosts.Keys(HostAlias(server.Number))
 	if err != nil {
 		return nil, err
 	}
@@ -97,11 +97,12 @@ func (f *Fleet) Connect(ctx context.Context, server robot.Server) (*Host, error)
 	return host, nil
 }
 
-func hostAlias(server int64) string { return fmt.Sprint("robot.", server) }
+// HostAlias is what the known hosts call a server.
+func HostAlias(server int64) string { return fmt.Sprint("robot.", server) }
 
 func (f *Fleet) remember(host *Host) error {
 	if !host.KeyWasKnown {
-		if err := f.KnownHosts.Trust(hostAlias(host.Number), host.HostKey); err != nil {
+		if err := f.KnownHosts.Trust(HostAlias(host.Number), host.HostKey); err != nil {
 			return err
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
-	"github.com/storagectl/storagectl/internal/text"
 )
 
 // agentFolder is under root's home, since /run and /tmp may forbid execution.
@@ -33,17 +32,33 @@ func identify(ctx context.Context, client *remote.Client, number int64) (*Host, 
 	if err != nil || out.Code != 0 || len(words) < 2 {
 		return nil, fmt.Errorf("%w (root cannot run commands)", remote.ErrLoginFailed)
 	}
-	return &Host{Client: client, Number: number, InRescue: words[len(words)-2] == "rescue", machine: words[len(words)-1]}, nil
+	host := &Host{Client: client, Number: number, InRescue: words[len(words)-2] == "rescue", machine: words[len(words)-1]}
+	if !host.InRescue { // installimage gives the rescue system the new host name
+		out, err = client.Run(ctx, "test -d /root/.oldroot/nfs", nil)
+		if err != nil {
+			return nil, fmt.Errorf("%w (%w)", remote.ErrLoginFailed, err)
+		}
+		host.InRescue = out.Code == 0
+	}
+	return host, nil
 }
 
 // RunAgent runs storagectl on host, after uploading it unless it is there. Its exit code is in the
 // output, not the error.
 func (f *Fleet) RunAgent(ctx context.Context, host *Host, args ...string) (remote.Output, error) {
-	agent, err := f.Agents.forMachine(host.machine)
+	_, path, err := f.upload(ctx, host)
 	if err != nil {
 		return remote.Output{}, err
 	}
-	path := agentFolder + "/storagectl-" + agent.SHA256[:16]
+	return host.Run(ctx, shellLine("./"+path, args), nil)
+}
+
+// upload returns the agent for host, and its path there from root's home.
+func (f *Fleet) upload(ctx context.Context, host *Host) (agent Agent, path string, err error) {
+	if agent, err = f.Agents.forMachine(host.machine); err != nil {
+		return agent, "", err
+	}
+	path = agentFolder + "/storagectl-" + agent.SHA256[:16]
 	out, err := host.Run(ctx, "test -x "+path, nil)
 	if err == nil && out.Code != 0 {
 		// The name appears only once the file is whole.
@@ -53,12 +68,5 @@ func (f *Fleet) RunAgent(ctx context.Context, host *Host, args ...string) (remot
 			err = out.Err("the upload of the agent")
 		}
 	}
-	if err != nil {
-		return remote.Output{}, err
-	}
-	command := "./" + path
-	for _, arg := range args {
-		command += " " + text.ShellQuote(arg)
-	}
-	return host.Run(ctx, command, nil)
+	return agent, path, err
 }

@@ -29,7 +29,7 @@ func (s *Scan) Preview(ctx context.Context, offline bool) (Preview, error) {
 			return Preview{}, errors.Join(hosts.err(), err)
 		}
 	}
-	p := Preview{Reports: Reports{hosts.sources(), hosts.err()}, Complete: len(hosts.with(useSaved)) == len(hosts)}
+	p := Preview{Reports: Reports{Sources: hosts.sources(), Err: hosts.err()}, Complete: len(hosts.with(useSaved)) == len(hosts)}
 	add := func(kind, name string, action machine.Action) {
 		p.Resources = append(p.Resources, machine.Resource{Kind: kind, Name: name, Action: action})
 	}

@@ -27,9 +27,11 @@ type Scan struct {
 	// Servers are Robot's entries. They are nil offline.
 	Servers map[int64]robot.Server
 	ScanOptions
+	// Only, unless it is nil, narrows the scan to these servers.
+	Only []int64
 	// Registered is what a management cluster knows of the servers, and nil where none was asked.
 	Registered map[int64]*diskplan.Registration
-	// ReadRegistered asks the management cluster again.
+	// ReadRegistered asks the management cluster again. It is nil where the cluster has none.
 	ReadRegistered func(context.Context) (map[int64]*diskplan.Registration, error)
 }
 
@@ -44,6 +46,8 @@ type Reports struct {
 	Sources map[int64]diskplan.Source
 	// Err names the servers that gave no report.
 	Err error
+	// Failures has the same by server.
+	Failures map[int64]error
 }
 
 // Run scans the servers, and wipes those that the file and the operator say.
@@ -60,7 +64,13 @@ func (s *Scan) Run(ctx context.Context) (Reports, error) {
 	if err != nil {
 		return Reports{}, errors.Join(hosts.err(), err)
 	}
-	return Reports{Sources: hosts.sources(), Err: hosts.err()}, nil
+	failures := map[int64]error{}
+	for _, h := range hosts {
+		if h.err != nil {
+			failures[h.Number] = h.err
+		}
+	}
+	return Reports{Sources: hosts.sources(), Err: hosts.err(), Failures: failures}, nil
 }
 
 // recall starts from the saved reports. A server whose report can be approved as it is, is left in peace.
@@ -71,6 +81,9 @@ func (s *Scan) recall() (targets, error) {
 	}
 	var hosts targets
 	for _, number := range s.Cluster.Servers() {
+		if s.Only != nil && !slices.Contains(s.Only, number) {
+			continue
+		}
 		h := &target{Server: s.Servers[number], approach: askHost, registered: s.Registered[number]}
 		h.Number = number
 		hosts = append(hosts, h)

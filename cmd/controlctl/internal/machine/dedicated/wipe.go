@@ -11,6 +11,7 @@ import (
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/text"
+	"github.com/storagectl/storagectl/planner"
 )
 
 // wantsWipe reports whether the file and the flags ask to wipe a host that has something to wipe.
@@ -60,7 +61,7 @@ func (s *Scan) wipe(ctx context.Context, all targets) error {
 			s.Console.Notef("  %s  %s, %s: %s", h.label(), d, disks.FormatSize(d.SizeBytes), diskplan.Contents(d))
 		}
 	}
-	if s.Registered == nil {
+	if s.Registered == nil && s.ReadRegistered != nil {
 		s.Console.Warnf("no management cluster was found to ask whether a Machine claims these servers; name it with --kubeconfig")
 	}
 	// Not even --yes stands in for this.
@@ -70,9 +71,11 @@ func (s *Scan) wipe(ctx context.Context, all targets) error {
 			Hintf("set storage.wipeDisks to false, or type the cluster's name when asked; --yes does not cover a wipe")
 	}
 	// The answer may have been long in coming.
-	registered, err := s.ReadRegistered(ctx)
-	if err != nil {
-		return err
+	var registered map[int64]*diskplan.Registration
+	if s.ReadRegistered != nil {
+		if registered, err = s.ReadRegistered(ctx); err != nil {
+			return err
+		}
 	}
 	s.work(hosts, func(h *target, progress machine.Progress) error {
 		h.registered = registered[h.Number]
@@ -92,15 +95,22 @@ func (s *Scan) wipeHost(ctx context.Context, h *target, doomed []disks.Disk, pro
 	policy := diskplan.Policy(s.Cluster, h.Number)
 	for _, d := range doomed {
 		progress.Update(h.label(), fmt.Sprint("wiping ", d))
-		// The sizes tell the agent where else old labels would be in the way.
-		out, err := s.Fleet.RunAgent(ctx, h.conn, "wipe", "--yes", "--disk="+cmp.Or(d.ID(), d.Name),
-			"--os-size="+policy.OSSize.String(), "--zfs-pool-size="+policy.PoolSize.String())
-		if err == nil {
-			err = out.Err("storagectl wipe")
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", d, err)
+		if err := s.Fleet.wipe(ctx, h.conn, d, policy); err != nil {
+			return err
 		}
 	}
 	return s.report(ctx, h, progress)
+}
+
+func (f *Fleet) wipe(ctx context.Context, host *Host, d disks.Disk, policy planner.Policy) error {
+	// The sizes tell the agent where else old labels would be in the way.
+	out, err := f.RunAgent(ctx, host, "wipe", "--yes", "--disk="+cmp.Or(d.ID(), d.Name),
+		"--os-size="+policy.OSSize.String(), "--zfs-pool-size="+policy.PoolSize.String())
+	if err == nil {
+		err = out.Err("storagectl wipe")
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", d, err)
+	}
+	return nil
 }
