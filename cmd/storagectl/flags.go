@@ -31,7 +31,8 @@ type machineFlags struct {
 // addPlaceFlags lets a command work on the live machine or on images.
 func addPlaceFlags(cmd *cobra.Command) *machineFlags {
 	f, flags := &machineFlags{}, cmd.Flags()
-	flags.StringVar(&f.images, "images", "", "work on the image files that `DIR`/machine.yaml lists")
+	flags.StringVar(&f.images, "images", os.Getenv("STORAGECTL_IMAGES"),
+		"work on the image files that `DIR`/machine.yaml lists ($STORAGECTL_IMAGES)")
 	flags.StringVar(&f.root, "root", cmp.Or(os.Getenv("STORAGECTL_ROOT"), "/"), "the `DIR` at which the installed OS is mounted ($STORAGECTL_ROOT)")
 	return f
 }

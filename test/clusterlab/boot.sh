@@ -1,5 +1,5 @@
 # Becomes the first process of a node. It starts in new mount, process, host name and IPC namespaces, in the node's
-# folder, with $LAB, $NAME, $VERSION, $NETNS and $CGROUPS.
+# folder, with $LAB, $NAME, $VERSION, $NETNS, $CGROUPS and $BINDS.
 # It writes to descriptor 3 once it has left this machine's files.
 set -eu
 if [ "${1-}" != inside ]; then
@@ -19,6 +19,7 @@ done
 # containerd's overlays cannot lie on an overlay.
 for folder in containerd kubelet etcd; do mount --bind "$dir/$folder" "var/lib/$folder"; done
 for folder in images kubernetes; do mount --bind -o ro "$LAB/$folder" "opt/$folder"; done
+for bind in $BINDS; do mkdir -p "${bind#*:}" && mount --bind "${bind%:*}" "${bind#*:}"; done
 
 # A node may change its own network settings and no others. The kubelet wants these six, so it is shown them.
 mount -t proc proc proc

@@ -114,12 +114,17 @@ type link struct {
 	address, gateway netip.Addr
 	reaches          netip.Prefix
 	mtu              int
+	// switched marks a cable to a bridge, which leaves addresses and routes to the machine.
+	switched bool
 }
 
 // port is the name of the cable's end at the router.
 func (l link) port() string { return fmt.Sprintf("to%x", l.address.As4()) }
 
 func (l link) plug(machine netns) error {
+	if l.switched {
+		return l.router.ip(fmt.Sprintf("link add %s up master switch type veth peer name %s netns %s", l.port(), l.name, machine))
+	}
 	source := l.gateway.String()
 	if l.router == fabric {
 		source = Laptop

@@ -38,6 +38,15 @@ type machine struct {
 	links    []link // the first has the default route
 	guarded  bool   // whether the first link has a firewall
 	rules    []rule
+
+	// The rest is for dedicated servers. binds are folders to mount, each as OUTSIDE:INSIDE.
+	binds []string
+	// seed writes the files of a new node, in cloud-init's place.
+	seed func(upper string) error
+	// booting runs before each boot, and stop at the next power cut.
+	booting func(netns) (stop func(), err error)
+	// rebooted takes the place of the next boot, when the node asks for a reboot.
+	rebooted func()
 }
 
 // Node is a server in the lab. Its disk is in memory, and lasts until the server is deleted.
@@ -51,6 +60,7 @@ type Node struct {
 	ended   chan struct{} // closed once init has ended
 	plugged []link
 	cgroups []string
+	stop    func() // from machine.booting
 }
 
 func (n *Node) dir() string  { return filepath.Join(n.lab.dir, n.machine.id) }
@@ -101,6 +111,9 @@ func (n *Node) seed() error {
 	if _, err := os.Stat(n.dir()); err == nil {
 		return nil
 	}
+	if m.seed != nil {
+		return errors.Join(os.MkdirAll(n.dir(), 0o755), m.seed(filepath.Join(n.dir(), "upper")))
+	}
 	metadata, err := json.Marshal(struct {
 		ID   string   `json:"instance-id"`
 		Name string   `json:"local-hostname"`
@@ -128,6 +141,11 @@ func (n *Node) boot() (err error) {
 	if err := errors.Join(n.seed(), n.netns().create(), n.wire(n.machine.links)); err != nil {
 		return err
 	}
+	if n.machine.booting != nil {
+		if n.stop, err = n.machine.booting(n.netns()); err != nil {
+			return err
+		}
+	}
 	n.cgroups, err = makeCgroups(n.machine.id)
 	if err != nil {
 		return err
@@ -146,7 +164,7 @@ func (n *Node) boot() (err error) {
 	init.Dir, init.Stdout, init.Stderr, init.ExtraFiles = n.dir(), console, console, []*os.File{tell}
 	init.Env = []string{
 		nodePath, "LAB=" + cache(), "NAME=" + n.machine.name, "VERSION=" + n.lab.config.Version,
-		"NETNS=" + n.netns().path(), "CGROUPS=" + strings.Join(n.cgroups, " "),
+		"NETNS=" + n.netns().path(), "CGROUPS=" + strings.Join(n.cgroups, " "), "BINDS=" + strings.Join(n.machine.binds, " "),
 	}
 	init.SysProcAttr = &syscall.SysProcAttr{
 		Setsid: true, Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,
@@ -173,6 +191,10 @@ func (n *Node) watch(init *exec.Cmd, ended chan struct{}) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if status, ok := init.ProcessState.Sys().(syscall.WaitStatus); ok && n.init == init && status.Signal() == syscall.SIGHUP {
+		if n.machine.rebooted != nil {
+			n.cut = true
+			n.machine.rebooted()
+		}
 		if err := errors.Join(n.halt(), n.settle()); err != nil {
 			n.lab.tb.Errorf("rebooting %s: %v", n.machine.name, err)
 		}
@@ -187,7 +209,9 @@ func (n *Node) halt() error {
 	err := n.wire(nil)
 	_ = n.init.Process.Kill() // it may have ended
 	<-n.ended
-	n.init = nil
+	if n.init = nil; n.stop != nil {
+		n.stop()
+	}
 	return errors.Join(err, n.netns().remove(), removeCgroups(n.cgroups))
 }
 

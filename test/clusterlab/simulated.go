@@ -51,12 +51,15 @@ type worker struct {
 	machine
 	lab *Lab
 	// life ends when the server is deleted.
-	life context.Context
+	life     context.Context
+	joinTime time.Duration
+	// ownProvider is set where no cloud controller initialises its Node.
+	ownProvider bool
 }
 
 func (l *Lab) startWorker(m machine) error {
 	life, end := context.WithCancel(context.Background())
-	w, public := worker{m, l, life}, m.links[0].address
+	w, public := worker{machine: m, lab: l, life: life, joinTime: l.config.SimulatedJoin}, m.links[0].address
 	config := &ssh.ServerConfig{PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
 		offered := strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))
 		if !slices.ContainsFunc(m.keys, func(line string) bool { return strings.HasPrefix(line, offered) }) {
@@ -131,14 +134,13 @@ const (
 	whoAmI        = `{"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}`
 	readyStatus   = `"status": {"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": %q}]}`
 	simulatedNode = `{"metadata": {"name": %[1]q, "labels": {"kubernetes.io/hostname": %[1]q}},
-		"spec": {"taints": [
-			{"key": "node.cloudprovider.kubernetes.io/uninitialized", "value": "true", "effect": "NoSchedule"}]},
-		%[2]s}`
+		"spec": {"taints": [%[3]s]}, %[2]s}`
+	uninitialized = `{"key": "node.cloudprovider.kubernetes.io/uninitialized", "value": "true", "effect": "NoSchedule"}`
 )
 
 // join has the real API server check the invitation. The Node is registered with a master's credentials.
 func (w worker) join(invitation []byte) error {
-	done := time.After(w.lab.config.SimulatedJoin)
+	done := time.After(w.joinTime)
 	if err := w.call(invitation, "POST /apis/authentication.k8s.io/v1/selfsubjectreviews", whoAmI); err != nil {
 		return err
 	}
@@ -152,7 +154,11 @@ func (w worker) join(invitation []byte) error {
 		return err
 	}
 	status := func() string { return fmt.Sprintf(readyStatus, time.Now().Format(time.RFC3339)) }
-	if err := w.call(admin, "POST /api/v1/nodes", fmt.Sprintf(simulatedNode, w.name, status())); err != nil {
+	taint := uninitialized
+	if w.ownProvider {
+		taint = ""
+	}
+	if err := w.call(admin, "POST /api/v1/nodes", fmt.Sprintf(simulatedNode, w.name, status(), taint)); err != nil {
 		return err
 	}
 	go func() {

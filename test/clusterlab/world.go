@@ -17,6 +17,8 @@ type world struct {
 	networks []network
 	machines []machine
 	routes   map[frontend][]target
+	// after runs once all that is in place.
+	after []func() error
 }
 
 // source is a stand-in. It adds its part to the world, and its revision grows whenever that part may have changed.
@@ -110,5 +112,8 @@ func (l *Lab) apply(w world) error {
 		}
 	}
 	l.networks = w.networks
+	for _, finish := range w.after {
+		errs = append(errs, finish())
+	}
 	return errors.Join(errs...)
 }

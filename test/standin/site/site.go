@@ -23,12 +23,15 @@ type Spec struct {
 	Disks []image.Disk
 	// SSH needs no folders.
 	SSH sshhost.Config
+	// System, unless it is nil, lets the server be installed.
+	System *System
 }
 
 // Server is a running server, which begins switched off with blank disks.
 type Server struct {
 	*sshhost.Host
 	*image.Machine
+	System *System
 }
 
 // Site is a running account.
@@ -44,7 +47,7 @@ type Site struct {
 func Start(dir string, specs ...Spec) (*Site, error) {
 	s := &Site{Robot: robot.Start(), Servers: map[int64]Server{}, dir: dir}
 	for _, spec := range specs {
-		if err := s.add(spec); err != nil {
+		if err := s.Add(spec); err != nil {
 			s.Close()
 			return nil, err
 		}
@@ -66,20 +69,26 @@ func Disks(server int64, disks ...image.Disk) []image.Disk {
 	return disks
 }
 
-func (s *Site) add(spec Spec) error {
+// Add puts one more server into the account.
+func (s *Site) Add(spec Spec) error {
 	dir := filepath.Join(s.dir, fmt.Sprint(spec.Number))
 	machine := &image.Machine{Dir: filepath.Join(dir, "disks"), NICMbps: 1000, Disks: Disks(spec.Number, spec.Disks...)}
 	spec.SSH.Home, spec.SSH.Images = filepath.Join(dir, "root"), machine.Dir
 	if err := errors.Join(machine.Save(), os.MkdirAll(spec.SSH.Home, 0o700)); err != nil {
 		return err
 	}
+	if spec.System != nil {
+		spec.SSH.Handle = spec.System.handle
+	}
 	host, err := sshhost.Start(spec.SSH)
 	if err != nil {
 		return err
 	}
-	spec.Machine = host
+	s.Servers[spec.Number] = Server{host, machine, spec.System}
+	if spec.Machine = host; spec.System != nil {
+		spec.Machine, spec.System.server = spec.System, s.Servers[spec.Number]
+	}
 	s.Robot.Add(spec.Server)
-	s.Servers[spec.Number] = Server{host, machine}
 	s.flags = append(s.flags, fmt.Sprintf("--ssh-address=%d=%s", spec.Number, host.Address))
 	return nil
 }

@@ -38,6 +38,14 @@ func (h *Host) run(running *system, command string, channel ssh.Channel) int {
 	h.commands = append(h.commands, command)
 	filter := h.filter
 	h.mu.Unlock()
+	if h.config.Handle != nil {
+		if handled, err := h.config.Handle(command, channel, channel); err != nil {
+			fmt.Fprintln(channel.Stderr(), err)
+			return 1
+		} else if handled {
+			return 0
+		}
+	}
 	switch {
 	case command == "": // a login shell, which greets and lasts until its input ends
 		fmt.Fprintln(channel, "logged in at", h.Address)

@@ -10,6 +10,7 @@ import (
 	"context"
 	"crypto/ed25519"
 	"errors"
+	"io"
 	"net"
 	"runtime"
 	"slices"
@@ -38,6 +39,8 @@ type Config struct {
 	Agent string
 	// HideHostKey keeps the rescue system's host key from Robot; Impostor gives Robot another.
 	HideHostKey, Impostor bool
+	// Handle, unless it is nil, is offered each command first.
+	Handle func(command string, stdin io.Reader, stdout io.Writer) (handled bool, err error)
 }
 
 // Host is a running stand-in. It begins switched off: it hangs up on every connection.
@@ -108,6 +111,13 @@ func (h *Host) RunOS(keys ...ssh.PublicKey) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.system = &system{hostname: "node", hostKey: NewKey(), keys: keys}
+}
+
+// Boot starts an installed OS, which takes the boot time.
+func (h *Host) Boot(hostKey ssh.Signer, keys []ssh.PublicKey) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.system = &system{hostname: "node", up: time.Now().Add(h.config.BootTime), hostKey: hostKey, keys: keys}
 }
 
 // Reset starts the rescue system where rescue holds its keys, and otherwise leaves the host off.

@@ -24,6 +24,9 @@ type controller struct {
 	network  *hcloud.Network   // nil without HCLOUD_NETWORK
 	balanced map[string]string // what each Service's load balancer was last made from
 	swept    time.Time
+	// robot has the dedicated servers by name, as of robotRead.
+	robot     map[string]dedicatedServer
+	robotRead time.Time
 }
 
 func control(ctx context.Context, cloud *hcloud.Client) error {
@@ -105,10 +108,19 @@ func (c *controller) followServers(ctx context.Context, nodes []node) error {
 		i := slices.IndexFunc(servers, func(s *hcloud.Server) bool {
 			return s.ID == n.serverID() || n.Spec.ProviderID == "" && s.Name == n.Metadata.Name
 		})
+		server, dedicated := dedicatedServer{}, false
+		if i < 0 && (n.isNew() || n.isDown()) {
+			if server, dedicated, err = c.dedicated(ctx, n.Metadata.Name); err != nil {
+				return err
+			}
+		}
 		switch {
+		case dedicated && n.isNew():
+			errs = append(errs, c.initializeDedicated(ctx, n, server))
+		case dedicated:
 		case i >= 0 && n.isNew():
 			errs = append(errs, c.initialize(ctx, n, servers[i]))
-		case i < 0 && n.isDown():
+		case i < 0 && n.isDown() && (!n.isNew() || c.robot == nil):
 			_, err := c.kube.call(ctx, http.MethodDelete, "nodes/"+n.Metadata.Name, nil)
 			errs = append(errs, err)
 		case n.isNew():
@@ -118,20 +130,19 @@ func (c *controller) followServers(ctx context.Context, nodes []node) error {
 	return errors.Join(errs...)
 }
 
-func (c *controller) initialize(ctx context.Context, n node, server *hcloud.Server) (err error) {
+const providedIP = "alpha.kubernetes.io/provided-node-ip"
+
+func (c *controller) initialize(ctx context.Context, n node, server *hcloud.Server) error {
 	addresses := []address{{"Hostname", server.Name}, {"ExternalIP", server.PublicNet.IPv4.IP.String()}}
 	for _, private := range server.PrivateNet {
 		if c.network != nil && private.Network.ID == c.network.ID {
 			addresses = slices.Insert(addresses, 0, address{"InternalIP", private.IP.String()})
 		}
 	}
-	given := n.Metadata.Annotations["alpha.kubernetes.io/provided-node-ip"]
+	given := n.Metadata.Annotations[providedIP]
 	if given != "" && !slices.ContainsFunc(addresses, func(a address) bool { return a.Address == given }) {
 		return fmt.Errorf("the node %s has --node-ip %s, which is none of %v", n.Metadata.Name, given, addresses)
 	}
-	n.Spec.ProviderID = fmt.Sprint("hcloud://", server.ID)
-	n.Spec.Taints = slices.DeleteFunc(n.Spec.Taints, uninitialized)
-	n.Status.Addresses, n.Status.Conditions = addresses, nil
 	labels := n.Metadata.Labels
 	labels["instance.hetzner.cloud/provided-by"] = "cloud"
 	labels["node.kubernetes.io/instance-type"] = server.ServerType.Name
@@ -140,6 +151,12 @@ func (c *controller) initialize(ctx context.Context, n node, server *hcloud.Serv
 		centres := map[string]string{"fsn1": "dc14", "nbg1": "dc3", "hel1": "dc2"}
 		labels["topology.kubernetes.io/zone"] = server.Location.Name + "-" + cmp.Or(centres[server.Location.Name], "dc1")
 	}
+	return c.admit(ctx, n, fmt.Sprint("hcloud://", server.ID), addresses)
+}
+
+func (c *controller) admit(ctx context.Context, n node, providerID string, addresses []address) (err error) {
+	n.Spec.ProviderID, n.Spec.Taints = providerID, slices.DeleteFunc(n.Spec.Taints, uninitialized)
+	n.Status.Addresses, n.Status.Conditions = addresses, nil
 	status := node{Metadata: n.Metadata, Status: n.Status}
 	n.Metadata.ResourceVersion, err = patch(ctx, c.kube, "nodes/"+n.Metadata.Name+"/status", status)
 	if err != nil {

@@ -51,25 +51,30 @@ func (s *Site) mover(r roster, own member) failover.Config {
 
 // Align brings the firewall rules, the mover's settings, the roster and the name in Robot of each installed server
 // into line. It writes nothing that already matches, and passes over a server that does not answer.
-func (s *Site) Align(ctx context.Context) error {
+func (s *Site) Align(ctx context.Context) error { return s.alignAll(ctx, true) }
+
+func (s *Site) alignAll(ctx context.Context, firewall bool) error {
 	s.spreading.Lock()
 	defer s.spreading.Unlock()
 	r := s.snapshot()
 	return errors.Join(each(s.reachable(r), func(m member) error {
-		if err := s.align(ctx, r, m); err != nil {
+		if err := s.align(ctx, r, m, firewall); err != nil {
 			return fmt.Errorf("node %s: %w", s.name(m.Server), err)
 		}
 		return nil
 	})...)
 }
 
-func (s *Site) align(ctx context.Context, r roster, m member) error {
+func (s *Site) align(ctx context.Context, r roster, m member, firewall bool) error {
 	host, f, err := s.enter(ctx, m.Server)
 	if err != nil {
 		return context.Cause(ctx) // whatever needs the server says that it is down
 	}
 	defer host.Close()
 	files := s.outdated(r, m, f)
+	if !firewall {
+		delete(files, firewallPath)
+	}
 	for _, path := range slices.Sorted(maps.Keys(files)) {
 		switch path {
 		case firewallPath:

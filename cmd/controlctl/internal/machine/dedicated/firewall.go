@@ -11,6 +11,7 @@ import (
 
 	"github.com/storagectl/storagectl/cloudinit"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
@@ -56,8 +57,10 @@ func (s *Site) firewall(r roster, m member) string {
 	if m.master() {
 		allow(fmt.Sprint("tcp dport ", cloudinit.APIPort), slices.Concat(f.API, s.publicPeers(r)))
 	}
-	allow("tcp dport { 80, 443 }", f.Ingress)
-	allow("meta l4proto { tcp, udp } th dport 30000-32767", f.NodePorts)
+	if !m.master() || s.Cluster.Kubernetes.SchedulableMasters {
+		allow("tcp dport { 80, 443 }", f.Ingress)
+		allow("meta l4proto { tcp, udp } th dport 30000-32767", f.NodePorts)
+	}
 	return fmt.Sprintf(ruleset, &rules)
 }
 
@@ -98,4 +101,19 @@ func (s *Site) changeFirewall(ctx context.Context, host *Host, rules string) err
 	defer again.Close()
 	_, err = again.step(ctx, nil, "keep-firewall")
 	return err
+}
+
+// widenings words each change of the file that lets in someone whom the servers keep out.
+func widenings(had, want config.Firewall) []string {
+	var risks []string
+	note := func(rule string, had, want []config.Range) {
+		if change, wider := machine.SourceChange(rule, had, want); wider {
+			risks = append(risks, "on the dedicated servers, "+change)
+		}
+	}
+	note("SSH", had.SSH, want.SSH)
+	note("the Kubernetes API", had.API, want.API)
+	note("ingress", had.Ingress, want.Ingress)
+	note("the range of node ports", had.NodePorts, want.NodePorts)
+	return risks
 }

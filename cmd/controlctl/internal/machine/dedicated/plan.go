@@ -93,6 +93,9 @@ func (s *Site) Plan(ctx context.Context, run machine.Run) (*machine.Proposal, er
 		return nil, err
 	}
 	s.noteCloud(p.Nodes)
+	if r.live() {
+		p.Risks = append(p.Risks, widenings(r.Firewall, c.Firewall)...)
+	}
 	p.Nodes, p.Found = append(p.Nodes, s.nodes(r)...), p.Found || len(r.Members) > 0
 	p.Plan = slices.Concat(machine.Plan{{s.joinVSwitch(&v)}}, p.Plan, machine.Plan{s.nodeSteps(p)})
 	return p, nil
@@ -184,7 +187,7 @@ func (s *Site) propose(before roster, v robot.VSwitch, key string) (roster, erro
 		return !m.installed() && (unused || r.Subnet != c.Network.VSwitch.Subnet.Prefix)
 	})
 	r.Subnet, r.UsesCloud, r.VSwitch = c.Network.VSwitch.Subnet.Prefix, s.Cloud != nil, v.ID
-	r.Key = cmp.Or(r.Key, key)
+	r.Key, r.Firewall = cmp.Or(r.Key, key), c.Firewall
 	var refusals []error
 	for _, number := range c.Servers() {
 		group := diskplan.GroupOf(c, number)

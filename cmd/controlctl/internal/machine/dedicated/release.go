@@ -96,7 +96,7 @@ func (s *Site) release(ctx context.Context, id string, m member, status func(str
 		return err
 	}
 	// The others may be leaving too. Those that stay and miss this get it from the next bootstrap.
-	if err := s.Align(ctx); err != nil {
+	if err := s.alignAll(ctx, false); err != nil {
 		status(err.Error())
 	}
 	return s.Fleet.State.Remove(rebootFile(m.Server))

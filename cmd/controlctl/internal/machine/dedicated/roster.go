@@ -28,6 +28,8 @@ type roster struct {
 	Subnet     netip.Prefix `json:"subnet"`
 	// VSwitch is Robot's id, and 0 until there is one.
 	VSwitch int64 `json:"vswitch,omitempty"`
+	// Firewall is the section that bootstrap last took to the servers.
+	Firewall config.Firewall `json:"firewall"`
 	// Key is the public key of the state folder that made the cluster. Every install lets it in.
 	Key string `json:"key"`
 	// UsesCloud is set once the cluster may have something in Hetzner Cloud.

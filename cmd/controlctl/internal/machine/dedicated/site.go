@@ -57,13 +57,13 @@ type Site struct {
 	// cloudIPs are the public addresses of the cloud servers.
 	cloudIPs []netip.Addr
 	// tasks has the servers whose install this run is to begin or finish, with the reason where it cannot.
-	tasks   map[int64]error
+	tasks map[int64]error
 	// leaving are the servers that are to be taken off the vSwitch, and released those that are past that.
-	leaving []int64
+	leaving  []int64
 	released map[int64]bool
 
 	// proposed is from [Site.Plan].
-	proposed  roster
+	proposed roster
 
 	surveying, spreading, switching sync.Mutex
 	surveyed                        time.Time
@@ -77,7 +77,7 @@ func NewSite(c *config.Cluster, console machine.Console, fleet *Fleet) *Site {
 	return &Site{
 		Cluster: c, Console: console, Fleet: fleet, BootTimeout: defaultTimeout,
 		servers: map[int64]robot.Server{}, sights: map[int64]sight{}, tasks: map[int64]error{},
-released: map[int64]bool{},
+		released: map[int64]bool{},
 	}
 }
 
