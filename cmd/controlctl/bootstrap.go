@@ -30,12 +30,12 @@ func bootstrapCommand(a *app) *cobra.Command {
 		Short: "Create the cluster that the file describes, or grow it",
 		Long: `Create the cluster that the file describes, or grow it.
 
-With kubernetes.managedBy: controlctl it ends with a running cluster: it creates the servers, runs kubeadm,
-installs the add-ons, waits until the nodes are Ready and writes a kubeconfig. It only adds, and a run that
-was killed is finished by the next. A new cluster's servers are created all or nothing.
+With kubernetes.managedBy: controlctl it ends with a running cluster: it creates the cloud servers, installs the
+dedicated ones, runs kubeadm, installs the add-ons, waits until the nodes are Ready and writes a kubeconfig. It only adds,
+and a run that was killed is finished by the next. A new cluster of cloud servers is created all or nothing.
 
-Under Cluster API, dedicated servers are scanned over SSH, from the rescue system where need be. Once their disk plans are
-approved, the cluster is written as Cluster API manifests, which --apply hands to a management cluster.
+Dedicated servers are first scanned over SSH, from the rescue system where need be, and you approve their disk plans.
+Under Cluster API the cluster is then written as Cluster API manifests, which --apply hands to a management cluster.
 A second run takes up only what the first left undone, and never starts a re-image.`,
 		Example: "  controlctl bootstrap --dry-run\n  controlctl bootstrap -f cluster.yaml",
 	}
@@ -59,18 +59,24 @@ A second run takes up only what the first left undone, and never starts a re-ima
 		if c.ClusterAPI != nil {
 			return a.bootstrapMetal(cmd.Context(), c, flags, metal)
 		}
-		if err := metal.forbid(); err != nil {
+		if err := metal.forbid(c); err != nil {
 			return err
 		}
-		return a.bootstrapCloud(cmd.Context(), c, flags, metal.fleet)
+		return a.bootstrapCloud(cmd.Context(), c, flags, metal)
 	}
 	return cmd
 }
 
-func (a *app) bootstrapCloud(ctx context.Context, c *config.Cluster, flags bootstrapFlags, access *fleetFlags) error {
-	cloud, err := a.cloud(c, access, flags.offline)
+func (a *app) bootstrapCloud(ctx context.Context, c *config.Cluster, flags bootstrapFlags, metal *metalFlags) error {
+	cloud, err := a.cloud(c, metal.fleet, flags.offline)
 	if err != nil {
 		return err
+	}
+	if site := cloud.Site; site != nil {
+		if err := a.checkMetalFlags(flags, metal); err != nil {
+			return err
+		}
+		site.ScanOptions, site.Fleet.RescueTimeout, site.BootTimeout = metal.ScanOptions, metal.rescueTimeout, metal.rescueTimeout
 	}
 	var outcome lifecycle.Outcome
 	switch {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,7 +18,7 @@ import (
 	"github.com/storagectl/storagectl/internal/text"
 )
 
-// metalFlags are the flags of bootstrap for a cluster that is handed to Cluster API.
+// metalFlags are the flags of bootstrap for dedicated servers, and for a cluster that is handed to Cluster API.
 type metalFlags struct {
 	handover.Options
 	set           *pflag.FlagSet
@@ -36,28 +37,40 @@ func newMetalFlags(cmd *cobra.Command) *metalFlags {
 	serversFlag(set, &f.ForceRescue, "force-rescue", "reset this server although something runs on it")
 	serversFlag(set, &f.Rescan, "rescan", "set this server's saved report aside")
 	serversFlag(set, &f.WipeHost, "wipe-host", "with wipeDisks, wipe this server despite kubeaid-storagectl's layout")
-	set.DurationVar(&f.rescueTimeout, "rescue-timeout", 10*time.Minute, "how long a server may take to start its rescue system")
+	set.DurationVar(&f.rescueTimeout, "rescue-timeout", 10*time.Minute, "how long a server may take to start its rescue system or its new OS")
 	set.DurationVar(&f.RouteTimeout, "route-timeout", 15*time.Minute, "how long CAPH may take to pick the first master")
 	cmd.Flags().AddFlagSet(set)
 	return f
 }
 
-// forbid rejects these flags for a cluster that controlctl creates itself.
-func (f *metalFlags) forbid() (err error) {
+// forbid rejects the flags that mean nothing to c, which is not Cluster API's.
+func (f *metalFlags) forbid(c *config.Cluster) (err error) {
+	forServers := []string{"agent", "accept-host-key", "force-rescue", "rescan", "wipe-host", "rescue-timeout"}
 	f.set.VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed && flag.Name != "ssh-key" && flag.Name != "ssh-address" {
+		switch {
+		case !flag.Changed || flag.Name == "ssh-key" || flag.Name == "ssh-address":
+		case len(c.Servers()) == 0:
 			err = errors.Join(err, fault.Inputf("--%s is for a cluster with Robot servers or a clusterAPI section", flag.Name))
+		case !slices.Contains(forServers, flag.Name):
+			err = errors.Join(err, fault.Inputf("--%s is for a cluster with kubernetes.managedBy: clusterAPI", flag.Name))
 		}
 	})
 	return err
 }
 
-func (a *app) bootstrapMetal(ctx context.Context, c *config.Cluster, flags bootstrapFlags, own *metalFlags) error {
+func (a *app) checkMetalFlags(flags bootstrapFlags, own *metalFlags) error {
 	if own.rescueTimeout <= 0 || own.RouteTimeout <= 0 {
 		return fault.Inputf("--rescue-timeout and --route-timeout must be above 0")
 	}
 	if a.file == "-" && !flags.yes && !flags.dryRun {
 		return fault.Inputf("with the cluster file on standard input, no question can be answered").Hintf("name the file with -f, or pass --yes")
+	}
+	return nil
+}
+
+func (a *app) bootstrapMetal(ctx context.Context, c *config.Cluster, flags bootstrapFlags, own *metalFlags) error {
+	if err := a.checkMetalFlags(flags, own); err != nil {
+		return err
 	}
 	servers, err := a.fleet(c, own.fleet)
 	if err != nil {

@@ -23,6 +23,10 @@ func (a *app) provider(c *config.Cluster, offline bool) (machine.Provider, error
 	if c.Cloud.Provider == config.OnAzure {
 		return a.azure(c, offline)
 	}
+	return a.hcloud(c, offline)
+}
+
+func (a *app) hcloud(c *config.Cluster, offline bool) (*hcloud.Provider, error) {
 	if offline {
 		return hcloud.New(c, hcloud.Access{}), nil
 	}
@@ -55,11 +59,17 @@ func (a *app) cloud(c *config.Cluster, access *fleetFlags, offline bool) (*lifec
 	if err != nil {
 		return nil, err
 	}
-	provider, err := a.provider(c, offline)
+	cloud := &lifecycle.Cloud{Cluster: c, State: dir, KnownHosts: remote.NewKnownHosts(dir), Console: a.flowConsole()}
+	if len(c.Servers()) > 0 {
+		if cloud.Site, err = a.site(c, access, offline); err == nil {
+			cloud.Provider, cloud.KnownHosts = cloud.Site, cloud.Site.Fleet.KnownHosts
+		}
+	} else if err = dedicated.CheckNoneLeft(c, dir); err == nil {
+		cloud.Provider, err = a.provider(c, offline)
+	}
 	if err != nil {
 		return nil, err
 	}
-	cloud := &lifecycle.Cloud{Cluster: c, Provider: provider, State: dir, KnownHosts: remote.NewKnownHosts(dir), Console: a.flowConsole()}
 	cloud.SSHKey = access.key
 	if cloud.Addresses, err = access.tunnels(); err != nil {
 		return nil, err

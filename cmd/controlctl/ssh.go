@@ -12,10 +12,11 @@ import (
 func sshCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ssh {NODE [-- COMMAND...] | --config}",
-		Short: "Log in to a cloud server with the cluster's key",
-		Long: `Log in to a cloud server with the cluster's key, or run a command there.
+		Short: "Log in to a node with the cluster's key",
+		Long: `Log in to a node with the cluster's key, or run a command there.
 
-NODE may leave out the cluster's name. The exit code is the command's, or 255 where the login fails.`,
+NODE may leave out the cluster's name, or be a dedicated server's number.
+The exit code is the command's, or 255 where the login fails.`,
 		Example: "  controlctl ssh master-0\n  controlctl ssh node-1 -- uptime\n  controlctl ssh --config >~/.ssh/acme.conf",
 	}
 	config := cmd.Flags().Bool("config", false, "print an SSH configuration for all nodes")

@@ -58,12 +58,12 @@ func (a *access) machines(layout *placement.Layout) []kubeadm.Machine {
 		address, _ := netip.ParseAddr(n.PrivateIP) // a node without one is not running
 		m := kubeadm.Machine{
 			PrivateIP: address, PublicIP: n.PublicIP, ProviderID: n.ProviderID, User: n.User,
-			Dial: func(ctx context.Context, _ func(string)) (kubeadm.Host, error) { return a.dial(ctx, n) },
+			Dial: func(ctx context.Context, status func(string)) (kubeadm.Host, error) { return a.dial(ctx, n, status) },
 		}
 		if i, wanted := position[n.Name]; wanted {
 			m.Node, m.New = layout.Nodes[i], !layout.Nodes[i].Exists
 		} else {
-			m.Node, m.Surplus = placement.Node{Name: n.Name, Group: n.Group, Role: roleOf(n)}, true
+			m.Node, m.Surplus = placement.Node{Name: n.Name, Group: n.Group, Role: roleOf(n), Server: n.Server}, true
 		}
 		if !m.New && isStopped(n) {
 			m.Down = fault.Failf("the server is %s", n.State).Hintf("bootstrap does not start a server that was stopped")
@@ -89,7 +89,10 @@ func roleOf(n machine.Node) placement.Role {
 	return placement.Worker
 }
 
-func (a *access) dial(ctx context.Context, n machine.Node) (*remote.Client, error) {
+func (a *access) dial(ctx context.Context, n machine.Node, status func(string)) (*remote.Client, error) {
+	if n.Server != 0 {
+		return a.Site.Dial(ctx, n, status)
+	}
 	target := remote.Target{Address: a.tunnelTo(n), User: n.User, Identity: a.identity}
 	switch {
 	case target.Address != "":

@@ -15,18 +15,21 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kubeadm"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/dedicated"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
-// Cloud is a cluster of cloud servers.
+// Cloud is a cluster whose machines controlctl makes or installs.
 type Cloud struct {
 	Cluster  *config.Cluster
 	Provider machine.Provider
-	State    *state.Dir
-	Console  machine.Console
+	// Site is the provider too where the cluster has dedicated servers, and else nil.
+	Site    *dedicated.Site
+	State   *state.Dir
+	Console machine.Console
 	// Flags make another run of controlctl use the same file and state folder.
 	Flags []string
 
@@ -130,6 +133,9 @@ func (c *Cloud) create(ctx context.Context, options CreateOptions) (Outcome, err
 		if err := c.Console.Confirm(ctx, "Go on as the file says?"); err != nil {
 			return Outcome{}, err
 		}
+	}
+	if err := c.admit(ctx, r, &options); err != nil {
+		return Outcome{}, err
 	}
 	var set *addons.Set
 	if c.managed() {

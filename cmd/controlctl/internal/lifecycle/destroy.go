@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/dedicated"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
 	"github.com/storagectl/storagectl/internal/fault"
@@ -22,6 +23,8 @@ type DestroyOptions struct {
 	ClusterID string
 	// Kubernetes deletes the load balancers and volumes that Kubernetes made too.
 	Kubernetes bool
+	// EraseDisks wipes the disks of the dedicated servers.
+	EraseDisks bool
 }
 
 // Destroyed is what destroy did, or would do.
@@ -42,6 +45,11 @@ type removal struct {
 
 // Destroy removes all that carries the cluster's id, once the user has typed the cluster's name.
 func (c *Cloud) Destroy(ctx context.Context, options DestroyOptions) (Destroyed, error) {
+	if c.Site != nil {
+		c.Site.EraseDisks = options.EraseDisks
+	} else if options.EraseDisks {
+		return Destroyed{}, fault.Inputf("--erase-disks is for a cluster with dedicated servers")
+	}
 	if !options.DryRun {
 		unlock, err := c.State.Lock()
 		if err != nil {
@@ -54,7 +62,8 @@ func (c *Cloud) Destroy(ctx context.Context, options DestroyOptions) (Destroyed,
 	if err != nil || options.DryRun || len(done.Deleted()) == 0 {
 		return done, err
 	}
-	if !options.Yes {
+	// Not even --yes stands in for the name where disks are erased.
+	if !options.Yes || options.EraseDisks {
 		if err := c.confirmDestroy(ctx, r.id, done.Outcome); err != nil {
 			return Destroyed{}, err
 		}
@@ -126,17 +135,34 @@ func (r *removal) spare(made machine.Stage) {
 }
 
 func (c *Cloud) confirmDestroy(ctx context.Context, id string, outcome Outcome) error {
-	c.Console.Notef("This deletes %s of the cluster %s (id %s), with all data on them:",
-		text.Count(len(outcome.Deleted()), "resource"), c.Cluster.Name, cmp.Or(id, "no longer known"))
+	data, fate, hint := ", with all data on them", "", "type the name, or pass --yes"
+	if c.Site != nil {
+		data, fate = "", ": the server is not cancelled, and keeps its ZFS and Ceph data"
+	}
+	if c.Site != nil && c.Site.EraseDisks {
+		fate, hint = ": the server is not cancelled, and ALL DATA ON ITS DISKS IS ERASED", "--yes does not cover --erase-disks"
+	}
+	c.Console.Notef("This deletes %s of the cluster %s (id %s)%s:",
+		text.Count(len(outcome.Deleted()), "resource"), c.Cluster.Name, cmp.Or(id, "no longer known"), data)
 	for _, r := range outcome.Deleted() {
-		c.Console.Notef("  %s", r)
+		switch {
+		case r.Kind == dedicated.NodeKind:
+			c.Console.Notef("  %s%s", r, fate)
+		case c.Site != nil && (r.Kind == "server" || r.Kind == "volume"):
+			c.Console.Notef("  %s, with all data on it", r)
+		default:
+			c.Console.Notef("  %s", r)
+		}
 	}
 	for _, r := range outcome.Kept() {
 		c.Console.Notef("It keeps %s.", r)
 	}
 	answer, err := c.Console.Ask(ctx, fmt.Sprintf("Type %q to go on:", c.Cluster.Name))
+	if err != nil && c.Site != nil && c.Site.EraseDisks {
+		return fault.Refusef("not confirmed").Hintf("nothing was removed; %s", hint)
+	}
 	if err == nil && answer != c.Cluster.Name {
-		err = fault.Refusef("not confirmed: %q is not the cluster's name", answer).Hintf("nothing was removed; type the name, or pass --yes")
+		err = fault.Refusef("not confirmed: %q is not the cluster's name", answer).Hintf("nothing was removed; %s", hint)
 	}
 	return err
 }
@@ -144,10 +170,13 @@ func (c *Cloud) confirmDestroy(ctx context.Context, id string, outcome Outcome) 
 // forget clears the state folder for a new cluster, if it was the destroyed one's. The id stays while
 // anything carries it.
 func (c *Cloud) forget(r removal) error {
-	if own, _ := c.ownRecord(); own.ID == "" || own.ID != r.id {
-		return nil
-	}
 	var errs []error
+	if c.Site != nil {
+		errs = append(errs, c.State.Remove(dedicated.RosterFile))
+	}
+	if own, _ := c.ownRecord(); own.ID == "" || own.ID != r.id {
+		return errors.Join(errs...)
+	}
 	for _, name := range []string{placement.FactsFile, state.KnownHostsFile, KubeconfigFile, assumedFile} {
 		errs = append(errs, c.State.Remove(name))
 	}

@@ -100,7 +100,7 @@ func (c *Cloud) runKubernetes(ctx context.Context, id string, layout *placement.
 		SSHTimeout: options.SSHTimeout, ReadyTimeout: options.ReadyTimeout,
 		Started: install(set.InstallBase), Joined: install(set.InstallRest), Restore: options.restore,
 	}
-	result, err := run.Run(ctx)
+	result, err := c.runWithSite(ctx, &run)
 	c.warn(result.Warnings)
 	outcome.Addons, outcome.Pending = set.List(), append(outcome.Pending, result.Pending...)
 	outcome.Kubernetes = &Running{Nodes: result.Nodes, Joined: result.Joined, Kubeconfig: c.State.Path(KubeconfigFile)}
@@ -114,6 +114,7 @@ func (c *Cloud) runKubernetes(ctx context.Context, id string, layout *placement.
 	if addonsDiffer.Load() {
 		synced = synced.Without("addons", "kubernetes.podNetwork")
 	}
+	c.refreshDedicated(ctx, id, layout, outcome)
 	c.recordSynced(ctx, id, outcome.Nodes, synced)
 	if err := kubeadm.Probe(ctx, result.Kubeconfig, probeTimeout); err != nil {
 		c.Console.Warnf("the cluster runs, but its kubeconfig does not work from this machine; check firewall.api and the endpoint's DNS: %v", err)

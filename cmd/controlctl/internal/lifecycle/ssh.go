@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/dedicated"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
 	"github.com/storagectl/storagectl/internal/fault"
@@ -35,7 +36,12 @@ func (c *Cloud) SSH(ctx context.Context, name string, command []string) (code in
 	}
 	err = c.reach(ctx, name, func(node machine.Node, address string) error {
 		code = remote.ExitBroken
-		client, err := c.KnownHosts.Dial(ctx, hostAlias(node), remote.Target{Address: address, User: node.User, Identity: identity})
+		var client *remote.Client
+		if node.Server != 0 {
+			client, err = c.Site.Login(ctx, node)
+		} else {
+			client, err = c.KnownHosts.Dial(ctx, hostAlias(node), remote.Target{Address: address, User: node.User, Identity: identity})
+		}
 		if err != nil {
 			return err
 		}
@@ -56,7 +62,12 @@ func (c *Cloud) loginKeys(ctx context.Context) (remote.Identity, error) {
 }
 
 // hostAlias goes by the machine's id, since names and addresses are reused.
-func hostAlias(node machine.Node) string { return strings.ToLower(node.Name + "." + node.ID) }
+func hostAlias(node machine.Node) string {
+	if node.Server != 0 {
+		return dedicated.HostAlias(node.Server)
+	}
+	return strings.ToLower(node.Name + "." + node.ID)
+}
 
 // Proxy joins the console's input and output to a node's SSH port, as a ProxyCommand does.
 func (c *Cloud) Proxy(ctx context.Context, name string) error {
@@ -90,7 +101,8 @@ func (c *Cloud) reach(ctx context.Context, name string, use func(node machine.No
 	var names []string
 	for _, node := range nodes {
 		names = append(names, node.Name)
-		if node.Name != name && node.Name != c.Cluster.Name+"-"+name {
+		byNumber := node.Server != 0 && name == strconv.FormatInt(node.Server, 10)
+		if node.Name != name && node.Name != c.Cluster.Name+"-"+name && !byNumber {
 			continue
 		}
 		address, closeRoute, err := c.route(ctx, id, node)

@@ -43,10 +43,13 @@ func (b *builder) takeStock() {
 	}) {
 		b.taken[e.Name] = true
 		b.members[e.Domain]++
+		server := int64(Index(e.Name))
+		dedicated := e.Name == DedicatedName(b.cluster.Name, server)
 		switch {
+		case dedicated && slices.Contains(b.cluster.Servers(), server):
 		case slices.Contains(b.facts.Leaving, e.Name):
 			b.Surplus = append(b.Surplus, e)
-		case len(b.existing[e.Group]) < counts[e.Group]:
+		case !dedicated && len(b.existing[e.Group]) < counts[e.Group]:
 			b.existing[e.Group] = append(b.existing[e.Group], e)
 		default:
 			b.Surplus = append(b.Surplus, e)
@@ -83,7 +86,11 @@ func (b *builder) placeMetal(g config.Group) {
 		if b.cluster.Kubernetes.ManagedBy == config.ByControlctl {
 			n.Labels[DedicatedLabel] = "true"
 		}
-		if dc := strings.ToUpper(strings.TrimSpace(b.facts.DataCenters[server])); dc != "" {
+		dc := b.facts.DataCenters[server]
+		if i := slices.IndexFunc(b.facts.Existing, func(e Existing) bool { return e.Name == n.Name }); i >= 0 {
+			n.Exists, dc = b.cluster.ClusterAPI == nil, cmp.Or(dc, b.facts.Existing[i].Domain)
+		}
+		if dc := strings.ToUpper(strings.TrimSpace(dc)); dc != "" && !strings.EqualFold(dc, Unknown) {
 			n.Domain = dc
 			n.Location, _, _ = strings.Cut(strings.ToLower(dc), "-")
 		}

@@ -263,6 +263,25 @@ func (s *Site) Dial(ctx context.Context, node machine.Node, status func(string))
 	return host.Client, nil
 }
 
+// Login is for a person. It enters whatever the server runs, the rescue system too.
+func (s *Site) Login(ctx context.Context, node machine.Node) (*remote.Client, error) {
+	server, found := s.server(node.Server)
+	if !found {
+		return nil, errNotInAccount
+	}
+	host, err := s.Fleet.Connect(ctx, server)
+	if err != nil {
+		return nil, err
+	}
+	if !host.KeyWasKnown && !host.InRescue {
+		if err := s.Fleet.KnownHosts.Trust(HostAlias(node.Server), host.HostKey); err != nil {
+			host.Close()
+			return nil, err
+		}
+	}
+	return host.Client, nil
+}
+
 // final is a failure that has had its time, so that no caller takes it for a server that is still booting.
 type final struct{ cause error }
 

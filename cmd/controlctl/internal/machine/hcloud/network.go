@@ -46,7 +46,7 @@ func (b *planner) networkStep() machine.Step {
 	}
 	return b.network.step(func(ctx context.Context) (*sdk.Network, []*sdk.Action, error) {
 		network, _, err := b.api.Network.Create(ctx, sdk.NetworkCreateOpts{
-			Name: c.Name, IPRange: ipNet(c.Network.Range.Prefix), Subnets: b.withVSwitch(subnet), Labels: b.labels(nil),
+			Name: c.Name, IPRange: ipNet(c.Network.Range.Prefix), Subnets: b.withVSwitch(subnet), Labels: b.networkLabels(),
 		})
 		return network, nil, err
 	}, nil)
