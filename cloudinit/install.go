@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/storagectl/storagectl/internal/kubeversion"
 	"github.com/storagectl/storagectl/internal/text"
 )
 
@@ -35,9 +36,6 @@ func InstallScript(kubernetes, containerd string) string {
 		runcVersion, installScript)
 }
 
-// newestMinor is the latest Kubernetes 1.x that has a package repository, as far as this release knows.
-const newestMinor = 37
-
 //go:embed node.sh
 var nodeScript string
 
@@ -47,6 +45,6 @@ func NodeScript(kubernetes, containerd string) string {
 	minor := 0
 	_, _ = fmt.Sscanf(kubernetes, "v1.%d", &minor) // any other form gets the newest that we know
 	return fmt.Sprintf("#!/bin/bash\nKUBERNETES=%s\nKEY_MINOR=1.%d\nCONTAINERD=%s\nANY_CONTAINERD=%t\nRUNC=%s\n\n%s",
-		text.ShellQuote(strings.TrimPrefix(kubernetes, "v")), max(minor, newestMinor),
+		text.ShellQuote(strings.TrimPrefix(kubernetes, "v")), max(minor, kubeversion.NewestMinor),
 		text.ShellQuote(cmp.Or(containerd, containerdVersion)), containerd == "", runcVersion, nodeScript)
 }

@@ -71,6 +71,11 @@ func (a *app) cloud(c *config.Cluster, access *fleetFlags, offline bool) (*lifec
 		return nil, err
 	}
 	cloud.SSHKey = access.key
+	if c.Cloud.HasScheduledEvents && !offline {
+		if cloud.Agents, err = dedicated.FindAgents(*access.agents...); err != nil {
+			return nil, err
+		}
+	}
 	if cloud.Addresses, err = access.tunnels(); err != nil {
 		return nil, err
 	}

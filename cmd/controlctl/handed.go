@@ -28,8 +28,7 @@ func newHandedFlags(cmd *cobra.Command) handedFlags {
 func (a *app) handedCluster(cmd *cobra.Command) (*config.Cluster, error) {
 	c, err := a.cluster()
 	if err == nil && c.ClusterAPI == nil {
-		return nil, fault.Inputf("%q is for a cluster with Robot servers or a clusterAPI section, and %s has neither", cmd.CommandPath(), c.Name).
-			Hintf("the nodes of a cloud cluster are upgraded with kubeadm, over \"controlctl ssh\"")
+		return nil, fault.Inputf("%q is for a cluster with Robot servers or a clusterAPI section, and %s has neither", cmd.CommandPath(), c.Name)
 	}
 	return c, err
 }

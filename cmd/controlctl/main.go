@@ -32,6 +32,9 @@ func rootCommand(console *ui.Console) (*cobra.Command, *app) {
 		renderCommand,
 		doctorCommand,
 		upgradeCommand,
+		nodeCommand,
+		backupCommand,
+		restoreCommand,
 		hostCommand,
 	} {
 		root.AddCommand(command(a))

@@ -2,175 +2,106 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"strings"
+	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/backup"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/rollout"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
-	"github.com/storagectl/storagectl/cmd/internal/ui"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/lifecycle"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/robot"
-	"github.com/storagectl/storagectl/internal/text"
 )
 
 type upgradeFlags struct {
 	handedFlags
-	*change
-	format  *ui.Format
-	reports string
-	run     rollout.RunOptions
+	*disturbFlags
+	own        lifecycle.UpgradeOptions
+	recipients *[]string
+	reports    string
+	run        rollout.RunOptions
 }
 
 func upgradeCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "upgrade",
-		Short: "Roll out a new Kubernetes version or OS image, and keep the data",
-		Long: `Upgrade brings a Cluster API cluster to its file: change kubernetes.version or storage.imagePath there first.
-It checks on each host that the data will survive, shows the order and the time, and asks.
-Then it rolls out the control plane and each group of workers, one after another.
-A new agent version needs no rollout.`,
-		Example: "  controlctl upgrade --dry-run\n  controlctl upgrade --watch",
+		Short: "Bring a running cluster to its file, and keep the data",
+		Long: `Upgrade makes the edits that bootstrap lists as pending. It shows which nodes it disturbs, and asks.
+
+With kubernetes.managedBy: controlctl it takes a backup, and upgrades Kubernetes in place with kubeadm, node by node.
+It also changes arguments, labels, taints and add-ons, renews certificates, and removes or replaces machines.
+It stops at the first failure, and a second run goes on from there.
+
+Under Cluster API it checks on each host that the data will survive, and rolls out the control plane and each group
+of workers, one after another. A new agent version needs no rollout.`,
+		Example: "  controlctl upgrade --dry-run\n  controlctl upgrade --parallel 3",
 	}
-	flags := &upgradeFlags{handedFlags: newHandedFlags(cmd), change: changeFlags(cmd), format: ui.FormatFlag(cmd)}
-	cmd.Flags().BoolVar(&flags.run.Watch, "watch", false,
-		"follow the rollout, start each step in turn and keep the failover IP on a healthy master (default with a failover IP)")
-	cmd.Flags().StringVar(&flags.reports, "reports", "", "take each host's report from `DIR`/ID.json, where there is one, and not over SSH")
-	cmd.Flags().DurationVar(&flags.run.Interval, "interval", 10*time.Second, "time between looks at the rollout")
-	cmd.Flags().DurationVar(&flags.run.Patience, "timeout", 90*time.Minute, "stop watching after this long without progress")
+	flags := &upgradeFlags{handedFlags: newHandedFlags(cmd), disturbFlags: newDisturbFlags(cmd), recipients: recipientFlag(cmd)}
+	set := cmd.Flags()
+	set.IntVar(&flags.own.Parallel, "parallel", 1, "how many workers may be away at once; never two of one availability group")
+	set.BoolVar(&flags.own.Renew, "renew-certificates", false, "renew the masters' certificates although none ends within 30 days")
+	set.StringVar(&flags.own.Backup.Path, "backup", "", "write the backup to this `file` (default: in the state folder)")
+	set.BoolVar(&flags.run.Watch, "watch", false,
+		"under Cluster API, follow the rollout, start each step in turn and keep the failover IP on a healthy master (default with a failover IP)")
+	set.StringVar(&flags.reports, "reports", "", "under Cluster API, take each host's report from `DIR`/ID.json, where there is one, and not over SSH")
+	set.DurationVar(&flags.run.Interval, "interval", 10*time.Second, "under Cluster API, the time between looks at the rollout")
+	set.DurationVar(&flags.run.Patience, "timeout", 90*time.Minute, "under Cluster API, stop watching after this long without progress")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if flags.run.Interval <= 0 || flags.run.Patience <= 0 {
-			return fault.Inputf("--interval and --timeout must be above 0")
+		if flags.run.Interval <= 0 || flags.run.Patience <= 0 || flags.own.Parallel <= 0 {
+			return fault.Inputf("--interval, --timeout and --parallel must be above 0")
 		}
-		c, err := a.handedCluster(cmd)
+		c, err := a.cluster()
 		if err != nil {
 			return err
 		}
-		if err := rollout.CheckFile(c); err != nil {
+		if c.ClusterAPI == nil {
+			if err := forbidFlags(cmd, "a cluster under Cluster API", "watch", "reports", "interval", "timeout"); err != nil {
+				return err
+			}
+			return a.upgradeOwn(cmd.Context(), c, flags)
+		}
+		err = forbidFlags(cmd, "a cluster with kubernetes.managedBy: controlctl", "parallel", "renew-certificates", "backup", "recipient",
+			"ssh-timeout", "ready-timeout", "drain-timeout", "ceph-timeout", "delete-unmanaged-pods")
+		if err = errors.Join(err, rollout.CheckFile(c)); err != nil {
 			return err
 		}
-		if !cmd.Flags().Changed("watch") {
+		if !set.Changed("watch") {
 			flags.run.Watch = rollout.HasFailoverIP(c)
 		}
 		flags.run.Config, flags.run.Warn = *flags.kube, a.console.Warnf
-		return a.upgrade(cmd.Context(), c, flags)
+		return a.upgradeHanded(cmd.Context(), c, flags)
 	}
 	return cmd
 }
 
-func (a *app) upgrade(ctx context.Context, c *config.Cluster, flags *upgradeFlags) error {
-	if err := (diskplan.Folders{Given: flags.reports}).Check(); err != nil {
-		return err
-	}
-	live, servers, err := a.openHanded(ctx, c, flags.handedFlags)
-	if err != nil {
-		return err
-	}
-	layout, err := a.layout(c)
-	if err != nil {
-		return err
-	}
-	agent, warnings := servers.Agents.Pin(c)
-	plan, err := observed(a, func(o rollout.Observer) (*rollout.Plan, error) {
-		return live.Plan(ctx, rollout.PlanOptions{Layout: layout, Agent: agent, Config: *flags.kube, Reports: flags.reports}, o)
-	})
-	if err != nil {
-		return fault.Wrap(err).Hintf("nothing was changed")
-	}
-	a.warn(append(warnings, plan.Warnings...))
-	if err := ui.Emit(a.console, *flags.format, plan, func() { printRollout(a.console, plan) }); err != nil || flags.dryRun || plan.Empty() {
-		return err
-	}
-	if rollout.HasFailoverIP(c) && len(plan.Steps) > 0 {
-		if !flags.run.Watch {
-			a.console.Warnf(`without --watch nothing moves the failover IP: before its master goes, run "controlctl host route ID"`)
-		} else if _, err := robot.CredentialsFromEnv(); err != nil {
-			return fault.Wrap(err).Hintf("they are needed to move the failover IP; --watch=false leaves that to you")
+// forbidFlags keeps a flag from being ignored where it means nothing.
+func forbidFlags(cmd *cobra.Command, where string, names ...string) (err error) {
+	for _, name := range names {
+		if cmd.Flags().Changed(name) {
+			err = errors.Join(err, fault.Inputf("--%s is for %s", name, where))
 		}
-	}
-	if !flags.yes {
-		if err := a.console.Confirm(ctx, "Go ahead?"); err != nil {
-			return err
-		}
-	}
-	left, err := observed(a, func(o rollout.Observer) ([]*rollout.Step, error) { return live.Run(ctx, plan, flags.run, o) })
-	switch {
-	case err != nil:
-	case len(plan.Steps) == 0 || flags.run.Watch:
-		a.console.Notef("Cluster %s is up to date.", c.Name)
-	case len(left) == 0:
-		a.console.Notef(`Cluster API is rolling out %s; "controlctl status" shows how far it is.`, plan.Steps[0].Name)
-	default:
-		a.console.Notef("Cluster API is rolling out %s. %s left: run this again once it is done, or now with --watch.",
-			plan.Steps[0].Name, text.Count(len(left), "step"))
 	}
 	return err
 }
 
-func printRollout(c *ui.Console, p *rollout.Plan) {
-	if p.Empty() {
-		c.Printf("Cluster %s is up to date.\n", p.Cluster)
-		return
+func (a *app) upgradeOwn(ctx context.Context, c *config.Cluster, flags *upgradeFlags) error {
+	options, err := a.changeOptions(flags.disturbFlags)
+	if err != nil {
+		return err
 	}
-	if len(p.Updates) > 0 {
-		c.Printf("%s\n", c.Paint(ui.Strong, "Applied first, with no rollout"))
-		for _, object := range p.Updates {
-			c.Printf("  %s\n", object)
-		}
-		c.Printf("\n")
+	if flags.own.Backup, err = backup.NewTarget(flags.own.Backup.Path, *flags.recipients, false); err != nil {
+		return err
 	}
-	if len(p.Steps) == 0 {
-		c.Printf("No machine is replaced.\n")
-		return
+	cloud, err := a.cloud(c, flags.fleet, false)
+	if err != nil {
+		return err
 	}
-	for i, s := range p.Steps {
-		c.Printf("%s: %s\n", c.Paint(ui.Strong, fmt.Sprintf("Step %d, %s", i+1, s.Name)), strings.Join(s.Reasons, ", "))
-		if !s.Ordered && len(s.Machines) > 1 {
-			c.Printf("  One at a time, in an order that Cluster API picks.\n")
-		}
-		table := c.Table("  SERVER", "MACHINE", "DATA", "BACK AFTER")
-		for _, r := range s.Machines {
-			server := "cloud"
-			if r.Server != 0 {
-				server = fmt.Sprint(r.Server)
-			}
-			table.Row("  "+server, r.Machine, r.Data, span(r.Minutes))
-		}
-		if len(s.Machines) > 0 {
-			table.Print()
-		}
-		c.Printf("\n")
+	var plan *lifecycle.Plan
+	show := options.Show
+	options.Show = func(p *lifecycle.Plan) error { plan = p; return show(p) }
+	if err = cloud.Upgrade(ctx, options, flags.own); err == nil && !flags.dryRun && !plan.Empty() {
+		a.console.Notef("Cluster %s is upgraded.", c.Name)
 	}
-	c.Printf("Expected time: %s, at 20 to 40 minutes a host.\n", span(p.Minutes))
-	if len(p.EtcdWindows) > 0 {
-		c.Printf("\n%s\n", c.Paint(ui.Notice, "etcd has no fault tolerance in these windows: losing another master then stops the API."))
-	}
-	for _, w := range p.EtcdWindows {
-		when := "from the start"
-		if w.From.Most > 0 {
-			when = "after " + span(w.From)
-		}
-		c.Printf("  %s, for 20m to 40m: server %d is away, which leaves %s\n", when, w.Server, text.Count(w.Members, "member"))
-	}
-}
-
-func span(s rollout.Span) string {
-	return age(time.Duration(s.Least)*time.Minute) + " to " + age(time.Duration(s.Most)*time.Minute)
-}
-
-// age spells a duration as kubectl does, in at most two units.
-func age(d time.Duration) string {
-	const day = 24 * time.Hour
-	switch d = max(d, 0); {
-	case d >= 2*day:
-		return fmt.Sprintf("%dd", d/day)
-	case d < time.Minute:
-		return d.Truncate(time.Second).String()
-	case d < time.Hour:
-		return fmt.Sprintf("%dm", d/time.Minute)
-	}
-	return strings.TrimSuffix(fmt.Sprintf("%dh%02dm", d/time.Hour, d%time.Hour/time.Minute), "00m")
+	return err
 }

@@ -29,7 +29,7 @@ func layers() [][]string {
 		{"cmd/internal"},
 		under("lifecycle"),
 		under("kubeadm", "capi"),
-		under("addons"),
+		under("addons", "ceph", "backup"),
 		under("machine", "diskplan"),
 		under("remote", "kube"),
 		under("placement", "state", "config"),

@@ -43,7 +43,7 @@ func (k azureRules) section() Cloud {
 	}
 	return Cloud{
 		Provider: OnAzure, DomainKind: "availability set", DomainTitle: "an Azure availability set", DomainSize: 200,
-		FaultDomains: cmp.Or(a.FaultDomains, usualFaultDomains(a.Region)), FaultDomainsFixed: a.FaultDomains > 0, HasDataDisks: true,
+		FaultDomains: cmp.Or(a.FaultDomains, usualFaultDomains(a.Region)), FaultDomainsFixed: a.FaultDomains > 0, HasDataDisks: true, HasScheduledEvents: true,
 	}
 }
 

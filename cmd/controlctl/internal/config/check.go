@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/storagectl/storagectl/internal/input"
+	"github.com/storagectl/storagectl/internal/kubeversion"
 	"github.com/storagectl/storagectl/internal/text"
 )
 
@@ -170,6 +171,9 @@ func (k *checker) kubernetes() {
 		if kube.Version = "v" + parts[1] + cmp.Or(parts[2], ".0"); parts[2] == "" {
 			k.warn("kubernetes.version", "names no patch release, so %s is used", kube.Version)
 		}
+	}
+	if kubeversion.IsNewer(kube.Version) {
+		k.warn("kubernetes.version", "%s is newer than any release that this controlctl knows; check the number, or update controlctl", kube.Version)
 	}
 	if kube.ContainerdVersion = strings.TrimPrefix(fold(kube.ContainerdVersion), "v"); kube.ContainerdVersion != "" {
 		k.match("kubernetes.containerdVersion", kube.ContainerdVersion, fullVersion, "a version such as 2.1.4")

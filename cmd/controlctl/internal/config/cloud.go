@@ -28,6 +28,8 @@ type Cloud struct {
 	HasDataDisks, HasRobot bool
 	// HasController is true where there is a built-in cloud controller.
 	HasController bool
+	// HasScheduledEvents is true where a server can ask when the provider is going to restart it.
+	HasScheduledEvents bool
 }
 
 // cloudRules are the checks that differ between providers.

@@ -29,10 +29,14 @@ type Change struct {
 	Disturbs, Updates []string
 	// was and want are what it last joined with, and what it would now.
 	was, want registration
+	evicts    bool
 }
 
 // Any reports whether there is anything to do.
 func (c *Change) Any() bool { return len(c.Disturbs)+len(c.Updates) > 0 }
+
+// DisturbsPods reports whether [Work.Update] may touch what runs on the node.
+func (c *Change) DisturbsPods() bool { return c.Kubelet || c.Containerd || c.Arguments || c.evicts }
 
 // Upgrades reports whether the node gets another version of Kubernetes.
 func (c *Change) Upgrades(version string) bool {
@@ -55,19 +59,19 @@ func (c *Change) update(field *bool, differs bool, what string) {
 }
 
 // Compare returns what a node that has joined needs. renew asks for new certificates although they do not end soon.
-// A node that is to leave gets only what keeps the control plane at one version.
-func (v *View) Compare(n *Seen, renew bool) (*Change, error) {
+// A node that is leaving gets only what keeps the control plane at one version.
+func (v *View) Compare(n *Seen, renew, leaving bool) (*Change, error) {
 	c, k := &Change{Seen: n}, v.Cluster.Kubernetes
 	if n.master() {
 		old := slices.IndexFunc(n.images, func(has string) bool { return has != k.Version })
 		if old >= 0 {
 			c.disturb(&c.ControlPlane, true, "the control plane goes from %s to %s", n.images[old], k.Version)
 		}
-		c.disturb(&c.ControlPlane, !n.Surplus && !maps.Equal(n.apiArgs, k.APIServerArgs), "kubernetes.apiServerArgs has changed")
+		c.disturb(&c.ControlPlane, !leaving && !maps.Equal(n.apiArgs, k.APIServerArgs), "kubernetes.apiServerArgs has changed")
 		unfinished := slices.Contains(n.changing, "control-plane") || v.live.Version != k.Version
 		c.disturb(&c.ControlPlane, !c.ControlPlane && unfinished, "an upgrade of the control plane has not ended")
 	}
-	if n.Surplus {
+	if leaving {
 		return c, nil
 	}
 	if n.master() {
@@ -130,6 +134,7 @@ func (v *View) compareRegistration(c *Change) error {
 	evicts := slices.ContainsFunc(marked.Spec.Taints, func(t corev1.Taint) bool {
 		return t.Effect == corev1.TaintEffectNoExecute && !slices.ContainsFunc(c.object.Spec.Taints, sameTaint(t))
 	})
+	c.evicts = evicts
 	c.disturb(&c.Marks, evicts, "a new NoExecute taint evicts the pods that do not tolerate it")
 	c.update(&c.Marks, c.was.labels != c.want.labels || !maps.Equal(marked.Labels, c.object.Labels), "labels")
 	c.update(&c.Marks, !slices.Equal(c.was.Taints, c.want.Taints) || len(marked.Spec.Taints) != len(c.object.Spec.Taints), "taints")

@@ -42,16 +42,12 @@ func (w *Work) Reboot(ctx context.Context, n *Seen) error {
 	return w.do(ctx, n, "rebooting", nil, "reboot")
 }
 
-// AwaitBoot waits until a node has started again. reconnect is called before each try, since the way to it may have led
-// through the node itself.
-func (w *Work) AwaitBoot(ctx context.Context, name string, reconnect func(context.Context) (Machine, error)) error {
-	w.Progress.Update(name, "waiting until it has started")
+// AwaitBoot waits until a node has started again. It calls before ahead of each try.
+func (w *Work) AwaitBoot(ctx context.Context, n *Seen, before func()) error {
+	w.Progress.Update(n.Name, "waiting until it has started")
 	err := retry(ctx, w.ReadyTimeout, func(ctx context.Context) error {
-		m, err := reconnect(ctx)
-		if err != nil {
-			return err
-		}
-		return m.with(ctx, func(host Host) error {
+		before()
+		return n.with(ctx, func(host Host) error {
 			if _, err := step(ctx, host, nil, "rebooted"); err != nil {
 				return errors.New("it has not gone down")
 			}

@@ -4,7 +4,7 @@ set -euo pipefail
 export PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/sbin
 state=/var/lib/controlctl log=/var/log/controlctl.log
 exec 9>/run/controlctl.lock
-flock -w 1800 9 || { echo "timed out after 30m waiting for the step of an earlier run" >&2; exit 1; }
+[ "$1" = versions ] || flock -w 1800 9 || { echo "timed out after 30m waiting for the step of an earlier run" >&2; exit 1; }
 
 # logged COMMAND...: after a failure, shows the end of what it wrote.
 logged() {

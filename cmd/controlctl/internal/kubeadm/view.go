@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -92,11 +93,33 @@ func (n *Seen) ask(ctx context.Context, host Host) error {
 	if err != nil {
 		return err
 	}
+	if err = n.askVersions(ctx, host); err == nil {
+		n.facts = f
+	}
+	return err
+}
+
+// Certificates returns those of each machine, and none for one that does not answer. It waits for no other run.
+func Certificates(ctx context.Context, machines []Machine) [][]Certificate {
+	all := make([][]Certificate, len(machines))
+	var asking sync.WaitGroup
+	for i, m := range machines {
+		asking.Go(func() {
+			n := &Seen{Machine: m}
+			if m.with(ctx, func(host Host) error { return n.askVersions(ctx, host) }) == nil {
+				all[i] = n.Certificates
+			}
+		})
+	}
+	asking.Wait()
+	return all
+}
+
+func (n *Seen) askVersions(ctx context.Context, host Host) error {
 	out, err := step(ctx, host, nil, "versions")
 	if err != nil {
 		return err
 	}
-	n.facts = f
 	for line := range strings.Lines(string(out)) {
 		switch name, value, _ := strings.Cut(strings.TrimSpace(line), "="); name {
 		case "changing":
@@ -152,6 +175,12 @@ func (n *Seen) Joined() bool { return n.facts.member() }
 
 // Ready reports whether Kubernetes takes the node to be running.
 func (n *Seen) Ready() bool { return n.object != nil && problemOf(n.object) == "" }
+
+// Registered reports whether the cluster has a Node for it.
+func (n *Seen) Registered() bool { return n.object != nil }
+
+// Unreachable reports whether nothing runs there that we can hear, as opposed to something that turns us away.
+func (n *Seen) Unreachable() bool { return n.Down != nil || errors.Is(n.Silent, remote.ErrNoAnswer) }
 
 // Dead reports whether the node neither answers us nor reports to the cluster.
 func (n *Seen) Dead() bool { return n.Silent != nil && !n.Ready() }

@@ -38,6 +38,8 @@ type Cloud struct {
 	SSHKey string
 	// Addresses gives the HOST:PORT of the nodes that are reached through a tunnel, by their names.
 	Addresses map[string]string
+	// Agents are the local copies of storagectl, where cloud servers need one.
+	Agents dedicated.Agents
 
 	// leaving names the machines that this run is about to remove or replace.
 	leaving []string

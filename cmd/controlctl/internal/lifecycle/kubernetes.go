@@ -110,6 +110,9 @@ func (c *Cloud) runKubernetes(ctx context.Context, id string, layout *placement.
 	if err := errors.Join(err, c.saveKubeconfig(result.Kubeconfig)); err != nil {
 		return fault.Wrap(err).Hintf("the kubeconfig is in %s", outcome.Kubernetes.Kubeconfig)
 	}
+	if err := c.addMaintenance(ctx, id, outcome.Nodes, result); err != nil {
+		return err
+	}
 	synced := edits.Synced(c.Cluster)
 	if addonsDiffer.Load() {
 		synced = synced.Without("addons", "kubernetes.podNetwork")

@@ -35,8 +35,8 @@ func (c *Cloud) open(ctx context.Context, id string, nodes []machine.Node) (open
 	return opened{cp, machines, layout, func() { cp.Close(); logins.close() }}, nil
 }
 
-// Kubeconfig returns an administrator's kubeconfig, from the first master that answers.
-func (c *Cloud) Kubeconfig(ctx context.Context) ([]byte, error) {
+// Kubeconfig returns a kubeconfig from the first master that answers: an administrator's, unless user has a name.
+func (c *Cloud) Kubeconfig(ctx context.Context, user kubeadm.User) ([]byte, error) {
 	id, nodes, err := c.machines(ctx)
 	if err != nil {
 		return nil, err
@@ -50,5 +50,9 @@ func (c *Cloud) Kubeconfig(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	defer live.close()
-	return live.Kubeconfig(c.Cluster.Name, endpoint, live.machines)
+	kubeconfig, err := live.Kubeconfig(c.Cluster.Name, endpoint, live.machines)
+	if err != nil || user.Name == "" {
+		return kubeconfig, err
+	}
+	return live.ForUser(ctx, kubeconfig, user)
 }

@@ -3,11 +3,15 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/addons"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kubeadm"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 )
 
 // KubernetesStatus is a cluster as it sees itself.
@@ -17,6 +21,8 @@ type KubernetesStatus struct {
 	Nodes   []kubeadm.NodeStatus `json:"nodes"`
 	Etcd    []kubeadm.Member     `json:"etcd"`
 	Addons  []addons.Status      `json:"addons"`
+	// Certificates are those of the masters that end within 30 days.
+	Certificates []kubeadm.Certificate `json:"expiringCertificates,omitempty"`
 }
 
 func (c *Cloud) kubernetesStatus(ctx context.Context, id string, nodes []machine.Node) *KubernetesStatus {
@@ -28,6 +34,10 @@ func (c *Cloud) kubernetesStatus(ctx context.Context, id string, nodes []machine
 }
 
 func (c *Cloud) readKubernetes(ctx context.Context, id string, nodes []machine.Node, s *KubernetesStatus) error {
+	// They are read without the API, which their end takes down.
+	var reading sync.WaitGroup
+	reading.Go(func() { s.Certificates = c.expiring(ctx, id, nodes) })
+	defer reading.Wait()
 	live, err := c.open(ctx, id, nodes)
 	if err != nil {
 		return err
@@ -42,6 +52,28 @@ func (c *Cloud) readKubernetes(ctx context.Context, id string, nodes []machine.N
 	installed, addonsErr := set.Status(ctx, live.Config)
 	s.Nodes, s.Etcd, s.Addons = append(s.Nodes, kubernetes...), append(s.Etcd, members...), append(s.Addons, installed...)
 	return errors.Join(nodesErr, etcdErr, addonsErr)
+}
+
+// expiring warns of each master's first certificate to end, and passes over a master that does not answer.
+func (c *Cloud) expiring(ctx context.Context, id string, nodes []machine.Node) (soon []kubeadm.Certificate) {
+	logins, err := c.access(ctx, id, slices.DeleteFunc(slices.Clone(nodes), func(n machine.Node) bool { return roleOf(n) != placement.Master }))
+	if err != nil {
+		return nil
+	}
+	defer logins.close()
+	for _, certificates := range kubeadm.Certificates(ctx, logins.machines(&placement.Layout{})) {
+		if certificates = slices.DeleteFunc(certificates, func(c kubeadm.Certificate) bool { return !c.EndsSoon() }); len(certificates) == 0 {
+			continue
+		}
+		first := slices.MinFunc(certificates, func(a, b kubeadm.Certificate) int { return a.Expires.Compare(b.Expires) })
+		remedy := `"controlctl upgrade" renews it`
+		if first.Authority {
+			remedy = "it is an authority, which kubeadm cannot renew"
+		}
+		c.Console.Warnf("node %s: the certificate %s is valid only until %s; %s", first.Node, first.File, first.Expires.Format(time.DateOnly), remedy)
+		soon = append(soon, certificates...)
+	}
+	return soon
 }
 
 func (s *KubernetesStatus) faults() []string {

@@ -47,6 +47,12 @@ func Assumed(c *config.Cluster, group string) Record {
 	return r
 }
 
+// InPlace returns the part of [Stamp] that an upgrade gives to a machine that exists.
+func InPlace(c *config.Cluster, group string) Record {
+	return Stamp(c, group).Only("kubernetes.version", "kubernetes.containerdVersion", "kubernetes.certSANs", "kubernetes.apiServerArgs",
+		"kubernetes.schedulableMasters", "agent", "group.locations", "group.labels", "group.taints", "group.hypershift", "group.kubeletArgs")
+}
+
 // Synced returns what a master's record should say once controlctl has brought the cluster to the file.
 func Synced(c *config.Cluster) Record {
 	r := record(c, config.ControlPlaneName, synced)

@@ -134,3 +134,9 @@ func (a Agents) forMachine(machine string) (Agent, error) {
 	}
 	return agent, nil
 }
+
+// Program returns the agent for an architecture, as uname spells it.
+func (a Agents) Program(machine string) ([]byte, error) {
+	agent, err := a.forMachine(machine)
+	return agent.data, err
+}

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/lifecycle"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
+	"github.com/storagectl/storagectl/cmd/internal/ui"
+	"github.com/storagectl/storagectl/internal/fault"
+)
+
+// disturbFlags are those of the commands that disturb the nodes of a cluster that controlctl manages.
+type disturbFlags struct {
+	*change
+	format  *ui.Format
+	options lifecycle.ChangeOptions
+}
+
+func newDisturbFlags(cmd *cobra.Command) *disturbFlags {
+	f := &disturbFlags{change: changeFlags(cmd), format: ui.FormatFlag(cmd)}
+	flags, o := cmd.Flags(), &f.options
+	flags.DurationVar(&o.SSHTimeout, "ssh-timeout", 5*time.Minute, "how long a new server may take to accept a login")
+	flags.DurationVar(&o.ReadyTimeout, "ready-timeout", 10*time.Minute, "how long a node or etcd may take to be healthy again")
+	flags.DurationVar(&o.DrainTimeout, "drain-timeout", 10*time.Minute, "how long the drain of one node may take")
+	flags.DurationVar(&o.CephTimeout, "ceph-timeout", time.Hour, "how long Ceph may take to be healthy before the next node")
+	flags.BoolVar(&o.DeleteUnmanaged, "delete-unmanaged-pods", false, "let a drain delete pods that no controller starts again")
+	return f
+}
+
+// changeOptions returns the flags' values.
+func (a *app) changeOptions(f *disturbFlags) (lifecycle.ChangeOptions, error) {
+	o := f.options
+	if min(o.SSHTimeout, o.ReadyTimeout, o.DrainTimeout, o.CephTimeout) <= 0 {
+		return o, fault.Inputf("--ssh-timeout, --ready-timeout, --drain-timeout and --ceph-timeout must be above 0")
+	}
+	if a.file == "-" && !f.yes && !f.dryRun {
+		return o, fault.Inputf("with the cluster file on standard input, no question can be answered").Hintf("name the file with -f, or pass --yes")
+	}
+	o.DryRun, o.Yes = f.dryRun, f.yes
+	o.Show = func(p *lifecycle.Plan) error { return ui.Emit(a.console, *f.format, p, func() { a.printChange(p) }) }
+	return o, nil
+}
+
+func (a *app) printChange(p *lifecycle.Plan) {
+	c := a.console
+	if p.Empty() {
+		c.Printf("Cluster %s is up to date.\n", p.Cluster)
+	}
+	if len(p.Resources) > 0 {
+		a.printPlan(p.Resources)
+		c.Printf("\n")
+	}
+	if len(p.Disturbs) > 0 {
+		table := c.Table("NODE", "ACTION", "REASON")
+		for _, d := range p.Disturbs {
+			tone := ui.Bad
+			if d.Action == machine.Restart || d.Action == machine.Upgrade {
+				tone = ui.Notice
+			}
+			table.StyledRow(c.Paint(ui.Plain, d.Node), c.Paint(tone, string(d.Action)), c.Paint(ui.Plain, d.Reason))
+		}
+		table.Print()
+		c.Printf("\n")
+	}
+	list := func(title string, lines []string) {
+		if len(lines) > 0 {
+			c.Printf("%s\n", c.Paint(ui.Strong, title))
+		}
+		for _, line := range lines {
+			c.Printf("  %s\n", line)
+		}
+	}
+	list("Updated:", p.Updates)
+	list("Still pending afterwards:", p.Pending)
+	if p.Backup != "" {
+		c.Printf("A backup is written to %s first.\n", p.Backup)
+	}
+}

@@ -1,0 +1,314 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/backup"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/kubeadm"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
+	"github.com/storagectl/storagectl/internal/fault"
+)
+
+// UpgradeOptions are the flags that only upgrade has.
+type UpgradeOptions struct {
+	// Backup goes to the state folder where it has no path.
+	Backup backup.Target
+	// Parallel is how many workers may be away at once.
+	Parallel int
+	// Renew renews the certificates although none ends soon.
+	Renew bool
+}
+
+const backupsFolder = "backups"
+
+// Upgrade brings a running cluster to its file, with the least disturbance that each edit allows.
+func (c *Cloud) Upgrade(ctx context.Context, change ChangeOptions, options UpgradeOptions) error {
+	if err := c.checkManaged("upgrade"); err != nil {
+		return err
+	}
+	ctx, o, err := c.operate(ctx, change, "")
+	defer o.close()
+	if err != nil {
+		return err
+	}
+	if options.Backup.Path == "" {
+		options.Backup.Path = c.State.Path(backupsFolder, time.Now().UTC().Format("2006-01-02T150405Z")+".zip")
+	}
+	u := &upgrade{operation: o, UpgradeOptions: options, Plan: o.newPlan()}
+	if o.noAPI != nil {
+		return u.renewExpired(ctx)
+	}
+	if err := u.plan(ctx); err != nil {
+		return err
+	}
+	if run, err := o.agree(ctx, u.Plan); !run || err != nil {
+		return err
+	}
+	for _, phase := range []func(context.Context) error{
+		u.backUp, u.fetch, u.removeDead, u.controlPlanes, u.addMissing, u.removeSurplus, u.nodes, u.replaceStale, u.finish,
+	} {
+		if err := phase(ctx); err != nil {
+			return stopped(ctx, err)
+		}
+	}
+	return nil
+}
+
+// renewExpired is all that can be done for a cluster whose certificates have ended, since its API is down.
+func (u *upgrade) renewExpired(ctx context.Context) error {
+	var masters []*kubeadm.Seen
+	for _, n := range u.work.Nodes {
+		if slices.ContainsFunc(n.Certificates, func(c kubeadm.Certificate) bool { return time.Now().After(c.Expires) && !c.Authority }) {
+			masters = append(masters, n)
+			u.disturb(n, machine.Restart, "its certificates have expired")
+		}
+	}
+	if len(masters) == 0 {
+		return fault.Wrap(u.noAPI).Hintf(`"controlctl status" shows what is down`)
+	}
+	u.Pending = []string{"all else waits until the API answers again; run upgrade once more then"}
+	if run, err := u.agree(ctx, u.Plan); !run || err != nil {
+		return err
+	}
+	return stopped(ctx, together(u.operation, masters, func(n *kubeadm.Seen) error {
+		return u.on(n, "renewed", func() error { return u.work.Renew(ctx, n) })
+	}))
+}
+
+// together lets every part run to its end.
+func together[T any](o *operation, all []T, part func(T) error) error {
+	const most = 50
+	o.progress()
+	errs := make([]error, len(all))
+	var running errgroup.Group
+	running.SetLimit(most)
+	for i, one := range all {
+		running.Go(func() error { errs[i] = part(one); return nil })
+	}
+	return errors.Join(append(errs, running.Wait())...)
+}
+
+func (u *upgrade) backUp(ctx context.Context) error {
+	if u.Plan.Backup == "" {
+		return nil
+	}
+	if err := os.MkdirAll(u.State.Path(backupsFolder), 0o700); err != nil {
+		return err
+	}
+	u.progress().Update("backup", "writing "+u.Plan.Backup)
+	if _, err := u.saveBackup(ctx, u.id(), u.work.ControlPlane, u.UpgradeOptions.Backup); err != nil {
+		u.progress().Fail("backup", "failed")
+		return err
+	}
+	u.progress().Done("backup", "written to "+u.Plan.Backup)
+	return nil
+}
+
+func (u *upgrade) fetch(ctx context.Context) error {
+	version := u.operation.Cluster.Kubernetes.Version
+	return together(u.operation, u.changes, func(c *kubeadm.Change) error {
+		if !c.Upgrades(version) && !c.Containerd {
+			return nil
+		}
+		return u.on(c.Seen, "fetched", func() error { return u.work.Fetch(ctx, c) })
+	})
+}
+
+// removeDead comes early, since kubeadm upgrades no control plane that lacks a master.
+func (u *upgrade) removeDead(ctx context.Context) error {
+	for _, n := range u.gone() {
+		if n.Ready() {
+			continue
+		}
+		if err := u.operation.remove(ctx, n); err != nil {
+			return err
+		}
+	}
+	for _, n := range u.Plan.reimage {
+		if n.Ready() {
+			continue
+		}
+		if err := u.operation.reimage(ctx, n); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// controlPlanes comes before any kubelet, which must never be newer than an API server.
+func (u *upgrade) controlPlanes(ctx context.Context) error {
+	for _, c := range u.changes {
+		if !c.ControlPlane && !c.Names && !c.Renew || u.node(c.Name).Name == "" {
+			continue
+		}
+		if err := u.on(c.Seen, "its control plane is up to date", func() error { return u.controlPlane(ctx, c) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (u *upgrade) controlPlane(ctx context.Context, c *kubeadm.Change) error {
+	if c.Names {
+		if err := u.work.SetNames(ctx, c); err != nil {
+			return err
+		}
+	}
+	if !c.ControlPlane && !c.Renew {
+		return nil
+	}
+	if err := u.spare(ctx, c.Seen); err != nil {
+		return err
+	}
+	u.progress().Update(c.Name, "checking etcd")
+	if err := u.work.AwaitEtcd(ctx, c.Name); err != nil {
+		return err
+	}
+	if c.ControlPlane {
+		if err := u.work.UpgradeControlPlane(ctx, c); err != nil {
+			return err
+		}
+	}
+	if !c.Renew {
+		return nil
+	}
+	return u.work.Renew(ctx, c.Seen)
+}
+
+// addMissing comes before any drain, so that the pods have the new nodes to go to.
+func (u *upgrade) addMissing(ctx context.Context) error {
+	if !u.joins && !slices.ContainsFunc(u.Plan.replace, (*kubeadm.Seen).Dead) {
+		return nil
+	}
+	var leaving []string
+	for _, n := range u.Plan.remove {
+		if n.Ready() {
+			leaving = append(leaving, n.Name)
+		}
+	}
+	return u.grow(ctx, leaving...)
+}
+
+func (u *upgrade) removeSurplus(ctx context.Context) error {
+	for _, n := range u.Plan.remove {
+		if !n.Ready() {
+			continue
+		}
+		if err := u.operation.remove(ctx, n); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// nodes does first what disturbs nothing, everywhere at once, and then the rest in waves.
+func (u *upgrade) nodes(ctx context.Context) error {
+	update := func(c *kubeadm.Change) error {
+		return u.on(c.Seen, "up to date", func() error { return u.work.Update(ctx, c) })
+	}
+	var quiet, loud []*kubeadm.Change
+	for _, c := range u.changes {
+		if c.DisturbsPods() {
+			loud = append(loud, c)
+		} else if c.Marks || c.Uncordon {
+			quiet = append(quiet, c)
+		}
+	}
+	if err := together(u.operation, quiet, update); err != nil || len(loud) == 0 {
+		return err
+	}
+	return u.withNoOut(ctx, func() error {
+		for _, wave := range waves(loud, u.Parallel, u.runsCeph) {
+			// Ceph cannot recover while an earlier run's node is still cordoned.
+			if first := wave[0]; !first.Unfinished() {
+				if err := u.awaitHealth(ctx, first.Seen); err != nil {
+					u.progress().Fail(first.Name, "not touched")
+					return err
+				}
+			}
+			if err := together(u.operation, wave, update); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (u *upgrade) runsCeph(node string) bool {
+	return len(u.ceph.IDs("osd", node))+len(u.ceph.IDs("mon", node)) > 0
+}
+
+// waves groups the nodes that may be away together: up to size workers, of which no two share an availability group
+// or both run Ceph. A master goes alone, and so does no node beside one that an earlier run left unfinished.
+func waves(changes []*kubeadm.Change, size int, runsCeph func(node string) bool) (all [][]*kubeadm.Change) {
+	for _, c := range changes {
+		clashes := func(other *kubeadm.Change) bool {
+			return c.Role == placement.Master || other.Role == placement.Master || c.Unfinished() != other.Unfinished() ||
+				c.AvailabilityGroup != "" && c.AvailabilityGroup == other.AvailabilityGroup || runsCeph(c.Name) && runsCeph(other.Name)
+		}
+		i := slices.IndexFunc(all, func(wave []*kubeadm.Change) bool { return len(wave) < size && !slices.ContainsFunc(wave, clashes) })
+		if i < 0 {
+			i, all = len(all), append(all, nil)
+		}
+		all[i] = append(all[i], c)
+	}
+	return all
+}
+
+func (u *upgrade) replaceStale(ctx context.Context) error {
+	for _, n := range u.Plan.replace {
+		if n.Dead() {
+			continue
+		}
+		if err := u.operation.replace(ctx, n); err != nil {
+			return err
+		}
+	}
+	for _, n := range u.Plan.reimage {
+		if !n.Ready() {
+			continue
+		}
+		if err := u.operation.reimage(ctx, n); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// finish ends with a run of bootstrap, which has the keys, the firewalls, the missing add-ons and the kubeconfig.
+func (u *upgrade) finish(ctx context.Context) error {
+	cp := u.work.ControlPlane
+	err := together(u.operation, u.agents, func(n *kubeadm.Seen) error {
+		return u.on(n, "storagectl is up to date", func() error { return u.updateAgent(ctx, n) })
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := u.watchMaintenance(ctx, cp, u.staying(), kubeadm.UpdateAll); err != nil {
+		return err
+	}
+	if err := errors.Join(u.addons.Upgrade(ctx, cp.Config, u.progress()), u.clearNoOut(ctx)); err != nil {
+		return err
+	}
+	u.pause()
+	for _, m := range u.staying() {
+		u.recordApplied(ctx, u.id(), u.node(m.Name), edits.InPlace(u.operation.Cluster, m.Group))
+	}
+	return u.grow(ctx)
+}
+
+func (u *upgrade) updateAgent(ctx context.Context, n *kubeadm.Seen) error {
+	if n.Server != 0 {
+		return u.Site.UpdateAgent(ctx, u.node(n.Name))
+	}
+	pin, _ := u.Agents.Pin(u.operation.Cluster) // bootstrap warns of what is left open
+	return u.work.SetAgent(ctx, n, pin)
+}

@@ -1,0 +1,260 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/addons"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/kubeadm"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
+)
+
+// upgrade is one run of the command.
+type upgrade struct {
+	*operation
+	UpgradeOptions
+	*Plan
+	// joins is set where nodes are missing, and agents has those whose storagectl is out of date.
+	joins  bool
+	agents []*kubeadm.Seen
+	addons *addons.Set
+}
+
+// editsOf returns the keys whose edits a node does not have, by their last part.
+func editsOf(pending []edits.Pending, node string) map[string]string {
+	keys := map[string]string{}
+	for _, p := range pending {
+		if slices.Contains(p.Nodes, node) {
+			keys[p.Key[strings.LastIndex(p.Key, ".")+1:]] = p.Key
+		}
+	}
+	return keys
+}
+
+// staleKeys returns the edits that only a new cloud server can have.
+func (o *operation) staleKeys(n *kubeadm.Seen) []string {
+	var stale []string
+	edited := editsOf(o.prepared.Pending, n.Name)
+	for _, key := range []string{"serverType", "image", "availabilityGroup", "dataDisks"} {
+		if edited[key] != "" {
+			stale = append(stale, edited[key])
+		}
+	}
+	// A further location in the list moves no server.
+	if g, _ := o.Cluster.Group(n.Group); len(g.Locations) > 0 && !slices.Contains(g.Locations, o.node(n.Name).Location) {
+		stale = append(stale, g.Field+".locations")
+	}
+	return stale
+}
+
+// surplus picks the nodes that go where a group has too many: first those that do not run, then those that
+// would be replaced anyway, then the newest. So a replacement that was killed ends with the old server gone.
+func (o *operation) surplus() (names []string) {
+	excess := map[string]int{}
+	var candidates []*kubeadm.Seen
+	for _, n := range o.work.Nodes {
+		switch {
+		case n.Server != 0 && n.Surplus:
+			names = append(names, n.Name)
+		case n.Server == 0:
+			if candidates = append(candidates, n); n.Surplus {
+				excess[n.Group]++
+			}
+		}
+	}
+	rank := func(n *kubeadm.Seen) int {
+		return slices.Index([]bool{!n.Ready(), len(o.staleKeys(n)) > 0, true}, true)
+	}
+	slices.SortFunc(candidates, func(a, b *kubeadm.Seen) int {
+		return cmp.Or(rank(a)-rank(b), placement.Index(b.Name)-placement.Index(a.Name))
+	})
+	for _, n := range candidates {
+		if excess[n.Group] > 0 {
+			excess[n.Group]--
+			names = append(names, n.Name)
+		}
+	}
+	return names
+}
+
+func (u *upgrade) plan(ctx context.Context) (err error) {
+	v := u.work.View
+	if err := v.CheckVersion(); err != nil {
+		u.refuse(err)
+		return nil
+	}
+	if err := u.planRemovals(ctx); err != nil {
+		return err
+	}
+	u.Resources, u.Warnings = changed(u.prepared.Plan), slices.Concat(u.prepared.Layout.Warnings, u.prepared.Risks, u.Warnings)
+	u.joins = slices.ContainsFunc(u.prepared.Layout.Nodes, func(n placement.Node) bool { return !n.Exists })
+	// The dead go first, which is also the order of the run.
+	for _, dead := range []bool{true, false} {
+		for _, n := range v.Nodes {
+			if n.Dead() != dead {
+				continue
+			}
+			if err := u.planNode(ctx, n); err != nil {
+				return err
+			}
+		}
+	}
+	slices.SortStableFunc(u.changes, func(a, b *kubeadm.Change) int {
+		return slices.Index([]bool{a.Unfinished(), true}, true) - slices.Index([]bool{b.Unfinished(), true}, true)
+	})
+	if i := slices.IndexFunc(u.changes, func(c *kubeadm.Change) bool { return c.Upgrades(v.Cluster.Kubernetes.Version) }); i >= 0 {
+		releases, err := v.Offered(ctx, u.changes[i].Seen)
+		if err != nil {
+			return err
+		}
+		u.refuse(v.CheckOffered(releases))
+	}
+	return u.planCluster(ctx)
+}
+
+func (u *upgrade) planRemovals(ctx context.Context) (err error) {
+	if u.leaving = u.surplus(); len(u.leaving) == 0 {
+		return nil
+	}
+	if u.prepared, err = u.prepare(ctx, ""); err != nil {
+		return err
+	}
+	for _, m := range u.logins.machines(u.prepared.Layout) {
+		u.work.Node(m.Name).Machine = m
+	}
+	for _, name := range u.leaving {
+		n := u.work.Node(name)
+		g, listed := u.operation.Cluster.Group(n.Group)
+		reason := fmt.Sprintf("its group %s has left the file", n.Group)
+		if n.Server != 0 {
+			reason = fmt.Sprintf("server %d has left the file", n.Server)
+		} else if listed {
+			reason = fmt.Sprintf("%s.count is %d", g.Field, g.Count)
+		}
+		u.planRemove(ctx, u.Plan, n, reason)
+	}
+	return nil
+}
+
+func (u *upgrade) planNode(ctx context.Context, n *kubeadm.Seen) (err error) {
+	stale, agent := u.staleKeys(n), editsOf(u.prepared.Pending, n.Name)["agent"] != ""
+	if n.Server != 0 && !n.Surplus {
+		var reimage bool
+		if reimage, agent, err = u.Site.Stale(ctx, u.node(n.Name)); err != nil {
+			return fmt.Errorf("node %s: %w", n.Name, err)
+		}
+		if stale = nil; reimage {
+			stale = []string{"its OS in storage"}
+		}
+	}
+	goes := n.Surplus || len(stale) > 0
+	if !n.Surplus && goes {
+		if err := u.planReplace(ctx, u.Plan, n, strings.Join(stale, " and ")+" has changed"); err != nil {
+			return err
+		}
+	}
+	switch {
+	case n.Joined() && (n.Registered() || !goes):
+		return u.planChange(n, goes, agent)
+	case goes:
+	case n.Registered() && n.Silent != nil:
+		u.refuse(u.work.CheckSilent(n))
+		u.Plan.warn("node %s is left as it is: %v", n.Name, n.Silent)
+	default:
+		u.joins, u.Updates = true, append(u.Updates, n.Name+": joins the cluster")
+	}
+	return nil
+}
+
+// planChange is for what is done in place. A node that goes gets only what keeps the control plane at one version.
+func (u *upgrade) planChange(n *kubeadm.Seen, goes, agent bool) error {
+	c, err := u.work.Compare(n, u.Renew, goes)
+	if err != nil {
+		return err
+	}
+	if c.Any() {
+		u.changes = append(u.changes, c)
+	}
+	if c.ControlPlane || c.Renew {
+		u.checkOutage(u.Plan, n)
+	}
+	if c.Kubelet {
+		u.checkDrain(u.Plan, n)
+	}
+	if len(c.Disturbs) > 0 {
+		action := machine.Restart
+		if c.Upgrades(u.operation.Cluster.Kubernetes.Version) {
+			action = machine.Upgrade
+		}
+		u.disturb(n, action, strings.Join(c.Disturbs, "; "))
+	}
+	if goes {
+		return nil
+	}
+	updates := c.Updates
+	if g, _ := u.operation.Cluster.Group(n.Group); agent && (n.Server != 0 || len(g.DataDisks) > 0) {
+		u.agents, updates = append(u.agents, n), append(updates, "storagectl")
+	}
+	if len(updates) > 0 {
+		u.Updates = append(u.Updates, n.Name+": "+strings.Join(updates, ", "))
+	}
+	const onlyNew = `%s: node %s gets this only from "controlctl node replace %[2]s"`
+	if c.Hook {
+		u.Pending = append(u.Pending, fmt.Sprintf(onlyNew, "hooks.beforeJoin", n.Name))
+	}
+	if key := editsOf(u.prepared.Pending, n.Name)["storage"]; key != "" {
+		u.Pending = append(u.Pending, fmt.Sprintf(onlyNew, key, n.Name))
+	}
+	return nil
+}
+
+// planCluster is for what belongs to no single node.
+func (u *upgrade) planCluster(ctx context.Context) (err error) {
+	if u.addons, err = u.fetchAddons(ctx, u.prepared.Layout); err != nil {
+		return err
+	}
+	differing, surplus, err := u.addons.Outdated(ctx, u.work.ControlPlane.Config)
+	if err != nil {
+		return err
+	}
+	u.Updates, u.Pending = slices.Concat(u.Updates, differing), append(u.Pending, surplus...)
+	for _, p := range u.prepared.Pending {
+		if len(p.Nodes) == 0 && !p.InKubernetes {
+			u.Pending = append(u.Pending, p.String())
+		}
+	}
+	outdated, err := u.watchMaintenance(ctx, u.work.ControlPlane, u.staying(), kubeadm.OnlyLook)
+	if err != nil {
+		return err
+	}
+	for _, name := range outdated {
+		u.Updates = append(u.Updates, name+": the service for scheduled events")
+	}
+	left, err := u.ceph.HasOurNoOut(ctx)
+	if left {
+		u.Updates = append(u.Updates, "Ceph: the flag noout, which an earlier run set, is cleared")
+	}
+	if len(u.Disturbs) == 0 {
+		return err
+	}
+	if problem := u.ceph.Healthy(ctx); problem != nil {
+		u.Plan.warn("%v; no node is taken until it is", problem)
+	}
+	u.Plan.Backup = u.UpgradeOptions.Backup.Path
+	return err
+}
+
+// staying returns the machines that answer, and are neither removed nor made anew.
+func (u *upgrade) staying() (machines []kubeadm.Machine) {
+	for _, n := range u.work.Nodes {
+		if n.Joined() && !slices.Contains(slices.Concat(u.Plan.remove, u.Plan.replace, u.Plan.reimage), n) {
+			machines = append(machines, n.Machine)
+		}
+	}
+	return machines
+}

@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/rollout"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
+	"github.com/storagectl/storagectl/cmd/internal/ui"
+	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/robot"
+	"github.com/storagectl/storagectl/internal/text"
+)
+
+func (a *app) upgradeHanded(ctx context.Context, c *config.Cluster, flags *upgradeFlags) error {
+	if err := (diskplan.Folders{Given: flags.reports}).Check(); err != nil {
+		return err
+	}
+	live, servers, err := a.openHanded(ctx, c, flags.handedFlags)
+	if err != nil {
+		return err
+	}
+	layout, err := a.layout(c)
+	if err != nil {
+		return err
+	}
+	agent, warnings := servers.Agents.Pin(c)
+	plan, err := observed(a, func(o rollout.Observer) (*rollout.Plan, error) {
+		return live.Plan(ctx, rollout.PlanOptions{Layout: layout, Agent: agent, Config: *flags.kube, Reports: flags.reports}, o)
+	})
+	if err != nil {
+		return fault.Wrap(err).Hintf("nothing was changed")
+	}
+	a.warn(append(warnings, plan.Warnings...))
+	if err := ui.Emit(a.console, *flags.format, plan, func() { printRollout(a.console, plan) }); err != nil || flags.dryRun || plan.Empty() {
+		return err
+	}
+	if rollout.HasFailoverIP(c) && len(plan.Steps) > 0 {
+		if !flags.run.Watch {
+			a.console.Warnf(`without --watch nothing moves the failover IP: before its master goes, run "controlctl host route ID"`)
+		} else if _, err := robot.CredentialsFromEnv(); err != nil {
+			return fault.Wrap(err).Hintf("they are needed to move the failover IP; --watch=false leaves that to you")
+		}
+	}
+	if !flags.yes {
+		if err := a.console.Confirm(ctx, "Go ahead?"); err != nil {
+			return err
+		}
+	}
+	left, err := observed(a, func(o rollout.Observer) ([]*rollout.Step, error) { return live.Run(ctx, plan, flags.run, o) })
+	switch {
+	case err != nil:
+	case len(plan.Steps) == 0 || flags.run.Watch:
+		a.console.Notef("Cluster %s is up to date.", c.Name)
+	case len(left) == 0:
+		a.console.Notef(`Cluster API is rolling out %s; "controlctl status" shows how far it is.`, plan.Steps[0].Name)
+	default:
+		a.console.Notef("Cluster API is rolling out %s. %s left: run this again once it is done, or now with --watch.",
+			plan.Steps[0].Name, text.Count(len(left), "step"))
+	}
+	return err
+}
+
+func printRollout(c *ui.Console, p *rollout.Plan) {
+	if p.Empty() {
+		c.Printf("Cluster %s is up to date.\n", p.Cluster)
+		return
+	}
+	if len(p.Updates) > 0 {
+		c.Printf("%s\n", c.Paint(ui.Strong, "Applied first, with no rollout"))
+		for _, object := range p.Updates {
+			c.Printf("  %s\n", object)
+		}
+		c.Printf("\n")
+	}
+	if len(p.Steps) == 0 {
+		c.Printf("No machine is replaced.\n")
+		return
+	}
+	for i, s := range p.Steps {
+		c.Printf("%s: %s\n", c.Paint(ui.Strong, fmt.Sprintf("Step %d, %s", i+1, s.Name)), strings.Join(s.Reasons, ", "))
+		if !s.Ordered && len(s.Machines) > 1 {
+			c.Printf("  One at a time, in an order that Cluster API picks.\n")
+		}
+		table := c.Table("  SERVER", "MACHINE", "DATA", "BACK AFTER")
+		for _, r := range s.Machines {
+			server := "cloud"
+			if r.Server != 0 {
+				server = fmt.Sprint(r.Server)
+			}
+			table.Row("  "+server, r.Machine, r.Data, span(r.Minutes))
+		}
+		if len(s.Machines) > 0 {
+			table.Print()
+		}
+		c.Printf("\n")
+	}
+	c.Printf("Expected time: %s, at 20 to 40 minutes a host.\n", span(p.Minutes))
+	if len(p.EtcdWindows) > 0 {
+		c.Printf("\n%s\n", c.Paint(ui.Notice, "etcd has no fault tolerance in these windows: losing another master then stops the API."))
+	}
+	for _, w := range p.EtcdWindows {
+		when := "from the start"
+		if w.From.Most > 0 {
+			when = "after " + span(w.From)
+		}
+		c.Printf("  %s, for 20m to 40m: server %d is away, which leaves %s\n", when, w.Server, text.Count(w.Members, "member"))
+	}
+}
+
+func span(s rollout.Span) string {
+	return age(time.Duration(s.Least)*time.Minute) + " to " + age(time.Duration(s.Most)*time.Minute)
+}
+
+// age spells a duration as kubectl does, in at most two units.
+func age(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch d = max(d, 0); {
+	case d >= 2*day:
+		return fmt.Sprintf("%dd", d/day)
+	case d < time.Minute:
+		return d.Truncate(time.Second).String()
+	case d < time.Hour:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%dh%02dm", d/time.Hour, d%time.Hour/time.Minute), "00m")
+}

@@ -1,0 +1,14 @@
+// Package kubeversion says how far this release knows Kubernetes.
+package kubeversion
+
+import "fmt"
+
+// NewestMinor is the latest Kubernetes 1.x that has a package repository.
+const NewestMinor = 37
+
+// IsNewer reports whether a version such as v1.34.3 is past [NewestMinor].
+func IsNewer(version string) bool {
+	var major, minor int
+	_, _ = fmt.Sscanf(version, "v%d.%d", &major, &minor) // any other form is not newer
+	return major > 1 || major == 1 && minor > NewestMinor
+}
