@@ -38,6 +38,7 @@ Exit codes: 0 done, 1 failed, 2 bad flags or input, 3 refused or not healthy.`,
 		wipeCommand(a),
 		replaceCommand(a),
 		failoverCommand(a),
+		maintenanceCommand(a),
 	)
 	return root
 }

@@ -42,14 +42,14 @@ func (c *Cloud) Upgrade(ctx context.Context, change ChangeOptions, options Upgra
 	if options.Backup.Path == "" {
 		options.Backup.Path = c.State.Path(backupsFolder, time.Now().UTC().Format("2006-01-02T150405Z")+".zip")
 	}
-	u := &upgrade{operation: o, UpgradeOptions: options, Plan: o.newPlan()}
+	u := &upgrade{operation: o, UpgradeOptions: options, plan: o.newPlan()}
 	if o.noAPI != nil {
 		return u.renewExpired(ctx)
 	}
-	if err := u.plan(ctx); err != nil {
+	if err := u.makePlan(ctx); err != nil {
 		return err
 	}
-	if run, err := o.agree(ctx, u.Plan); !run || err != nil {
+	if run, err := o.agree(ctx, u.plan); !run || err != nil {
 		return err
 	}
 	for _, phase := range []func(context.Context) error{
@@ -68,14 +68,14 @@ func (u *upgrade) renewExpired(ctx context.Context) error {
 	for _, n := range u.work.Nodes {
 		if slices.ContainsFunc(n.Certificates, func(c kubeadm.Certificate) bool { return time.Now().After(c.Expires) && !c.Authority }) {
 			masters = append(masters, n)
-			u.disturb(n, machine.Restart, "its certificates have expired")
+			u.plan.disturb(n, machine.Restart, "its certificates have expired")
 		}
 	}
 	if len(masters) == 0 {
 		return fault.Wrap(u.noAPI).Hintf(`"controlctl status" shows what is down`)
 	}
-	u.Pending = []string{"all else waits until the API answers again; run upgrade once more then"}
-	if run, err := u.agree(ctx, u.Plan); !run || err != nil {
+	u.plan.Pending = []string{"all else waits until the API answers again; run upgrade once more then"}
+	if run, err := u.agree(ctx, u.plan); !run || err != nil {
 		return err
 	}
 	return stopped(ctx, together(u.operation, masters, func(n *kubeadm.Seen) error {
@@ -97,24 +97,24 @@ func together[T any](o *operation, all []T, part func(T) error) error {
 }
 
 func (u *upgrade) backUp(ctx context.Context) error {
-	if u.Plan.Backup == "" {
+	if u.plan.Backup == "" {
 		return nil
 	}
 	if err := os.MkdirAll(u.State.Path(backupsFolder), 0o700); err != nil {
 		return err
 	}
-	u.progress().Update("backup", "writing "+u.Plan.Backup)
-	if _, err := u.saveBackup(ctx, u.id(), u.work.ControlPlane, u.UpgradeOptions.Backup); err != nil {
+	u.progress().Update("backup", "writing "+u.plan.Backup)
+	if _, err := u.saveBackup(ctx, u.id(), u.work.ControlPlane, u.Backup); err != nil {
 		u.progress().Fail("backup", "failed")
 		return err
 	}
-	u.progress().Done("backup", "written to "+u.Plan.Backup)
+	u.progress().Done("backup", "written to "+u.plan.Backup)
 	return nil
 }
 
 func (u *upgrade) fetch(ctx context.Context) error {
-	version := u.operation.Cluster.Kubernetes.Version
-	return together(u.operation, u.changes, func(c *kubeadm.Change) error {
+	version := u.Cluster.Kubernetes.Version
+	return together(u.operation, u.plan.changes, func(c *kubeadm.Change) error {
 		if !c.Upgrades(version) && !c.Containerd {
 			return nil
 		}
@@ -124,19 +124,19 @@ func (u *upgrade) fetch(ctx context.Context) error {
 
 // removeDead comes early, since kubeadm upgrades no control plane that lacks a master.
 func (u *upgrade) removeDead(ctx context.Context) error {
-	for _, n := range u.gone() {
+	for _, n := range u.plan.gone() {
 		if n.Ready() {
 			continue
 		}
-		if err := u.operation.remove(ctx, n); err != nil {
+		if err := u.remove(ctx, n); err != nil {
 			return err
 		}
 	}
-	for _, n := range u.Plan.reimage {
+	for _, n := range u.plan.reimage {
 		if n.Ready() {
 			continue
 		}
-		if err := u.operation.reimage(ctx, n); err != nil {
+		if err := u.reimage(ctx, n); err != nil {
 			return err
 		}
 	}
@@ -145,7 +145,7 @@ func (u *upgrade) removeDead(ctx context.Context) error {
 
 // controlPlanes comes before any kubelet, which must never be newer than an API server.
 func (u *upgrade) controlPlanes(ctx context.Context) error {
-	for _, c := range u.changes {
+	for _, c := range u.plan.changes {
 		if !c.ControlPlane && !c.Names && !c.Renew || u.node(c.Name).Name == "" {
 			continue
 		}
@@ -185,11 +185,11 @@ func (u *upgrade) controlPlane(ctx context.Context, c *kubeadm.Change) error {
 
 // addMissing comes before any drain, so that the pods have the new nodes to go to.
 func (u *upgrade) addMissing(ctx context.Context) error {
-	if !u.joins && !slices.ContainsFunc(u.Plan.replace, (*kubeadm.Seen).Dead) {
+	if !u.joins && !slices.ContainsFunc(u.plan.replace, (*kubeadm.Seen).Dead) {
 		return nil
 	}
 	var leaving []string
-	for _, n := range u.Plan.remove {
+	for _, n := range u.plan.remove {
 		if n.Ready() {
 			leaving = append(leaving, n.Name)
 		}
@@ -198,11 +198,11 @@ func (u *upgrade) addMissing(ctx context.Context) error {
 }
 
 func (u *upgrade) removeSurplus(ctx context.Context) error {
-	for _, n := range u.Plan.remove {
+	for _, n := range u.plan.remove {
 		if !n.Ready() {
 			continue
 		}
-		if err := u.operation.remove(ctx, n); err != nil {
+		if err := u.remove(ctx, n); err != nil {
 			return err
 		}
 	}
@@ -215,7 +215,7 @@ func (u *upgrade) nodes(ctx context.Context) error {
 		return u.on(c.Seen, "up to date", func() error { return u.work.Update(ctx, c) })
 	}
 	var quiet, loud []*kubeadm.Change
-	for _, c := range u.changes {
+	for _, c := range u.plan.changes {
 		if c.DisturbsPods() {
 			loud = append(loud, c)
 		} else if c.Marks || c.Uncordon {
@@ -264,19 +264,19 @@ func waves(changes []*kubeadm.Change, size int, runsCeph func(node string) bool)
 }
 
 func (u *upgrade) replaceStale(ctx context.Context) error {
-	for _, n := range u.Plan.replace {
+	for _, n := range u.plan.replace {
 		if n.Dead() {
 			continue
 		}
-		if err := u.operation.replace(ctx, n); err != nil {
+		if err := u.replace(ctx, n); err != nil {
 			return err
 		}
 	}
-	for _, n := range u.Plan.reimage {
+	for _, n := range u.plan.reimage {
 		if !n.Ready() {
 			continue
 		}
-		if err := u.operation.reimage(ctx, n); err != nil {
+		if err := u.reimage(ctx, n); err != nil {
 			return err
 		}
 	}
@@ -300,7 +300,7 @@ func (u *upgrade) finish(ctx context.Context) error {
 	}
 	u.pause()
 	for _, m := range u.staying() {
-		u.recordApplied(ctx, u.id(), u.node(m.Name), edits.InPlace(u.operation.Cluster, m.Group))
+		u.recordApplied(ctx, u.id(), u.node(m.Name), edits.InPlace(u.Cluster, m.Group))
 	}
 	return u.grow(ctx)
 }
@@ -309,6 +309,6 @@ func (u *upgrade) updateAgent(ctx context.Context, n *kubeadm.Seen) error {
 	if n.Server != 0 {
 		return u.Site.UpdateAgent(ctx, u.node(n.Name))
 	}
-	pin, _ := u.Agents.Pin(u.operation.Cluster) // bootstrap warns of what is left open
+	pin, _ := u.Agents.Pin(u.Cluster) // bootstrap warns of what is left open
 	return u.work.SetAgent(ctx, n, pin)
 }

@@ -18,7 +18,7 @@ import (
 type upgrade struct {
 	*operation
 	UpgradeOptions
-	*Plan
+	plan *Plan
 	// joins is set where nodes are missing, and agents has those whose storagectl is out of date.
 	joins  bool
 	agents []*kubeadm.Seen
@@ -82,16 +82,16 @@ func (o *operation) surplus() (names []string) {
 	return names
 }
 
-func (u *upgrade) plan(ctx context.Context) (err error) {
+func (u *upgrade) makePlan(ctx context.Context) (err error) {
 	v := u.work.View
 	if err := v.CheckVersion(); err != nil {
-		u.refuse(err)
+		u.plan.refuse(err)
 		return nil
 	}
 	if err := u.planRemovals(ctx); err != nil {
 		return err
 	}
-	u.Resources, u.Warnings = changed(u.prepared.Plan), slices.Concat(u.prepared.Layout.Warnings, u.prepared.Risks, u.Warnings)
+	u.plan.Resources, u.plan.Warnings = changed(u.prepared.Plan), slices.Concat(u.prepared.Layout.Warnings, u.prepared.Risks, u.plan.Warnings)
 	u.joins = slices.ContainsFunc(u.prepared.Layout.Nodes, func(n placement.Node) bool { return !n.Exists })
 	// The dead go first, which is also the order of the run.
 	for _, dead := range []bool{true, false} {
@@ -104,15 +104,15 @@ func (u *upgrade) plan(ctx context.Context) (err error) {
 			}
 		}
 	}
-	slices.SortStableFunc(u.changes, func(a, b *kubeadm.Change) int {
+	slices.SortStableFunc(u.plan.changes, func(a, b *kubeadm.Change) int {
 		return slices.Index([]bool{a.Unfinished(), true}, true) - slices.Index([]bool{b.Unfinished(), true}, true)
 	})
-	if i := slices.IndexFunc(u.changes, func(c *kubeadm.Change) bool { return c.Upgrades(v.Cluster.Kubernetes.Version) }); i >= 0 {
-		releases, err := v.Offered(ctx, u.changes[i].Seen)
+	if i := slices.IndexFunc(u.plan.changes, func(c *kubeadm.Change) bool { return c.Upgrades(v.Cluster.Kubernetes.Version) }); i >= 0 {
+		releases, err := v.Offered(ctx, u.plan.changes[i].Seen)
 		if err != nil {
 			return err
 		}
-		u.refuse(v.CheckOffered(releases))
+		u.plan.refuse(v.CheckOffered(releases))
 	}
 	return u.planCluster(ctx)
 }
@@ -129,14 +129,14 @@ func (u *upgrade) planRemovals(ctx context.Context) (err error) {
 	}
 	for _, name := range u.leaving {
 		n := u.work.Node(name)
-		g, listed := u.operation.Cluster.Group(n.Group)
+		g, listed := u.Cluster.Group(n.Group)
 		reason := fmt.Sprintf("its group %s has left the file", n.Group)
 		if n.Server != 0 {
 			reason = fmt.Sprintf("server %d has left the file", n.Server)
 		} else if listed {
 			reason = fmt.Sprintf("%s.count is %d", g.Field, g.Count)
 		}
-		u.planRemove(ctx, u.Plan, n, reason)
+		u.planRemove(ctx, u.plan, n, reason)
 	}
 	return nil
 }
@@ -154,7 +154,7 @@ func (u *upgrade) planNode(ctx context.Context, n *kubeadm.Seen) (err error) {
 	}
 	goes := n.Surplus || len(stale) > 0
 	if !n.Surplus && goes {
-		if err := u.planReplace(ctx, u.Plan, n, strings.Join(stale, " and ")+" has changed"); err != nil {
+		if err := u.planReplace(ctx, u.plan, n, strings.Join(stale, " and ")+" has changed"); err != nil {
 			return err
 		}
 	}
@@ -163,10 +163,10 @@ func (u *upgrade) planNode(ctx context.Context, n *kubeadm.Seen) (err error) {
 		return u.planChange(n, goes, agent)
 	case goes:
 	case n.Registered() && n.Silent != nil:
-		u.refuse(u.work.CheckSilent(n))
-		u.Plan.warn("node %s is left as it is: %v", n.Name, n.Silent)
+		u.plan.refuse(u.work.CheckSilent(n))
+		u.plan.warn("node %s is left as it is: %v", n.Name, n.Silent)
 	default:
-		u.joins, u.Updates = true, append(u.Updates, n.Name+": joins the cluster")
+		u.joins, u.plan.Updates = true, append(u.plan.Updates, n.Name+": joins the cluster")
 	}
 	return nil
 }
@@ -178,37 +178,37 @@ func (u *upgrade) planChange(n *kubeadm.Seen, goes, agent bool) error {
 		return err
 	}
 	if c.Any() {
-		u.changes = append(u.changes, c)
+		u.plan.changes = append(u.plan.changes, c)
 	}
 	if c.ControlPlane || c.Renew {
-		u.checkOutage(u.Plan, n)
+		u.checkOutage(u.plan, n)
 	}
 	if c.Kubelet {
-		u.checkDrain(u.Plan, n)
+		u.checkDrain(u.plan, n)
 	}
 	if len(c.Disturbs) > 0 {
 		action := machine.Restart
-		if c.Upgrades(u.operation.Cluster.Kubernetes.Version) {
+		if c.Upgrades(u.Cluster.Kubernetes.Version) {
 			action = machine.Upgrade
 		}
-		u.disturb(n, action, strings.Join(c.Disturbs, "; "))
+		u.plan.disturb(n, action, strings.Join(c.Disturbs, "; "))
 	}
 	if goes {
 		return nil
 	}
 	updates := c.Updates
-	if g, _ := u.operation.Cluster.Group(n.Group); agent && (n.Server != 0 || len(g.DataDisks) > 0) {
+	if g, _ := u.Cluster.Group(n.Group); agent && (n.Server != 0 || len(g.DataDisks) > 0) {
 		u.agents, updates = append(u.agents, n), append(updates, "storagectl")
 	}
 	if len(updates) > 0 {
-		u.Updates = append(u.Updates, n.Name+": "+strings.Join(updates, ", "))
+		u.plan.Updates = append(u.plan.Updates, n.Name+": "+strings.Join(updates, ", "))
 	}
 	const onlyNew = `%s: node %s gets this only from "controlctl node replace %[2]s"`
 	if c.Hook {
-		u.Pending = append(u.Pending, fmt.Sprintf(onlyNew, "hooks.beforeJoin", n.Name))
+		u.plan.Pending = append(u.plan.Pending, fmt.Sprintf(onlyNew, "hooks.beforeJoin", n.Name))
 	}
 	if key := editsOf(u.prepared.Pending, n.Name)["storage"]; key != "" {
-		u.Pending = append(u.Pending, fmt.Sprintf(onlyNew, key, n.Name))
+		u.plan.Pending = append(u.plan.Pending, fmt.Sprintf(onlyNew, key, n.Name))
 	}
 	return nil
 }
@@ -222,10 +222,10 @@ func (u *upgrade) planCluster(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	u.Updates, u.Pending = slices.Concat(u.Updates, differing), append(u.Pending, surplus...)
+	u.plan.Updates, u.plan.Pending = slices.Concat(u.plan.Updates, differing), append(u.plan.Pending, surplus...)
 	for _, p := range u.prepared.Pending {
 		if len(p.Nodes) == 0 && !p.InKubernetes {
-			u.Pending = append(u.Pending, p.String())
+			u.plan.Pending = append(u.plan.Pending, p.String())
 		}
 	}
 	outdated, err := u.watchMaintenance(ctx, u.work.ControlPlane, u.staying(), kubeadm.OnlyLook)
@@ -233,26 +233,26 @@ func (u *upgrade) planCluster(ctx context.Context) (err error) {
 		return err
 	}
 	for _, name := range outdated {
-		u.Updates = append(u.Updates, name+": the service for scheduled events")
+		u.plan.Updates = append(u.plan.Updates, name+": the service for scheduled events")
 	}
 	left, err := u.ceph.HasOurNoOut(ctx)
 	if left {
-		u.Updates = append(u.Updates, "Ceph: the flag noout, which an earlier run set, is cleared")
+		u.plan.Updates = append(u.plan.Updates, "Ceph: the flag noout, which an earlier run set, is cleared")
 	}
-	if len(u.Disturbs) == 0 {
+	if len(u.plan.Disturbs) == 0 {
 		return err
 	}
 	if problem := u.ceph.Healthy(ctx); problem != nil {
-		u.Plan.warn("%v; no node is taken until it is", problem)
+		u.plan.warn("%v; no node is taken until it is", problem)
 	}
-	u.Plan.Backup = u.UpgradeOptions.Backup.Path
+	u.plan.Backup = u.Backup.Path
 	return err
 }
 
 // staying returns the machines that answer, and are neither removed nor made anew.
 func (u *upgrade) staying() (machines []kubeadm.Machine) {
 	for _, n := range u.work.Nodes {
-		if n.Joined() && !slices.Contains(slices.Concat(u.Plan.remove, u.Plan.replace, u.Plan.reimage), n) {
+		if n.Joined() && !slices.Contains(slices.Concat(u.plan.remove, u.plan.replace, u.plan.reimage), n) {
 			machines = append(machines, n.Machine)
 		}
 	}
