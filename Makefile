@@ -8,7 +8,7 @@ VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null)
 LDFLAGS = -s -w -X github.com/storagectl/storagectl/internal/buildinfo.version=$(VERSION)
 TOOLS = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/storagectl/tools/bin
 
-.PHONY: build test test-all deps lint bench demo dist clean test-binaries
+.PHONY: build test test-all deps lint soak bench demo dist clean test-binaries
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -27,8 +27,12 @@ deps:
 
 lint:
 	go build ./...
-	go vet ./...
+	go vet -tags soak ./...
 	PATH="$(TOOLS):$$PATH" golangci-lint run ./...
+
+# The stories that are too slow for CI.
+soak: test-binaries
+	STORAGECTL_PREBUILT=1 STORAGECTL_TIERS=all go test -tags soak -p 1 -count=1 -v -run '^TestSoak' -timeout=90m ./test/...
 
 bench: test-binaries
 	STORAGECTL_PREBUILT=1 STORAGECTL_TIERS=all go test -p 1 -run '^$$' -bench . -timeout=60m $(PKGS)

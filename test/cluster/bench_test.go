@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/storagectl/storagectl/test/binary"
 	"github.com/storagectl/storagectl/test/clusterlab"
 	"github.com/storagectl/storagectl/test/standin/hcloud"
 	"github.com/storagectl/storagectl/test/tier"

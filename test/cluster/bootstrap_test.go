@@ -36,23 +36,13 @@ func TestAHighlyAvailableCluster(t *testing.T) {
 	lab := clusterlab.Start(t, clusterlab.Config{})
 	lab.Shell(`ssh-keygen -q -t ed25519 -N '' -f colleague`).Want(t, 0)
 	colleague := strings.TrimSpace(lab.Shell("cat colleague.pub").Stdout)
-	file := fmt.Sprintf(available, colleague) + lab.Addons() + "  - {name: team, manifests: ./team}\n"
-	edit := func(old, now string) {
-		file = strings.Replace(file, old, now, 1)
-		lab.WriteFile("cluster.yaml", file)
-	}
-	edit("", "")
+	edit := editor(lab, fmt.Sprintf(available, colleague)+lab.Addons()+"  - {name: team, manifests: ./team}\n")
 	lab.WriteFile("team/motto.yaml", teamManifest)
-	part := func(name string, run func(*testing.T)) {
-		if !t.Run(name, run) {
-			t.FailNow()
-		}
-	}
 
-	part("killed runs are finished by the next", func(t *testing.T) {
-		killAt(t, lab, "load-balancer acme-api: creating", 0)
-		killAt(t, lab, "master-0: kubeadm init", 2*time.Second)
-		joining, _, _ := strings.Cut(killAt(t, lab, `master-\d: kubeadm join`, time.Second/2), ":")
+	part(t, "killed runs are finished by the next", func(t *testing.T) {
+		killAt(t, lab, "load-balancer acme-api: creating", 0, "bootstrap")
+		killAt(t, lab, "master-0: kubeadm init", 2*time.Second, "bootstrap")
+		joining, _, _ := strings.Cut(killAt(t, lab, `master-\d: kubeadm join`, time.Second/2, "bootstrap"), ":")
 		// The join outlives controlctl, so it takes a power cut to leave it half done: etcd has a member that is not there.
 		node := lab.Node(joining)
 		node.Run(`timeout 120 sh -c 'until grep -q "Announced new etcd member" /var/log/controlctl.log; do sleep 0.05; done'`).Want(t, 0)
@@ -66,10 +56,10 @@ func TestAHighlyAvailableCluster(t *testing.T) {
 			wantOutput(t, inits(lab, node), count)
 		}
 	})
-	part("the cluster is as the file says", func(t *testing.T) { wantTheFilesSettings(t, lab) })
-	part("a second run changes nothing", func(t *testing.T) { wantSecondRunIdle(t, lab) })
+	part(t, "the cluster is as the file says", func(t *testing.T) { wantTheFilesSettings(t, lab) })
+	part(t, "a second run changes nothing", func(t *testing.T) { wantSecondRunIdle(t, lab) })
 
-	part("a colleague needs no state folder", func(t *testing.T) {
+	part(t, "a colleague needs no state folder", func(t *testing.T) {
 		lab.Shell(`controlctl kubeconfig --state-dir other --ssh-key colleague --merge; kubectl get nodes`).Want(t, 0, "acme-master-2")
 		edit(fmt.Sprintf("%q", colleague), "")
 		edit("event-ttl: 2h", "event-ttl: 3h")
@@ -78,7 +68,7 @@ func TestAHighlyAvailableCluster(t *testing.T) {
 		lab.Run("ssh", "--state-dir=other", "--ssh-key=colleague", "node-0", "--", "true").Want(t, 255, "rejects our key")
 	})
 
-	part("the master that ran init is not special", func(t *testing.T) {
+	part(t, "the master that ran init is not special", func(t *testing.T) {
 		lab.Node("acme-master-0").CutPower()
 		lab.Eventually(time.Minute, func() binary.Result { return lab.Kubectl(kubeconfig, "get", "nodes", "--request-timeout=5s") })
 		edit("web, count: 1", "web, count: 2")
@@ -87,7 +77,7 @@ func TestAHighlyAvailableCluster(t *testing.T) {
 		lab.Run("status").Want(t, 3, "etcd member acme-master-0 does not answer")
 	})
 
-	part("no second init while a master may hold the cluster", func(t *testing.T) {
+	part(t, "no second init while a master may hold the cluster", func(t *testing.T) {
 		for _, name := range []string{"acme-node-0", "acme-node-1", "acme-master-1", "acme-master-2"} {
 			lab.Node(name).CutPower()
 		}
@@ -99,7 +89,7 @@ func TestAHighlyAvailableCluster(t *testing.T) {
 		wantOutput(t, inits(lab, "acme-master-3"), "0")
 	})
 
-	part("destroy leaves what Kubernetes made", func(t *testing.T) {
+	part(t, "destroy leaves what Kubernetes made", func(t *testing.T) {
 		lab.Run("destroy", "--yes").Want(t, 0, "load-balancer")
 		if p := lab.Cloud.Project(); len(p.Servers) != 0 || len(p.Balancers) != 1 || p.Balancers[0].Name == "acme-api" {
 			t.Errorf("left: %q", lab.Cloud.Summary())
@@ -147,7 +137,7 @@ func wantTheFilesSettings(t *testing.T, lab *clusterlab.Lab) {
 const onAzure = `apiVersion: storagectl/v1
 kind: Cluster
 name: acme
-kubernetes: {version: v1.34.3, managedBy: controlctl}
+kubernetes: {version: v1.34.0, managedBy: controlctl}
 azure: {region: westeurope}
 controlPlane: {count: 1, serverType: Standard_D2s_v5}
 workers:
@@ -156,16 +146,18 @@ addons: [{name: flannel, repo: %q}]
 `
 
 func TestOnAzure(t *testing.T) {
-	lab := clusterlab.Start(t, clusterlab.Config{Azure: &azure.Config{}})
-	file := fmt.Sprintf(onAzure, lab.Charts)
-	lab.WriteFile("cluster.yaml", file)
+	lab := clusterlab.Start(t, clusterlab.Config{Azure: &azure.Config{}, Version: "v1.34.0"})
+	edit := editor(lab, fmt.Sprintf(onAzure, lab.Charts))
 	lab.Run("bootstrap").Want(t, 1, "node acme-node-0: running hooks.beforeJoin", "| the mirror is down", "acme-master-0: Ready", "servers are kept")
 	lab.Run("status").Want(t, 3, "node acme-node-0 has not joined")
 
-	lab.WriteFile("cluster.yaml", strings.Replace(file, "false", "true", 1))
+	edit("false", "true")
 	lab.Run("bootstrap").Want(t, 0, "1 node joined", "2 of 2 nodes Ready")
 	lab.WantServiceReached(kubeconfig, "acme-master-0", "acme-node-0")
 	wantOutput(t, inits(lab, "acme-master-0"), "1")
+	part(t, "what cannot be done is refused", func(t *testing.T) { wantRefusals(t, lab, edit) })
+	part(t, "an upgrade stops at a budget, and goes on", func(t *testing.T) { wantUpgradePastABudget(t, lab, edit) })
+	part(t, "a node is drained before maintenance", func(t *testing.T) { wantMaintenance(t, lab) })
 	if left := strings.Join(lab.Azure.Summary(), "\n"); strings.Contains(left, "NAT") {
 		t.Errorf("an SSH port was left open:\n%s", left)
 	}

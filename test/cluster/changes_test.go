@@ -16,7 +16,9 @@ import (
 // wantDisturbs compares a dry run's list, as "NODE ACTION" with commas between.
 func wantDisturbs(t *testing.T, lab *clusterlab.Lab, want string) {
 	t.Helper()
-	var plan struct{ Disturbs []struct{ Node, Action string } }
+	var plan struct {
+		Disturbs []struct{ Node, Action string }
+	}
 	if err := json.Unmarshal([]byte(lab.Run("upgrade", "--dry-run", "-o", "json").Want(t, 0).Stdout), &plan); err != nil {
 		t.Fatal(err)
 	}
@@ -91,7 +93,9 @@ func wantUpgradePastABudget(t *testing.T, lab *clusterlab.Lab, edit func(old, no
 func wantSettingsInPlace(t *testing.T, lab *clusterlab.Lab, edit func(old, now string)) {
 	t.Helper()
 	master, worker := lab.Node("acme-master-0"), lab.Node("acme-node-0")
-	pod := func() string { return worker.Run("systemctl show -p MainPID containerd; pgrep -x httpd").Want(t, 0).Stdout }
+	pod := func() string {
+		return worker.Run("systemctl show -p MainPID containerd; pgrep -x httpd").Want(t, 0).Stdout
+	}
 	before := pod()
 	edit("serverType: cx43", "serverType: cx43, labels: {tier: web}, taints: [{key: web, effect: PreferNoSchedule}]")
 	edit("managedBy: controlctl", "managedBy: controlctl, certSANs: [api.example.com]")
@@ -102,7 +106,7 @@ func wantSettingsInPlace(t *testing.T, lab *clusterlab.Lab, edit func(old, now s
 	wantDisturbs(t, lab, "acme-master-0 restart, acme-node-0 restart, acme-node-1 restart")
 
 	// A certificate that ends in ten days, signed by the cluster's own authority.
-	master.Run(`cd /etc/kubernetes/pki && openssl x509 -in front-proxy-client.crt -CA front-proxy-ca.crt -CAkey front-proxy-ca.key ` +
+	master.Run(`cd /etc/kubernetes/pki && openssl x509 -in front-proxy-client.crt -CA front-proxy-ca.crt -CAkey front-proxy-ca.key `+
 		`-days 10 -out new.crt && mv new.crt front-proxy-client.crt`).Want(t, 0)
 	lab.Run("status").Want(t, 0, "the certificate pki/front-proxy-client.crt is valid only until")
 

@@ -20,12 +20,29 @@ import (
 // kubeconfig is where bootstrap leaves it, from the laptop's home.
 const kubeconfig = ".local/state/controlctl/acme/kubeconfig"
 
-// killAt runs bootstrap until it shows a line that matches, and kills it after a moment. It returns the line.
-func killAt(t *testing.T, lab *clusterlab.Lab, pattern string, moment time.Duration) string {
+// editor writes the cluster file, and returns a function that changes it.
+func editor(lab *clusterlab.Lab, file string) func(old, now string) {
+	lab.WriteFile("cluster.yaml", file)
+	return func(old, now string) {
+		file = strings.Replace(file, old, now, 1)
+		lab.WriteFile("cluster.yaml", file)
+	}
+}
+
+// part runs one part of a story, which ends with the first that fails.
+func part(t *testing.T, name string, run func(*testing.T)) {
+	t.Helper()
+	if !t.Run(name, run) {
+		t.FailNow()
+	}
+}
+
+// killAt runs a command until it shows a line that matches, and kills it after a moment. It returns the line.
+func killAt(t *testing.T, lab *clusterlab.Lab, pattern string, moment time.Duration, args ...string) string {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), clusterlab.Patience)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, lab.Controlctl.Path, "bootstrap")
+	cmd := exec.CommandContext(ctx, lab.Controlctl.Path, args...)
 	cmd.Dir, cmd.Env = lab.Controlctl.Dir, append(os.Environ(), lab.Controlctl.Env...)
 	stderr, err := cmd.StderrPipe()
 	if err == nil {
@@ -43,7 +60,7 @@ func killAt(t *testing.T, lab *clusterlab.Lab, pattern string, moment time.Durat
 			return lines.Text()
 		}
 	}
-	t.Fatalf("bootstrap ended without showing %q:\n%s", pattern, &seen)
+	t.Fatalf("%q ended without showing %q:\n%s", args, pattern, &seen)
 	return ""
 }
 

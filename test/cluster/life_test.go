@@ -92,7 +92,9 @@ func TestSoakAClustersLife(t *testing.T) {
 		lab.WriteFile("key.txt", key.String())
 		lab.Run("backup", "acme.age", "--recipient", key.Recipient().String()).Want(t, 0)
 		lab.Kubectl(kubeconfig, "create", "configmap", "after-the-backup").Want(t, 0)
-		worker := func() string { return lab.Node("acme-node-0").Run("systemctl show -p MainPID kubelet").Want(t, 0).Stdout }
+		worker := func() string {
+			return lab.Node("acme-node-0").Run("systemctl show -p MainPID kubelet").Want(t, 0).Stdout
+		}
 		before := worker()
 		powerOff(t, lab, "acme-master-0", "acme-master-2", "acme-master-3")
 		lab.Run("restore", "acme.age", "--identity=key.txt", "--yes", "--state-dir=fresh", "--ssh-key=colleague").Want(t, 0, "is restored")

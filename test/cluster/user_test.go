@@ -52,7 +52,7 @@ func TestAClusterStartedByHandIsTakenOver(t *testing.T) {
 	managed := strings.NewReplacer("v1.34.3", "v1.34.3, managedBy: controlctl", "web, count: 1", "web, count: 2").Replace(userCluster)
 
 	lab.Node("acme-master-0").Run("mkdir -p /etc/cni/net.d; echo '{}' >/etc/cni/net.d/05-cilium.conflist").Want(t, 0)
-	lab.WriteFile("cluster.yaml", managed+lab.Addons())
+	edit := editor(lab, managed+lab.Addons())
 	lab.Run("bootstrap").Want(t, 3, "already has a pod network", "podNetwork to none")
 	wantOutput(t, lab.Shell("helm --kubeconfig acme.kubeconfig list -A -q"), "")
 	lab.Node("acme-master-0").Run("rm /etc/cni/net.d/05-cilium.conflist").Want(t, 0)
@@ -64,4 +64,8 @@ func TestAClusterStartedByHandIsTakenOver(t *testing.T) {
 	lab.WantServiceReached(kubeconfig, "acme-node-1", "acme-node-0")
 	lab.Kubectl(kubeconfig, "get", "node", "acme-node-0", "-o", "jsonpath={.spec.providerID}").Want(t, 0, "hcloud://")
 	wantSecondRunIdle(t, lab)
+
+	part(t, "a user gets short-lived credentials", func(t *testing.T) { wantUserCredentials(t, lab) })
+	part(t, "settings and certificates change in place", func(t *testing.T) { wantSettingsInPlace(t, lab, edit) })
+	part(t, "a node is rebooted", func(t *testing.T) { wantReboot(t, lab, "acme-node-1") })
 }

@@ -4,10 +4,13 @@ package clusterlab
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 
+	"github.com/storagectl/storagectl/test/binary"
 	"github.com/storagectl/storagectl/test/standin/azure"
+	"github.com/storagectl/storagectl/test/standin/events"
 )
 
 func (l *Lab) startAzure() {
@@ -15,23 +18,31 @@ func (l *Lab) startAzure() {
 	config.PublicRange, config.BeforeReply = netip.MustParsePrefix(publicRange), l.catchUp
 	l.Azure = azure.Start(config)
 	l.tb.Cleanup(l.Azure.Close)
+	l.Events = events.Start()
+	l.tb.Cleanup(l.Events.Close)
+	binary.Build(l.tb, "storagectl") // controlctl finds it beside itself
 	l.Controlctl.Env = append(l.Controlctl.Env, l.Azure.Env(l.tb, nil)...)
-	l.follow(source{l.Azure.Revision, func(w *world) { describeAzure(w, l.Azure.Machines()) }})
+	l.follow(source{l.Azure.Revision, func(w *world) { describeAzure(w, l.Azure.Machines(), l.Events.Listener.Addr()) }})
 }
 
-func describeAzure(w *world, vms []azure.Machine) {
+func describeAzure(w *world, vms []azure.Machine, scheduledEvents net.Addr) {
 	for _, vm := range vms {
 		n := network{fmt.Sprintf("%x", vm.Network.Addr().As4()), vm.Network}
 		if !slices.Contains(w.networks, n) {
 			w.networks = append(w.networks, n)
 		}
+		metadata := n.gateway().Next().Next() // in place of the real service, at an address that Azure reserves
 		w.machines = append(w.machines, machine{
 			id: vm.ID, name: vm.Name, on: vm.Running, userData: vm.CustomData, user: vm.Admin, keys: vm.Keys,
+			files: map[string]string{"etc/default/storagectl-maintenance": "ARGS=--endpoint=http://" + metadata.String() + "\n"},
 			links: []link{{
 				name: "eth0", router: n.router(), mtu: 1500, address: vm.Address, gateway: n.gateway(),
 				reaches: netip.MustParsePrefix("0.0.0.0/0"),
 			}},
 		})
+		w.routes[frontend{endpoint{n.router(), metadata}, 80}] = []target{
+			{from: endpoint{fabric, netip.MustParseAddr("192.0.2.2")}, to: netip.MustParseAddrPort(scheduledEvents.String())},
+		}
 		// The public IP is in the fabric for the laptop, and in the router for the VMs, which come from their
 		// outbound address. A rule forwards only for the sides that the security group admits.
 		sides := map[netns]netip.Addr{fabric: netip.MustParseAddr(Laptop), n.router(): vm.Outbound}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/storagectl/storagectl/test/binary"
 	"github.com/storagectl/storagectl/test/standin/azure"
+	"github.com/storagectl/storagectl/test/standin/events"
 	"github.com/storagectl/storagectl/test/standin/hcloud"
 	"github.com/storagectl/storagectl/test/tier"
 )
@@ -49,6 +50,8 @@ type Lab struct {
 	Cloud *hcloud.API
 	// Azure is the stand-in for Azure. Only one of the two is set.
 	Azure *azure.API
+	// Events is the stand-in for the scheduled events of Azure's VMs.
+	Events *events.Service
 	// Controlctl runs the real program in the laptop's home folder, pointed at the stand-in.
 	Controlctl binary.Command
 	// Charts is the address of a Helm repository with flannel, hcloud-cloud-controller-manager and hcloud-csi.

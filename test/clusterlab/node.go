@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -35,8 +36,9 @@ type machine struct {
 	userData string
 	user     string // who has the keys; root if empty
 	keys     []string
-	links    []link // the first has the default route
-	guarded  bool   // whether the first link has a firewall
+	files    map[string]string // of its image, besides the lab's
+	links    []link            // the first has the default route
+	guarded  bool              // whether the first link has a firewall
 	rules    []rule
 
 	// The rest is for dedicated servers. binds are folders to mount, each as OUTSIDE:INSIDE.
@@ -123,14 +125,16 @@ func (n *Node) seed() error {
 	if m.user != "" {
 		login = fmt.Sprintf("system_info: {default_user: {name: %q}}\n", m.user)
 	}
-	for path, content := range map[string]string{
+	files := map[string]string{
 		"var/lib/cloud/seed/nocloud/meta-data": string(metadata),
 		"var/lib/cloud/seed/nocloud/user-data": m.userData,
 		"etc/cloud/cloud.cfg.d/91-login.cfg":   login,
 		"etc/hostname":                         m.name + "\n",
 		"etc/hosts":                            "127.0.0.1 localhost\n127.0.1.1 " + m.name + "\n" + downloadSites,
 		"etc/resolv.conf":                      "nameserver " + provider + "\n", // CoreDNS stops at one on loopback
-	} {
+	}
+	maps.Copy(files, m.files)
+	for path, content := range files {
 		path = filepath.Join(n.dir(), "upper", path)
 		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644))
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/dedicated"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/planner"
@@ -24,8 +25,10 @@ type Plan struct {
 	// Updates are the objects that change without replacing a machine.
 	Updates []string `json:"updates"`
 	// Steps run one after another.
-	Steps   []*Step `json:"steps"`
-	Minutes Span    `json:"minutes"`
+	Steps []*Step `json:"steps"`
+	// Disturbs lists the machines of all the steps.
+	Disturbs []machine.Disturbance `json:"disturbs"`
+	Minutes  Span                  `json:"minutes"`
 	// EtcdWindows are the times in which etcd has no fault tolerance.
 	EtcdWindows []Window `json:"etcdWindows"`
 	Warnings    []string `json:"warnings"`
@@ -124,6 +127,7 @@ func (c *Cluster) Plan(ctx context.Context, options PlanOptions, observer Observ
 	}
 	p.addUpdates(differing)
 	p.schedule(review)
+	p.listDisturbed()
 	p.Warnings = slices.Concat(c.warnings(p), review.Warnings(), manifests.Warnings(c.file))
 	return p, nil
 }
@@ -275,6 +279,23 @@ func (p *Plan) schedule(review *diskplan.Review) {
 					p.EtcdWindows = append(p.EtcdWindows, Window{Server: r.Server, Members: members, From: from, Until: p.Minutes})
 				}
 			}
+		}
+	}
+}
+
+func (p *Plan) listDisturbed() {
+	p.Disturbs = []machine.Disturbance{}
+	for _, s := range p.Steps {
+		for _, r := range s.Machines {
+			action := machine.Replace
+			if slices.Contains(p.retired, r.machine.Host) {
+				action = machine.Retire
+			} else if r.machine.BareMetal() {
+				action = machine.Reimage
+			}
+			p.Disturbs = append(p.Disturbs, machine.Disturbance{
+				Node: cmp.Or(r.machine.Node, r.Machine), Action: action, Reason: strings.Join(s.Reasons, ", "),
+			})
 		}
 	}
 }
