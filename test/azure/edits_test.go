@@ -52,3 +52,18 @@ func TestNoEditStartsASecondClusterOrReachesAnother(t *testing.T) {
 		u.look(command, 3, `belongs to the cluster "acme", and the file is for "copy"`)
 	}
 }
+
+// No node boots here, so each run ends in its wait for SSH.
+func TestADeadMasterIsStartedOrRestarted(t *testing.T) {
+	u := newUser(t, azure.Config{}, small)
+	u.run("bootstrap", 0)
+	u.edit(edited("v1.34.3", "v1.34.3, managedBy: controlctl"))
+	u.api.Deallocate("acme", "acme-master-0")
+	u.look("node replace master-0 --yes", 1, "no master serves the Kubernetes API", "node reboot")
+	for _, action := range []string{"start", "restart"} {
+		u.run("node reboot master-0 --yes --ready-timeout=1ms", 1, "/acme-master-0/"+action+": 200", "waiting for it to start")
+		if !u.api.Machines()[0].Running {
+			t.Errorf("the VM is off after its %s", action)
+		}
+	}
+}

@@ -3,6 +3,7 @@
 package cluster_test
 
 import (
+	_ "embed"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -58,6 +59,9 @@ func wantRefusals(t *testing.T, lab *clusterlab.Lab, edit func(old, now string))
 	}
 }
 
+//go:embed testdata/ceph.yaml
+var cephStandIn string
+
 const guarded = `
 apiVersion: apps/v1
 kind: Deployment
@@ -74,19 +78,26 @@ spec:
 // wantUpgradePastABudget takes a cluster of one master and a worker from v1.34.0 to v1.34.3.
 func wantUpgradePastABudget(t *testing.T, lab *clusterlab.Lab, edit func(old, now string)) {
 	t.Helper()
-	lab.WriteFile("guarded.yaml", fmt.Sprintf(guarded, clusterlab.Image))
+	lab.WriteFile("guarded.yaml", fmt.Sprintf(guarded, clusterlab.Image)+"---\n"+cephStandIn)
 	lab.Kubectl(kubeconfig, "apply", "-f", "guarded.yaml").Want(t, 0)
 	edit("v1.34.0", "v1.34.3")
 	lab.Run("upgrade", "--yes").Want(t, 3, "no controller starts again: default/web-acme-node-0")
 	lab.Kubectl(kubeconfig, "delete", "pod", "web-acme-node-0", "client-acme-master-0", "--wait=false", "--grace-period=1").Want(t, 0)
 	lab.Kubectl(kubeconfig, "wait", "pods", "-l", "!app", "--for=delete", "--timeout=1m")
+	lab.Kubectl(kubeconfig, "-n", "rook-ceph", "rollout", "status", "daemonset/rook-ceph-operator").Want(t, 0)
+	lab.Run("node", "remove", "node-0", "--yes").Want(t, 3, "Ceph cannot do without node acme-node-0", "would become offline")
+	ceph := func(script string) binary.Result { return lab.Node("acme-master-0").Run("cd /var/lib/ceph; " + script) }
 	wantDisturbs(t, lab, "acme-master-0 upgrade, acme-node-0 upgrade")
-	lab.Run("upgrade", "--yes", "--drain-timeout=15s").Want(t, 1, "node acme-node-0", "the pod default/db-", "budget keep-db")
+	lab.Run("upgrade", "--yes", "--drain-timeout=20s").Want(t, 1, "node acme-node-0", "the pod default/db-", "budget keep-db")
 	wantOutput(t, lab.Kubectl(kubeconfig, "get", "nodes", "-o", "jsonpath={.items[*].spec.unschedulable}"), "")
+	ceph("grep 'osd set noout' calls && test ! -e noout && touch sick").Want(t, 0)
 	lab.Kubectl(kubeconfig, "delete", "pdb", "keep-db").Want(t, 0)
+	lab.Run("upgrade", "--yes", "--ceph-timeout=1s").Want(t, 1, "Degraded data redundancy", "acme-node-0: not touched")
+	ceph("test ! -e noout && mv sick noout").Want(t, 0)
 	wantDisturbs(t, lab, "acme-node-0 upgrade")
 	lab.Run("upgrade", "--yes").Want(t, 0, "is upgraded")
 	wantVersion(t, lab, "v1.34.3")
+	ceph("test -e noout").Want(t, 0) // the operator's own
 }
 
 // wantSettingsInPlace is for a cluster of one master and two workers, whose pods must keep running.

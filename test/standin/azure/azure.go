@@ -18,6 +18,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -160,7 +161,7 @@ func target(path string) (collection, name string) {
 	parts := strings.Split(strings.Trim(path, "/"), "/")
 	last := len(parts) - 1
 	switch {
-	case last > 1 && parts[last] == "instanceView":
+	case last > 1 && slices.Contains([]string{"instanceView", "start", "restart"}, parts[last]):
 		return parts[last], parts[last-1]
 	case last%2 == 0:
 		return parts[last], ""

@@ -231,3 +231,32 @@ func (c *call) instanceViewFake() *computefake.VirtualMachinesServer {
 		},
 	}
 }
+
+// powerFake starts a VM that was stopped, and restarts only one that runs.
+func (c *call) powerFake() *computefake.VirtualMachinesServer {
+	type (
+		started   = armcompute.VirtualMachinesClientStartResponse
+		restarted = armcompute.VirtualMachinesClientRestartResponse
+	)
+	power := func(group, name string, mayBeOff bool) error {
+		if _, err := c.machines.get(c, group, name); err != nil {
+			return err
+		}
+		view := c.machines.find(c.machines.id(group, name)).value.Properties.InstanceView
+		if view.Statuses != nil && !mayBeOff {
+			return refuse(http.StatusConflict, "OperationNotAllowed", "A deallocated VM cannot be restarted.")
+		}
+		view.Statuses = nil
+		return nil
+	}
+	return &computefake.VirtualMachinesServer{
+		BeginStart: func(_ context.Context, group, name string, _ *armcompute.VirtualMachinesClientBeginStartOptions,
+		) (azfake.PollerResponder[started], azfake.ErrorResponder) {
+			return accept[started](http.StatusOK, struct{}{}, power(group, name, true))
+		},
+		BeginRestart: func(_ context.Context, group, name string, _ *armcompute.VirtualMachinesClientBeginRestartOptions,
+		) (azfake.PollerResponder[restarted], azfake.ErrorResponder) {
+			return accept[restarted](http.StatusOK, struct{}{}, power(group, name, false))
+		},
+	}
+}

@@ -55,6 +55,10 @@ func (c *call) fake(collection, name string) (policy.Transporter, string) {
 		return computefake.NewVirtualMachinesServerTransport(&s), "VirtualMachinesClient." + slow
 	case "instanceView":
 		return computefake.NewVirtualMachinesServerTransport(c.instanceViewFake()), "VirtualMachinesClient.InstanceView"
+	case "start":
+		return computefake.NewVirtualMachinesServerTransport(c.powerFake()), "VirtualMachinesClient.BeginStart"
+	case "restart":
+		return computefake.NewVirtualMachinesServerTransport(c.powerFake()), "VirtualMachinesClient.BeginRestart"
 	case "inboundNatRules":
 		return networkfake.NewInboundNatRulesServerTransport(c.natRulesFake()), "InboundNatRulesClient." + slow
 	case "availabilitySets":
