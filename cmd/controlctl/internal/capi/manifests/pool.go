@@ -47,8 +47,8 @@ type secretFile struct{ Path, Secret, Key string }
 func (in Input) newPool(name string, g config.Group, node placement.Node) *pool {
 	c := in.Cluster
 	p := &pool{Name: name, Group: g, Taints: node.Taints, KubeletArgs: []argument{{"cloud-provider", "external"}}}
-	// The first templates leave a master's taint to kubeadm, which drops it where there are others.
-	if g.IsControlPlane() && c.Has("kubernetes.schedulableMasters") {
+	// A file of the first release, which had neither key, leaves a master's taint to kubeadm, which drops it beside others.
+	if g.IsControlPlane() && (c.Has("kubernetes.schedulableMasters") || c.Has("kubernetes.managedBy")) {
 		p.Taints = placement.AllTaints(c, node)
 		p.Untainted = len(p.Taints) == 0
 	}
