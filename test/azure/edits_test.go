@@ -3,6 +3,7 @@ package azure_test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/storagectl/storagectl/test/standin/azure"
@@ -19,7 +20,7 @@ func TestIngressAndNodePortsFollowTheFirewall(t *testing.T) {
 
 	u.edit(file + "firewall: {ingress: [], nodePorts: [203.0.113.0/24]}")
 	u.run("bootstrap", 0, "tcp 80 is open to 203.0.113.0/24, and the file opens it to nobody")
-	u.has("networkSecurityGroups", group+", [30080] from [203.0.113.0/24]")
+	u.has("networkSecurityGroups", strings.Replace(group, "[6443]", "[30080] from [203.0.113.0/24], [6443]", 1))
 
 	u.edit(file + "firewall: {nodePorts: []}")
 	u.look("bootstrap", 3, "tcp 80 is open to nobody, and the file opens it to 0.0.0.0/0", "not confirmed")

@@ -209,7 +209,7 @@ firewall: {ssh: [198.51.100.7], api: [203.0.113.0/24, "2001:db8::/32"]}
 	equal(t, "image", master.Image.ID, hcloud.SnapshotID)
 	contains(t, nodeFiles(t, master)[initFile], "controlPlaneEndpoint: api.example.com:6443", "podSubnet: 172.20.0.0/16", "advertiseAddress: 10.244.8.2")
 
-	l.write("cluster.yaml", file)
+	l.write("cluster.yaml", file+"provisioner: ours\n")
 	l.readOnly("bootstrap", "--yes").Want(t, 3, "network acme: exists as 10.244.0.0/16", "cannot be moved")
 }
 

@@ -85,6 +85,11 @@ func TestTheManualShowsWhatIsPrinted(t *testing.T) {
 	}
 }
 
+// hosting returns the HyperShift example with another manager.
+func hosting(t *testing.T, manager string) string {
+	return strings.Replace(read(t, tier.Root(t), "examples", "hypershift.yaml"), "managedBy: controlctl", "managedBy: "+manager, 1)
+}
+
 func TestBootstrapBuildsWhatPlacementShows(t *testing.T) {
 	api := hcloud.Start(hcloud.Config{})
 	defer api.Close()
@@ -92,7 +97,7 @@ func TestBootstrapBuildsWhatPlacementShows(t *testing.T) {
 	ctl.Env = append(ctl.Env, api.Env()...)
 	// The second file grows the first group, which without the state folder would renumber all others.
 	for _, system := range []string{"count: 2", "count: 4"} {
-		ctl.Stdin = strings.Replace(read(t, tier.Root(t), "examples", "hypershift.yaml"), "count: 2", system, 1) +
+		ctl.Stdin = strings.Replace(hosting(t, "user"), "count: 2", system, 1) +
 			"  - {name: db, count: 2, serverType: cx43, availabilityGroup: shard0}\n"
 		shown, built := map[string]string{}, map[string]string{}
 		for _, n := range nodesOf(t, ctl) {
@@ -110,7 +115,7 @@ func TestBootstrapBuildsWhatPlacementShows(t *testing.T) {
 
 func TestClusterAPIGetsTheSameLabelsAndGroups(t *testing.T) {
 	ctl := controlctl(t)
-	ctl.Stdin = read(t, tier.Root(t), "examples", "hypershift.yaml") + "  - {name: db, count: 2, serverType: cx43, availabilityGroup: shard0}\nclusterAPI: {}\n"
+	ctl.Stdin = hosting(t, "clusterAPI") + "  - {name: db, count: 2, serverType: cx43, availabilityGroup: shard0}\n"
 	manifests := ctl.Run(t, "render", "-f", "-")
 	for _, n := range nodesOf(t, ctl)[3:] {
 		var labels []string

@@ -9,7 +9,7 @@ import (
 
 // CreateMachines is [Cloud.Create] as if Kubernetes came up by itself, for tests that have no real nodes.
 func (c *Cloud) CreateMachines(ctx context.Context, keep bool) error {
-	r, err := c.prepare(ctx)
+	r, err := c.prepare(ctx, "")
 	if err != nil {
 		return err
 	}
