@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")"
 
 debian=(
-  qemu-system-x86 mmdebstrap cpio xz-utils binutils iproute2 openssl gnupg
+  qemu-system-x86 ovmf mmdebstrap cpio xz-utils binutils iproute2 openssl gnupg
   fdisk gdisk e2fsprogs dosfstools openssh-client
   prometheus man-db
 )
@@ -28,5 +28,5 @@ if [ "$(cat "$tools/installed" 2>/dev/null)" != "${conda[*]}" ]; then
 fi
 
 clusterlab/build/build.sh & cluster=$!
-lab/build/build.sh
+lab/build/build.sh disk
 wait $cluster

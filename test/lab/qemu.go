@@ -63,6 +63,9 @@ type Config struct {
 	CPUs int
 	// Args are further arguments for QEMU.
 	Args []string
+
+	// These are for a [Server], which takes no jobs.
+	uefi, rescue, fromDisks bool
 }
 
 func (l *Lab) qemuArgs(config Config) []string {
@@ -71,6 +74,8 @@ func (l *Lab) qemuArgs(config Config) []string {
 		" norandmaps init_on_alloc=0 apparmor=0 audit=0 nowatchdog" +
 		fmt.Sprintf(" nr_cpus=%d LAB_UDEV=%t", max(config.CPUs, 1), !config.NoUdev)
 	switch {
+	case config.rescue:
+		cmdline += " INIT=/lab/rescue.sh"
 	case config.Systemd:
 		cmdline += " INIT=/lab/systemd.sh ds=nocloud;s=file:///lab/seed/"
 	case config.ZFS:
@@ -87,17 +92,30 @@ func (l *Lab) qemuArgs(config Config) []string {
 	args := []string{
 		"-M", "q35", "-accel", "tcg", "-cpu", "qemu64", "-smp", cpus, "-m", "2G",
 		"-nodefaults", "-display", "none", "-no-reboot", "-nic", nic,
-		"-kernel", filepath.Join(Cache(), "vmlinux"), "-initrd", filepath.Join(Cache(), "initrd"), "-append", cmdline,
 		"-serial", "file:" + l.dir + "/console",
 		"-qmp", "unix:" + l.dir + "/qmp,server=on,wait=off",
-		"-chardev", "socket,id=jobs,path=" + l.dir + "/jobs",
-		"-device", "virtio-serial-pci", "-device", "virtserialport,chardev=jobs",
 		"-device", "virtio-rng-pci", "-device", "virtio-scsi-pci,id=scsi",
 		"-virtfs", "local,path=" + Cache() + "/rootfs,mount_tag=root,security_model=none,readonly=on",
 		"-virtfs", "local,path=" + l.Share + ",mount_tag=lab,security_model=none",
 	}
+	kernel := filepath.Join(Cache(), "vmlinux")
+	if config.uefi {
+		args = append(args, "-bios", "/usr/share/ovmf/OVMF.fd")
+		found, _ := filepath.Glob(Cache() + "/rootfs/boot/vmlinuz-*") // the pattern is valid
+		kernel = found[0]
+	}
+	if !config.fromDisks {
+		args = append(args, "-kernel", kernel, "-initrd", filepath.Join(Cache(), "initrd"), "-append", cmdline)
+	}
+	if !config.fromDisks && !config.rescue {
+		args = append(args, "-chardev", "socket,id=jobs,path="+l.dir+"/jobs",
+			"-device", "virtio-serial-pci", "-device", "virtserialport,chardev=jobs")
+	}
 	sataPort := 0
-	for _, d := range config.Disks {
+	for i, d := range config.Disks {
+		if config.fromDisks {
+			d.Device = fmt.Sprint("bootindex=", i)
+		}
 		args = append(args, "-drive", l.Drive(d))
 		for _, device := range d.devices(sataPort) {
 			args = append(args, "-device", device)

@@ -35,3 +35,10 @@ if [ "$(ls "$LAB/zfs-modules")" != "$(ls "$LAB/rootfs/lib/modules")" ]; then
   wait $zfs
 fi
 stage pack "$HERE/initrd-init" "$HERE/lab-init" "$LAB/zfs.stamp" "$LAB/rootfs.stamp"
+
+# Only a test that installs a server needs these, so they are built on request and hold up no other.
+[ "${1-}" = disk ] || exit 0
+exec 9>"$LAB/disk.lock"
+flock -w 3600 9
+stage system
+stage disk "$LAB/system.stamp" "$LAB/pack.stamp"
