@@ -1,5 +1,5 @@
-# A cluster of Hetzner dedicated servers, handed to Cluster API. Put in your own server numbers, set
-# HETZNER_ROBOT_USER and HETZNER_ROBOT_PASSWORD, and run "controlctl bootstrap --dry-run".
+# A cluster of Hetzner dedicated servers. Put in your own server numbers, set HETZNER_ROBOT_USER,
+# HETZNER_ROBOT_PASSWORD and HCLOUD_TOKEN, and run "controlctl bootstrap --dry-run".
 # Commented settings show the default or an example.
 apiVersion: storagectl/v1
 kind: Cluster
@@ -7,22 +7,21 @@ name: metal
 
 kubernetes:
   version: v1.34.3
-  # The API's address. Without one, Cluster API creates a Hetzner Cloud load balancer.
-  # endpoint: 203.0.113.99
-  # Says that the endpoint is a Robot failover IP, to be routed to a master.
-  # failoverIP: true
+  managedBy: controlctl
+  # A Robot failover IP as the API's address, in place of a Hetzner Cloud load balancer.
+  # With this and no cloud group, HCLOUD_TOKEN is not needed.
+  # failoverIP: 203.0.113.99
 
 hcloud:
   location: fsn1
 
-# clusterAPI: {version: v1beta2, namespace: capi-cluster}
+# The servers' private network.
+# network: {vswitch: {vlan: 4000, subnet: 10.0.1.0/24}}
 
-# Where nodes download storagectl at first boot: a web server with the releases that "make dist" builds.
-agent:
-  url: https://downloads.example.com/storagectl/releases
-  # version: v0.1.0
+# Who may reach SSH, the API, ports 80 and 443, and the node ports; by default everyone.
+# firewall: {ssh: [203.0.113.0/24], api: [203.0.113.0/24], nodePorts: []}
 
-# Sizes are GiB. A group can override any of these but hosts.
+# Sizes are GiB. A group can override the first four.
 storage:
   osSize: 80        # the OS volume group, on each of two disks
   rootSize: 50      # the root volume within it

@@ -17,7 +17,7 @@ kind: Cluster
 name: acme
 kubernetes: {version: v1.34.3, managedBy: controlctl, failoverIP: ` + clusterlab.FailoverIP + `, schedulableMasters: true}
 hcloud: {location: fsn1}
-storage: {ceph: false, zfsVolumes: false}
+storage: {noMirror: false}
 firewall: {ssh: [` + clusterlab.Laptop + `, "2001:db8::/64"], api: [` + clusterlab.Laptop + `], nodePorts: [], ingress: ["::/0"]}
 controlPlane: {servers: [1, 2, 3]}
 workers:

@@ -28,7 +28,7 @@ kind: Cluster
 name: metal
 hcloud: {location: fsn1}
 kubernetes: {version: v1.34.3, managedBy: controlctl, podNetwork: none, failoverIP: ` + failoverIP + `}
-storage: {ceph: false, zfsVolumes: false}
+storage: {noMirror: false}
 `
 
 // noKubernetes is where a run on simulated servers ends, once it has done all that these tests are about.
@@ -75,7 +75,8 @@ func newWorld(tb testing.TB, file string, numbers ...int64) *world {
 	}
 	built(tb, "storagectl")
 	w.controlctl = binary.Command{Path: built(tb, "controlctl"), Dir: w.dir, Env: append(w.Env(),
-		"HCLOUD_TOKEN=", "HCLOUD_CONFIG="+filepath.Join(w.dir, "none"))}
+		"HCLOUD_TOKEN=", "HCLOUD_CONFIG="+filepath.Join(w.dir, "none"),
+		"HTTPS_PROXY="+w.Robot.URL, "https_proxy=", "NO_PROXY=", "no_proxy=")} // a download that slips in ends there
 	w.cluster(file)
 	return w
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // Examples names the files that [Example] can start from, the default first.
-func Examples() []string { return []string{"hcloud", "bare-metal", "azure", "hypershift"} }
+func Examples() []string { return []string{"hcloud", "bare-metal", "cluster-api", "azure", "hypershift"} }
 
 var nameLine = regexp.MustCompile(`(?m)^name: .*$`)
 
