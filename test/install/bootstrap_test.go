@@ -39,7 +39,7 @@ func TestServersAreInstalledOnceAndKeepTheirAddresses(t *testing.T) {
 	w.answer("y\nn\n", "bootstrap").Want(t, 3, "Layout of server 1", "install 2 servers?")
 	w.want("installs without an approval", w.Servers[1].System.Count("install"), 0)
 
-	w.bootstrap()
+	w.await(2).bootstrap()
 	w.wantInstalled(1, 2)
 	w.want("resets", w.Robot.Calls("POST /reset"), 2)
 	w.agent(2, "verify", "--cluster=metal").Want(t, 0)
@@ -51,7 +51,7 @@ func TestServersAreInstalledOnceAndKeepTheirAddresses(t *testing.T) {
 	}
 
 	before := w.writes()
-	w.bootstrap()
+	w.await(2).bootstrap()
 	w.want("writes after a second run", w.writes(), before)
 	w.run("ssh", "2").Want(t, 0, "logged in at "+w.Servers[2].Address)
 
@@ -63,7 +63,7 @@ func TestServersAreInstalledOnceAndKeepTheirAddresses(t *testing.T) {
 	w.refused("is called bm-metal-1 in Robot", "bootstrap")
 	w.flags = []string{"--ssh-key=key"}
 	w.cluster(fmt.Sprintf("%sworkers: [{name: data, servers: [3, 2]}]\nssh: {authorizedKeys: [%q]}", oneServer, strings.TrimSpace(string(public))))
-	w.bootstrap("--ssh-timeout=1s")
+	w.await(3).bootstrap("--ssh-timeout=1s")
 	w.wantInstalled(1, 2, 3)
 	w.want("resets of the dead server", w.Robot.Calls("POST /reset/2"), 1)
 	w.wantFile(3, network, "ADDRESS=10.0.1.4/24")
@@ -120,11 +120,21 @@ func TestAServerThatNeverReturnsStopsNoOther(t *testing.T) {
 		}
 		return nil
 	})
-	w.run("bootstrap", "--yes", "--rescue-timeout=3s").Want(t, 1, "server 3 is left out: no rescue system 3s after the reset")
-	w.wantInstalled(1)
+	_, wait := w.await(2).start("bm-metal-2: failed", "--rescue-timeout=10s")
+	if shown := wait(); !strings.Contains(shown, "server 3 is left out: no rescue system 10s after the reset") {
+		t.Errorf("bootstrap showed:\n%s", shown)
+	}
 	if name, v := w.Robot.Name(2), w.Robot.VSwitches()[0]; name != "" || slices.Contains(v.Servers, 3) {
 		t.Errorf("the server that did not boot is called %q, and the vSwitch has %v", name, v.Servers)
 	}
+
+	// It never joined, so the next run starts it afresh.
+	w.Servers[2].System.Intercept(nil)
+	w.edit("[2, 3]", "[2]")
+	w.bootstrap()
+	w.wantInstalled(1)
+	w.want("installs of the server that did not boot", w.Servers[2].System.Count("installimage"), 2)
+	w.agent(2, "verify").Want(t, 0)
 }
 
 func TestNothingIsInstalledOverALiveNodeOrChangedDisks(t *testing.T) {
@@ -153,7 +163,7 @@ func TestNothingIsInstalledOverALiveNodeOrChangedDisks(t *testing.T) {
 		if step != "installed" {
 			return nil
 		}
-		return two.Edit(1, func(disk image.Target) error { return image.InstallOS(disk, image.UEFI, 20) })
+		return errors.Join(two.Install(image.UEFI, 20, 0, 1), two.Rescue())
 	})
 	w.run("bootstrap", "--yes", "--force-rescue=2").Want(t, 3, "its disks have changed since their plan was approved")
 	two.System.Intercept(nil)
@@ -188,7 +198,7 @@ func TestTheInstallGoesByTheServer(t *testing.T) {
 func TestEditsOfALiveCluster(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, twoServers+"firewall: {api: [192.0.2.0/24], nodePorts: []}", 1, 2)
-	w.bootstrap()
+	w.await(2).bootstrap()
 	w.wantFile(1, firewall, "ip saddr 192.0.2.0/24 tcp dport 6443", "ip saddr 127.77.0.2/32 tcp dport 6443", "ip6 saddr ::/0 tcp dport 22")
 	if rules := w.Servers[2].System.File(firewall); strings.Contains(rules, "6443") || strings.Contains(rules, "30000") {
 		t.Errorf("a worker's rules are\n%s", rules)

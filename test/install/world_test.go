@@ -4,7 +4,9 @@ package install
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -41,6 +43,9 @@ type world struct {
 	dir        string
 	controlctl binary.Command
 	flags      []string
+
+	// awaited are the workers that have yet to get as far as Kubernetes in this run.
+	awaited sync.Map
 }
 
 // builds saves each test a run of the compiler.
@@ -82,9 +87,32 @@ func newWorld(tb testing.TB, file string, numbers ...int64) *world {
 }
 
 func (w *world) add(spec site.Spec) site.Server {
-	spec.System = &site.System{}
+	spec.System = &site.System{Kubeadm: func(step string, _ []byte, _ io.Writer) error {
+		if step != "install" {
+			return nil
+		}
+		// The master's failure ends the run, so it waits for the workers.
+		w.awaited.Delete(spec.Number)
+		for deadline := time.Now().Add(2 * time.Minute); spec.Number == 1 && w.waiting() && time.Now().Before(deadline); {
+			time.Sleep(20 * time.Millisecond)
+		}
+		return errors.New(noKubernetes)
+	}}
 	must(w.tb, w.Add(spec))
 	return w.Servers[spec.Number]
+}
+
+// await names the workers that the next run takes as far as Kubernetes.
+func (w *world) await(workers ...int64) *world {
+	for _, number := range workers {
+		w.awaited.Store(number, true)
+	}
+	return w
+}
+
+func (w *world) waiting() (some bool) {
+	w.awaited.Range(func(_, _ any) bool { some = true; return false })
+	return some && w.tb.Context().Err() == nil
 }
 
 func (w *world) write(name, content string) {

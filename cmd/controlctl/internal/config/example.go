@@ -14,7 +14,9 @@ import (
 )
 
 // Examples names the files that [Example] can start from, the default first.
-func Examples() []string { return []string{"hcloud", "bare-metal", "cluster-api", "azure", "hypershift"} }
+func Examples() []string {
+	return []string{"hcloud", "bare-metal", "cluster-api", "azure", "hypershift"}
+}
 
 var nameLine = regexp.MustCompile(`(?m)^name: .*$`)
 

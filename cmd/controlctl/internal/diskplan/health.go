@@ -50,7 +50,7 @@ func (h *Host) checkHealth() {
 		case !known && d.Failing != "":
 			h.stopInstall(fault.Refusef("%s is not healthy: %s", d, d.Failing).Hintf("have it swapped, or exclude it"))
 		case health.Virtual && health.Verdict == smart.Unknown: // there is no finding to pass
-		case h.isOS(d) && health.CAPHRejects:
+		case h.byCAPH() && h.isOS(d) && health.CAPHRejects:
 			h.IgnoreCheckDisk = true
 			h.Warnings = append(h.Warnings, fmt.Sprintf("CAPH would reject %s only for what we pass or the file waives, so the host gets ignore-check-disk", d))
 		}

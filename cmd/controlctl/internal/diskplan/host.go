@@ -179,12 +179,12 @@ func (h *Host) checkOSDisks() {
 	for _, d := range machine.Disks {
 		sharing := slices.DeleteFunc(slices.Clone(machine.Disks), func(o disks.Disk) bool { return !disks.SameID(o.WWN, d.WWN) })
 		switch {
-		case !h.isOS(d):
+		case !h.isOS(d), !h.byCAPH() && d.WWN == "":
 		case d.WWN == "":
 			h.stop(fault.Refusef("OS %s has no usable WWN, and rootDeviceHints can name a disk by nothing else", d).
 				Hintf("choose other disks with storage.hosts[].osDisks; lsblk output needs the WWN column (lsblk -J -b -O)"))
 		case len(sharing) > 1 || len(d.OtherNames) > 0:
-			h.stop(fault.Refusef("OS %s shares its WWN with another device, so CAPH could install on either", d).
+			h.stop(fault.Refusef("OS %s shares its WWN with another device, so %s could install on either", d, h.installer()).
 				Hintf("choose other disks with storage.hosts[].osDisks"))
 		}
 	}

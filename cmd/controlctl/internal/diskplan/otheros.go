@@ -25,12 +25,12 @@ func (h *Host) checkOtherOS() {
 		}
 		switch {
 		case h.isOS(d) && slices.ContainsFunc(volumes, isBareLVM):
-			h.stopInstall(fault.Refusef("OS %s holds LVM with no md array under it, and CAPH refuses to install over that", d).Hintf(wipe))
+			h.stopInstall(fault.Refusef("OS %s holds LVM with no md array under it, and %s refuses to install over that", d, h.installer()).Hintf(wipe))
 		case h.isOS(d):
 		case d.Root || slices.ContainsFunc(volumes, isBootable):
-			h.stopInstall(fault.Refusef("%s is no OS disk and holds a system that can boot, and CAPH refuses to install beside one", d).
+			h.stopInstall(fault.Refusef("%s is no OS disk and holds a system that can boot, and %s refuses to install beside one", d, h.installer()).
 				Hintf("keep the OS there with storage.hosts[].osDisks; or, %s, with the disk not excluded", wipe))
-		case h.excluded(d) && slices.ContainsFunc(volumes, mayHoldLinux):
+		case h.byCAPH() && h.excluded(d) && slices.ContainsFunc(volumes, mayHoldLinux):
 			h.Warnings = append(h.Warnings, fmt.Sprintf("CAPH will look into the file systems of the excluded %s, and stop if one is a Linux root or /boot", d))
 		}
 	}
@@ -43,11 +43,22 @@ func (h *Host) checkOtherOS() {
 			}
 		}
 		if onOS > 0 && (onOS != len(members) || onOS != len(h.Plan.OSDisks)) {
-			h.stopInstall(fault.Refusef("an md array lies on %s, which are not exactly the OS disks, and CAPH refuses to install over that", strings.Join(names, ", ")).
+			h.stopInstall(fault.Refusef("an md array lies on %s, which are not exactly the OS disks, and %s refuses to install over that",
+				strings.Join(names, ", "), h.installer()).
 				Hintf(`mend a degraded mirror with "storagectl replace"; or, %s`, wipe))
 			return
 		}
 	}
+}
+
+// byCAPH is false for our own install, which names disks by any ID and reads no file system.
+func (h *Host) byCAPH() bool { return !h.policy.PreserveVGs }
+
+func (h *Host) installer() string {
+	if h.byCAPH() {
+		return "CAPH"
+	}
+	return "controlctl"
 }
 
 // arrayOf identifies the md array that v is a member of, or returns "".

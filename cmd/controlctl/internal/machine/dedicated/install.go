@@ -230,6 +230,9 @@ func (s *Site) awaitOS(ctx context.Context, m member) (*Host, error) {
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
+	if err := s.Fleet.State.Remove(rebootFile(m.Server)); err != nil {
+		return nil, err
+	}
 	return nil, fault.Failf("timed out after %s waiting for the installed OS: %w", s.BootTimeout, last).
 		Hintf("Hetzner's support can attach a console; run the command again to take the server up, or to install it anew")
 }

@@ -253,6 +253,9 @@ func (s *Site) Dial(ctx context.Context, node machine.Node, status func(string))
 		}
 		s.mu.Unlock()
 	}
+	if obstacle != nil && ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
 	if obstacle != nil {
 		return nil, final{obstacle}
 	}

@@ -79,7 +79,9 @@ func (s *Site) visit(ctx context.Context, number int64, moreSums ...string) (hos
 	defer func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.sights[number] = sight{f, err}
+		if err == nil || ctx.Err() == nil {
+			s.sights[number] = sight{f, err}
+		}
 	}()
 	server, found := s.server(number)
 	if !found {
