@@ -140,3 +140,8 @@ func (a Agents) Program(machine string) ([]byte, error) {
 	agent, err := a.forMachine(machine)
 	return agent.data, err
 }
+
+func errNoAgent() error {
+	return fault.Inputf("no storagectl for Linux lies beside controlctl").
+		Hintf("put a release's storagectl_Linux_x86_64 there, or pass --agent FILE")
+}

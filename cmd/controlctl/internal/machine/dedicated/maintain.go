@@ -19,12 +19,28 @@ import (
 	"github.com/storagectl/storagectl/planner"
 )
 
-// listed returns the member behind a node that the file still has, since an install goes by the file.
+// listed returns the installed member behind a node that the file still has, since an install goes by the file.
 func (s *Site) listed(node machine.Node) (member, error) {
 	if !slices.Contains(s.Cluster.Servers(), node.Server) {
 		return member{}, fault.Refusef("server %d is not in the cluster file", node.Server).Hintf("put it back, or remove the node")
 	}
-	return s.member(node.Server)
+	m, err := s.member(node.Server)
+	if err == nil && !m.installed() {
+		err = fault.Refusef("server %d is not installed", node.Server).Hintf("bootstrap installs it, once you have approved its plan")
+	}
+	return m, err
+}
+
+// checkUnseen is for a server that is to be reset without a look at it.
+func (s *Site) checkUnseen(m member, loginErr error) error {
+	if !s.named(m.Server) {
+		return fault.Refusef("server %d is no longer called %s in Robot, and cannot be asked whose it is: %w", m.Server, s.name(m.Server), loginErr).
+			Hintf("if it is still this cluster's, give it that name back")
+	}
+	if len(s.Fleet.Agents) == 0 {
+		return errNoAgent()
+	}
+	return nil
 }
 
 // CheckReimage says which data a re-image keeps, and refuses where any would be lost. It changes nothing on the
@@ -36,7 +52,10 @@ func (s *Site) CheckReimage(ctx context.Context, node machine.Node) (keeps strin
 	}
 	host, f, err := s.visit(ctx, m.Server)
 	if errors.Is(err, remote.ErrNoAnswer) || errors.Is(err, remote.ErrLoginFailed) {
-		if wanted := systemOf(diskplan.GroupOf(s.Cluster, m.Server)); m.installed() && wanted.OSSize > m.OS.OSSize {
+		if err := s.checkUnseen(m, err); err != nil {
+			return "", err
+		}
+		if wanted := systemOf(diskplan.GroupOf(s.Cluster, m.Server)); wanted.OSSize > m.OS.OSSize {
 			return "", fault.Refusef("server %d: a larger OS would overwrite the data behind it", m.Server).
 				Hintf("keep storage.osSize at %s", m.OS.OSSize)
 		}
@@ -94,9 +113,12 @@ func (s *Site) Reimage(ctx context.Context, node machine.Node, status func(strin
 	host, f, err := s.visit(ctx, m.Server)
 	if err == nil {
 		host.Close()
-		if err := s.checkOurs(m, f); err != nil {
-			return err
-		}
+		err = s.checkOurs(m, f)
+	} else {
+		err = s.checkUnseen(m, err)
+	}
+	if err != nil {
+		return err
 	}
 	if next := s.newInstall(m.Server); m.Next.ID == "" || m.Next.system != next.system {
 		err := s.editMember(m.Server, func(m *member) {
@@ -122,14 +144,14 @@ func (s *Site) Reimaging(node machine.Node) bool {
 }
 
 // Stale reports whether the file asks for another OS than the node has, and whether the local agent differs from
-// the node's. The agent of a server that is down counts as current.
+// the node's. The agent counts as current on a server that is down, and where there is no local one.
 func (s *Site) Stale(ctx context.Context, node machine.Node) (reimage, agent bool, err error) {
 	m, err := s.member(node.Server)
 	if err != nil || !m.installed() || !slices.Contains(s.Cluster.Servers(), m.Server) {
 		return false, false, err
 	}
 	reimage = m.Next.ID != "" || m.OS.system != systemOf(diskplan.GroupOf(s.Cluster, m.Server))
-	if node.State != machine.Running {
+	if node.State != machine.Running || len(s.Fleet.Agents) == 0 {
 		return reimage, false, nil
 	}
 	host, f, err := s.enter(ctx, m.Server, agentPath)

@@ -165,9 +165,10 @@ func (s *Site) erase(ctx context.Context, m member, host *Host, f facts, loginEr
 	if err := s.checkOurs(m, f); err != nil {
 		return err
 	}
-	if loginErr != nil && !s.named(m.Server) {
-		return fault.Refusef("not erased: it has lost its name in Robot, and cannot be asked whose it is: %w", loginErr).
-			Hintf("run destroy without --erase-disks")
+	if loginErr != nil {
+		if err := s.checkUnseen(m, loginErr); err != nil {
+			return err
+		}
 	}
 	rescue, err := s.toRescue(ctx, m.Server, host, loginErr, status)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/storagectl/storagectl/agent/report"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
@@ -24,7 +25,7 @@ const RosterFile = "roster.json"
 type roster struct {
 	Cluster    string       `json:"cluster"`
 	ID         string       `json:"id"`
-	Generation int          `json:"generation"`
+	Generation int64        `json:"generation"`
 	Subnet     netip.Prefix `json:"subnet"`
 	// VSwitch is Robot's id, and 0 until there is one.
 	VSwitch int64 `json:"vswitch,omitempty"`
@@ -147,7 +148,8 @@ func (s *Site) edit(change func(*roster)) error {
 	defer s.mu.Unlock()
 	next := s.roster.clone()
 	if change(&next); !next.equal(s.roster) {
-		next.Generation++
+		// The clock keeps the many changes of a killed run, which never left its state folder, from outranking a later run.
+		next.Generation = max(next.Generation+1, time.Now().Unix())
 	}
 	s.roster = next
 	return state.Save(s.Fleet.State, RosterFile, next)

@@ -137,8 +137,7 @@ func (s *Scan) survey(ctx context.Context, hosts targets) error {
 		h.err = fault.Failf("not reset, since Robot allows %d resets an hour", robot.ResetsPerHour).Hintf("run the command again in an hour; what is done is kept")
 	}
 	if len(s.Fleet.Agents) == 0 && len(hosts.with(askHost, awaitIt, resetIt)) > 0 {
-		faults = append(faults, fault.Inputf("no storagectl for Linux lies beside controlctl").
-			Hintf("put a release's storagectl_Linux_x86_64 there, or pass --agent FILE"))
+		faults = append(faults, errNoAgent())
 	}
 	if ctx.Err() != nil {
 		return fault.Failf("interrupted; no server was changed")
