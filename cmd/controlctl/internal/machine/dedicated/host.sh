@@ -139,7 +139,8 @@ release)
   for unit in storagectl-failover failover-ip kubelet; do
     ! systemctl cat $unit >/dev/null 2>&1 || systemctl disable --quiet --now $unit
   done
-  systemctl stop kubepods.slice 2>/dev/null || true
+  # A container may ignore the polite signal, and systemd would wait 90 seconds.
+  systemctl kill --signal=KILL kubepods.slice 2>/dev/null || true
   ! systemctl cat containerd >/dev/null 2>&1 || systemctl disable --quiet --now containerd
   systemctl disable --quiet controlctl-vswitch
   # etcd's files hold every Secret of the cluster.
