@@ -37,30 +37,25 @@ func TestDedicatedServersAndACloudServer(t *testing.T) {
 	account := lab.Dedicated(1, 2, 3)
 	file := mixed + lab.Addons()
 	lab.WriteFile("cluster.yaml", file)
-	part := func(name string, run func(*testing.T)) {
-		if !t.Run(name, run) {
-			t.FailNow()
-		}
-	}
 
-	part("a killed run and a failed post-install step are made good", func(t *testing.T) {
+	part(t, "a killed run and a failed post-install step are made good", func(t *testing.T) {
 		account.Servers[1].HoldInstaller(true)
 		account.Servers[3].BreakPostInstall(true)
-		killAt(t, lab, "bm-acme-3: failed", 0, "--yes")
+		killAt(t, lab, "bm-acme-3: failed", 0, "bootstrap", "--yes")
 		lab.Eventually(time.Minute, func() binary.Result { return binary.Result{Code: 1 - account.Servers[1].Installs()} })
 		if name := account.Name(3); name != "" {
 			t.Errorf("a server whose post-install step failed is called %s", name)
 		}
 		account.Servers[1].HoldInstaller(false)
 		account.Servers[3].BreakPostInstall(false)
-		t.Log(lab.Run("bootstrap", "--yes").Want(t, 0, "4 of 4 nodes Ready").Stderr)
+		lab.Run("bootstrap", "--yes").Want(t, 0, "4 of 4 nodes Ready")
 		got := fmt.Sprint(account.Servers[1].Installs(), account.Servers[2].Installs(), account.Servers[3].Installs(), account.Calls("POST /reset"))
 		if got != "1 1 2 3" {
 			t.Errorf("the installs of each server, and the resets: %s", got)
 		}
 	})
 
-	part("they are one cluster on the private network", func(t *testing.T) {
+	part(t, "they are one cluster on the private network", func(t *testing.T) {
 		lab.WantServiceReached(kubeconfig, "acme-node-0", "bm-acme-2")
 		wantOutput(t, lab.Kubectl(kubeconfig, "get", "nodes", "-o", `jsonpath={.items[*].status.addresses[?(@.type=="InternalIP")].address}`),
 			"10.0.0.3 10.0.1.2 10.0.1.3 10.0.1.4")
@@ -72,16 +67,16 @@ func TestDedicatedServersAndACloudServer(t *testing.T) {
 		lab.Eventually(time.Minute, func() binary.Result { return lab.Run("status") }).Want(t, 0, "vswitch", "FSN1-DC1")
 	})
 
-	part("only the allowed ports answer in public", func(t *testing.T) { wantClosedPorts(t, lab, account.Servers[2].IP) })
+	part(t, "only the allowed ports answer in public", func(t *testing.T) { wantClosedPorts(t, lab, account.Servers[2].IP) })
 
-	part("rules that shut us out undo themselves", func(t *testing.T) {
+	part(t, "rules that shut us out undo themselves", func(t *testing.T) {
 		lab.WriteFile("cluster.yaml", strings.Replace(file, "ssh: ["+clusterlab.Laptop+", ", "ssh: [", 1))
 		lab.Run("bootstrap", "--yes").Want(t, 3, "node bm-acme-1: the new firewall rules shut us out")
 		lab.WriteFile("cluster.yaml", file)
 		lab.Run("ssh", "1", "--", "cat", "/etc/controlctl/firewall.nft").Want(t, 0, clusterlab.Laptop+"/32 tcp dport 22")
 	})
 
-	part("the failover IP leaves a dead master, once", func(t *testing.T) {
+	part(t, "the failover IP leaves a dead master, once", func(t *testing.T) {
 		before, holder := account.Switches(clusterlab.FailoverIP), account.Routed(clusterlab.FailoverIP)
 		lab.Node(fmt.Sprint("bm-acme-", holder)).CutPower()
 		began := time.Now()
@@ -93,7 +88,7 @@ func TestDedicatedServersAndACloudServer(t *testing.T) {
 		}
 	})
 
-	part("destroy has stopped the nodes, and left their data", func(t *testing.T) {
+	part(t, "destroy has stopped the nodes, and left their data", func(t *testing.T) {
 		wantOutput(t, lab.Node("bm-acme-2").Run(`pgrep -l 'kube|etcd|storagectl'; ls -A /etc/kubernetes; ls /etc/storagectl/failover.json 2>/dev/null
 			storagectl verify --images /srv/server/disks >/dev/null`), "")
 	})

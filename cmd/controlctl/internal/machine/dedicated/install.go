@@ -110,6 +110,10 @@ func (s *Site) installFromRescue(ctx context.Context, m member, host *Host, logi
 		return err
 	}
 	defer host.Close()
+	// The old OS's key stays too, since a refusal leads back there.
+	if known, err := s.Fleet.KnownHosts.Keys(HostAlias(m.Server)); err == nil && !host.KeyWasKnown {
+		host.KeyWasKnown = s.Fleet.KnownHosts.Trust(HostAlias(m.Server), append(known, host.HostKey)...) == nil
+	}
 	status("checking the disks again")
 	written, err := host.step(ctx, nil, "installed", m.Next.ID)
 	if err == nil && len(written) == 0 {
