@@ -31,7 +31,7 @@ func installVM(t *testing.T, l *lab.Lab, uefi bool, file string, disks ...lab.Di
 	m.Robot.Add(robot.Server{Number: 1, Machine: m.Server})
 	m.flags = []string{"--ssh-address=1=" + m.Address}
 	const last = "waiting for the first boot to end"
-	_, wait := m.start(last)
+	_, wait := m.start(last, "--force-rescue=1") // nothing listens at its forwarded port yet
 	shown := wait()
 	if t.Log(shown); !strings.Contains(shown, last) {
 		t.FailNow()
