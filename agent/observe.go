@@ -58,6 +58,9 @@ func (n *Node) Inventory(ctx context.Context) (disks.Machine, error) {
 	if err != nil {
 		return m, err
 	}
+	if n.isLive() {
+		m.MonitorStoreOnOS = n.zfs().MonitorStoreOnOS()
+	}
 	return n.Read(ctx, m)
 }
 

@@ -70,6 +70,9 @@ func (n *Node) checkPool(ctx context.Context, m disks.Machine, plan *planner.Pla
 			refuse(planner.HostNotReady, fault.Refusef("another pool named %q is imported (GUID %s)", pool.Name, guid).Hintf("export it, or import it under another name"))
 		}
 	}
+	if warning := zfs.VersionWarning(); warning != "" {
+		plan.Warnings = append(plan.Warnings, warning)
+	}
 	if err := n.zfs().CheckMountPoints(); err != nil {
 		refuse(planner.HostNotReady, err)
 	}
@@ -84,8 +87,8 @@ func (n *Node) readyZFS(ctx context.Context, plan *planner.Plan) error {
 			return err
 		}
 	}
-	warning, err := n.zfs().Load(ctx)
-	if warning != "" {
+	err := n.zfs().Load(ctx)
+	if warning := zfs.VersionWarning(); warning != "" && !slices.Contains(plan.Warnings, warning) {
 		plan.Warnings = append(plan.Warnings, warning)
 	}
 	return err
@@ -108,6 +111,12 @@ func (c *carving) bringUpPool(ctx context.Context, o Options) error {
 	if err := host.Mount(ctx, pool.Action == planner.Create); err != nil {
 		return err
 	}
+	if err := host.FitVolumes(ctx, pool.Action == planner.Create); err != nil {
+		return err
+	}
+	if err := c.keepMonitorStore(ctx); err != nil {
+		return err
+	}
 	c.notef("the pool %q is %s and mounted", pool.Name, zfs.State(pool.Name))
 	limit, err := host.CapARC(o.ARCMaxBytes)
 	if limit > 0 {
@@ -115,6 +124,19 @@ func (c *carving) bringUpPool(ctx context.Context, o Options) error {
 	}
 	hardDrives := !slices.ContainsFunc(devices, func(d poolDevice) bool { return d.disk.Type != disks.HDD })
 	return errors.Join(err, host.ScheduleTrim(ctx, hardDrives))
+}
+
+// keepMonitorStore only warns of a store that cannot be moved now, since the node runs well without that.
+func (c *carving) keepMonitorStore(ctx context.Context) error {
+	former, err := c.zfs().KeepMonitorStore(ctx, c.plan.Pool.Action == planner.Create)
+	if fault.CodeOf(err) == fault.Refused {
+		c.plan.Warnings = append(c.plan.Warnings, fmt.Sprintf("%v; %s", err, strings.Join(fault.HintsOf(err), "; ")))
+		return nil
+	}
+	if former != "" {
+		c.notef("%s is on the pool now; remove the old files in %s once Ceph is healthy", disks.MonitorStorePath, former)
+	}
+	return err
 }
 
 func (c *carving) openPool(ctx context.Context, devices []poolDevice) error {

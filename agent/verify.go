@@ -43,11 +43,12 @@ const (
 	PoolMissing      DifferenceCode = "pool-missing"
 	PoolDegraded     DifferenceCode = "pool-degraded"
 	NotMounted       DifferenceCode = "not-mounted"
+	MonitorStoreOnOS DifferenceCode = "monitor-store-on-os"
 )
 
 // Usable reports whether the node can run despite the difference, with its redundancy reduced.
 func (d Difference) Usable() bool {
-	return d.Code == DiskMissing || d.Code == PoolDegraded || d.Code == NeedsMending
+	return d.Code == DiskMissing || d.Code == PoolDegraded || d.Code == NeedsMending || d.Code == MonitorStoreOnOS
 }
 
 // Verify compares the disks, the pool and the mounts with the record. Of the policy, only Exclude and
@@ -67,6 +68,10 @@ func (n *Node) Verify(ctx context.Context, policy planner.Policy) (Verification,
 		}
 	default:
 		err = n.comparePool(ctx, &v, plan)
+		if m.MonitorStoreOnOS {
+			v.addf(MonitorStoreOnOS, "", "%s is not on the pool, so a re-image would erase the Ceph monitor's store",
+				disks.MonitorStorePath)
+		}
 	}
 	return v, err
 }

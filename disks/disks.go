@@ -23,6 +23,8 @@ type Machine struct {
 	Skipped []Skipped `json:"skipped"`
 	// RecordsUnknown marks a source that cannot show layout records, such as lsblk.
 	RecordsUnknown bool `json:"recordsUnknown,omitempty"`
+	// MonitorStoreOnOS marks a running node that has files in [MonitorStorePath] on its OS disks.
+	MonitorStoreOnOS bool `json:"monitorStoreOnOS,omitempty"`
 	// Notes say what the source could not tell.
 	Notes []string `json:"notes,omitempty"`
 }

@@ -157,8 +157,14 @@ func (d Disk) HasRoomForRecord(more []Carved) bool {
 		!slices.ContainsFunc(more, func(c Carved) bool { return c.Overlap(area) > 0 })
 }
 
-// PoolName is the name of the ZFS pool.
-const PoolName = "primary"
+const (
+	// PoolName is the name of the ZFS pool.
+	PoolName = "primary"
+	// VolumesDataset is the parent of the volumes that zfs-localpv makes.
+	VolumesDataset = PoolName + "/volumes"
+	// MonitorStorePath is where Rook keeps each Ceph monitor's store. Where there is a pool, it is a dataset.
+	MonitorStorePath = "/var/lib/rook"
+)
 
 // Equal reports whether two records would be stored alike.
 func (r Record) Equal(o Record) bool {

@@ -39,6 +39,7 @@ func (b *builder) build() Plan {
 		b.warnOfUnknownData(d)
 	}
 	b.noteDifferences()
+	b.warnOfMonitorStore()
 	return b.finish()
 }
 

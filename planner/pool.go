@@ -56,6 +56,21 @@ func (b *builder) judgePool() {
 	}
 }
 
+// warnOfMonitorStore tells what a re-image does to Ceph although it keeps every OSD.
+func (b *builder) warnOfMonitorStore() {
+	const risk = "Ceph stops if most of its monitors lose theirs at once"
+	hasCeph := slices.ContainsFunc(b.usable(), func(d *disk) bool { return d.hasRole(disks.RoleCeph) })
+	switch {
+	case len(b.plan.Refusals) > 0:
+	case b.plan.Pool == nil && (hasCeph || b.machine.MonitorStoreOnOS):
+		b.warnf("there is no pool, so a re-image erases the store of a Ceph monitor on this node (%s); "+
+			"%s, so re-image one node at a time", disks.MonitorStorePath, risk)
+	case b.machine.MonitorStoreOnOS && !b.plan.OSInstalled:
+		b.warnf("%s is still on the OS, so a re-image erases the store of a Ceph monitor on this node; %s; "+
+			`"storagectl plan execute" moves it to the pool`, disks.MonitorStorePath, risk)
+	}
+}
+
 // absentPoolDevices counts the recorded pool partitions on disks that are missing, unusable or excluded.
 func (b *builder) absentPoolDevices() int {
 	if b.record == nil {

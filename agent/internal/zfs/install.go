@@ -42,21 +42,24 @@ func (h Host) Install(ctx context.Context) error {
 	return nil
 }
 
-// Load loads the kernel module unless it is there, and returns a warning about its version, or "".
-func (h Host) Load(ctx context.Context) (warning string, err error) {
-	const versionFile = "/sys/module/zfs/version"
+const versionFile = "/sys/module/zfs/version"
+
+// Load loads the kernel module unless it is there.
+func (h Host) Load(ctx context.Context) error {
 	if _, err := os.Stat(versionFile); err != nil {
 		if _, err := h.Runner.Run(ctx, "modprobe", "zfs"); err != nil {
-			return "", fault.Failf("cannot load the ZFS module: %w", err).Hintf("install it for the running kernel: zfs-dkms on Debian, linux-modules on Ubuntu")
+			return fault.Failf("cannot load the ZFS module: %w", err).Hintf("install it for the running kernel: zfs-dkms on Debian, linux-modules on Ubuntu")
 		}
 	}
-	version, err := os.ReadFile(versionFile)
-	return versionWarning(strings.TrimSpace(string(version))), err
+	return nil
 }
 
 var majorMinor = regexp.MustCompile(`^(\d+)\.(\d+)`)
 
-func versionWarning(version string) string {
+// VersionWarning returns a warning about the loaded module's version, or "".
+func VersionWarning() string {
+	data, _ := os.ReadFile(versionFile) // absent until the module is loaded
+	version := strings.TrimSpace(string(data))
 	match := majorMinor.FindStringSubmatch(version)
 	if match == nil {
 		return ""

@@ -50,14 +50,17 @@ func (h Host) GUID(ctx context.Context, pool string) (string, error) {
 	return strings.TrimSpace(out), err
 }
 
-// Unmounted returns the datasets that are not mounted where they belong, with that place below the root.
-func (h Host) Unmounted() ([]Dataset, error) {
+// Unmounted returns the datasets that pods need and that are not mounted where they belong, with that place
+// below the root.
+func (h Host) Unmounted() ([]Dataset, error) { return h.unmounted(datasets()...) }
+
+func (h Host) unmounted(wanted ...Dataset) ([]Dataset, error) {
 	table, err := mounts.Read(mounts.Own)
 	if err != nil {
 		return nil, err
 	}
 	var missing []Dataset
-	for _, d := range datasets() {
+	for _, d := range wanted {
 		d.MountPoint = filepath.Join(h.Root, d.MountPoint)
 		point := d.MountPoint
 		if resolved, err := filepath.EvalSymlinks(point); err == nil {
