@@ -40,7 +40,7 @@ func renderCommand(a *app) *cobra.Command {
 Each server's disks come from DIR/ID.json or .yaml: a storagectl report, "lsblk -J -b -O" output or a
 HetznerBareMetalHost. Failing that, they come from its registered host, whose rootDeviceHints are kept.
 With no flag, the reports are those that bootstrap saved. The output holds no credentials.`,
-		Example: "  controlctl render --reports reports/ >manifests.yaml\n  controlctl render --from-cluster --format plan\n  controlctl render --format rook",
+		Example: "  controlctl render --reports reports/ >manifests.yaml\n  controlctl render --from-cluster --format plan\n  controlctl render --format addons --reports reports/",
 	}
 	formats := []string{"capi", "plan", "rook", "hypershift", "addons"}
 	flags := renderFlags{kube: kubeFlags(cmd), agents: agentFlag(cmd.Flags())}
@@ -75,15 +75,10 @@ func (a *app) render(ctx context.Context, c *config.Cluster, layout *placement.L
 	if flags.format == "hypershift" {
 		return hypershift.Manifests(layout)
 	}
-	if flags.format == "addons" {
-		set, err := addons.Plan(addons.Input{Cluster: c, Layout: layout})
-		if err != nil {
-			return nil, err
-		}
-		a.warn(set.Warnings)
-		return set.Render()
+	if flags.format == "addons" && len(c.Servers()) == 0 {
+		return a.renderAddons(addons.Input{Cluster: c, Layout: layout})
 	}
-	if c.ClusterAPI == nil {
+	if c.ClusterAPI == nil && (len(c.Servers()) == 0 || flags.format == "capi") {
 		return nil, fault.Inputf("cluster %s has no manifests: controlctl creates its servers itself", c.Name).
 			Hintf(`"controlctl bootstrap --dry-run" lists them; on Hetzner, a clusterAPI section hands the cluster to Cluster API`)
 	}
@@ -96,9 +91,14 @@ func (a *app) render(ctx context.Context, c *config.Cluster, layout *placement.L
 		drawReview(a.console, review)
 	}
 	a.warn(review.Warnings())
-	a.warn(manifests.Warnings(c))
+	if c.ClusterAPI != nil {
+		a.warn(manifests.Warnings(c))
+	}
 	if err := errors.Join(unknown, review.Err()); err != nil || flags.format == "plan" {
 		return nil, err
+	}
+	if flags.format == "addons" {
+		return a.renderAddons(addons.Input{Cluster: c, Layout: layout, Plans: review.Plans()})
 	}
 	if flags.format == "rook" {
 		document, warnings, err := review.Rook(layout)
@@ -112,6 +112,15 @@ func (a *app) render(ctx context.Context, c *config.Cluster, layout *placement.L
 	agent, warnings := agents.Pin(c)
 	a.warn(warnings)
 	return manifests.Approved(c, review, layout, agent)
+}
+
+func (a *app) renderAddons(in addons.Input) ([]byte, error) {
+	set, err := addons.Plan(in)
+	if err != nil {
+		return nil, err
+	}
+	a.warn(set.Warnings)
+	return set.Render()
 }
 
 // savedSources returns what is known of each server without asking it, and an error for each of the
@@ -161,6 +170,9 @@ func (a *app) registeredHosts(ctx context.Context, c *config.Cluster, flags rend
 	}
 	if !flags.fromCluster {
 		return nil, nil
+	}
+	if c.ClusterAPI == nil {
+		return nil, fault.Inputf("--from-cluster reads a management cluster, and %s has none", c.Name).Hintf("use --reports")
 	}
 	client, err := kube.Connect(*flags.kube)
 	if err != nil {

@@ -24,7 +24,7 @@ func layers() [][]string {
 		return names
 	}
 	return [][]string{
-		{"test", "packaging"},
+		{"test"},
 		{"cmd/storagectl", "cmd/controlctl"},
 		{"cmd/internal"},
 		under("lifecycle"),
@@ -37,7 +37,7 @@ func layers() [][]string {
 		{"cloudinit"},
 		{"planner"},
 		{"disks"},
-		{"internal", "examples"},
+		{"internal", "examples", "packaging"},
 	}
 }
 

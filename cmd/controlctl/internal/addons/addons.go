@@ -19,6 +19,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/planner"
 )
 
 // Input is what the add-ons depend on.
@@ -27,6 +28,9 @@ type Input struct {
 	Layout  *placement.Layout
 	// Credentials are empty offline.
 	Credentials machine.Credentials
+	// Plans are those of the dedicated servers, by Robot's number. What depends on one that is absent is
+	// listed and fetched, but not installed.
+	Plans map[int64]planner.Plan
 }
 
 // Set is a cluster's add-ons, in the order of their installation.
@@ -45,6 +49,11 @@ type values = map[string]any
 type addon struct {
 	config.Addon
 	values values
+	// own are objects of ours, which follow the chart if there is one. With createOnly, one that exists is the user's.
+	own        []byte
+	createOnly bool
+	// tentative marks an add-on that is wanted only if plans that are not known have room for it.
+	tentative bool
 
 	// These are filled in by Fetch.
 	chart   *chart.Chart
@@ -61,6 +70,16 @@ func Plan(in Input) (*Set, error) {
 			return nil, err
 		}
 	}
+	storage, err := s.planStorage()
+	if err != nil {
+		return nil, err
+	}
+	for _, a := range storage {
+		offered[a.Name] = true
+		if err := s.add(&s.rest, a, c.Addon(a.Name)); err != nil {
+			return nil, err
+		}
+	}
 	for _, given := range c.Addons {
 		switch {
 		case offered[given.Name] || given.Disabled():
@@ -72,7 +91,12 @@ func Plan(in Input) (*Set, error) {
 			}
 		}
 	}
-	return s, nil
+	// It comes last, since the user's add-ons may bring the Prometheus operator.
+	exporter, err := s.monitoring()
+	if exporter != nil {
+		s.rest = append(s.rest, exporter)
+	}
+	return s, err
 }
 
 func (s *Set) add(list *[]*addon, a *addon, given config.Addon) error {
@@ -117,6 +141,7 @@ func (s *Set) List() []Summary {
 }
 
 // Render returns a YAML document for each add-on, with its chart and values or the path of its manifests.
+// Our own objects follow their add-on.
 func (s *Set) Render() ([]byte, error) {
 	var out []byte
 	for _, a := range s.all() {
@@ -133,6 +158,9 @@ func (s *Set) Render() ([]byte, error) {
 			return nil, fmt.Errorf("add-on %s: %w", a.Name, err)
 		}
 		out = fmt.Appendf(out, "---\n%s", document)
+		if a.own != nil {
+			out = fmt.Appendf(out, "---\n%s", a.own)
+		}
 	}
 	return out, nil
 }

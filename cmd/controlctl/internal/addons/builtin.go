@@ -18,6 +18,9 @@ const (
 func builtIn(in Input) []*addon {
 	var list []*addon
 	c := in.Cluster
+	if c.ClusterAPI != nil { // its network and its cloud controller are the user's
+		return nil
+	}
 	if c.Kubernetes.PodNetwork == config.Flannel {
 		list = append(list, flannel(c))
 	}
@@ -87,9 +90,13 @@ func volumeDriver(in Input) *addon {
 		// The masters may be no place for it, and every cloud group may be tainted.
 		controller["tolerations"] = tolerationsFor(c, in.Layout.Nodes[slices.IndexFunc(in.Layout.Nodes, isCloudServer)])
 	}
+	settings := values{"controller": controller, "node": node}
+	if in.wantsCeph() { // whose class is the default, since it works on every node
+		settings["storageClasses"] = []values{{"name": "hcloud-volumes", "defaultStorageClass": false, "reclaimPolicy": "Delete"}}
+	}
 	return &addon{
 		Addon:  config.Addon{Name: config.HCloudCSI, Namespace: system, Repo: hetznerCharts, Chart: "hcloud-csi", Version: "2.22.1"},
-		values: values{"controller": controller, "node": node},
+		values: settings,
 	}
 }
 

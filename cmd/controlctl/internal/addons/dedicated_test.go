@@ -6,7 +6,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/addons"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/internal/input"
@@ -15,27 +14,10 @@ import (
 // renderedValues returns the values of each add-on of a cluster with dedicated masters, by its name.
 func renderedValues(t *testing.T, kubernetes, rest string) map[string]*yaml.Node {
 	t.Helper()
-	check := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	c, err := config.Load("-", strings.NewReader("apiVersion: storagectl/v1\nkind: Cluster\nname: metal\n"+
-		"kubernetes: {version: v1.34.3, managedBy: controlctl, "+kubernetes+"}\n"+
-		"hcloud: {location: fsn1}\ncontrolPlane: {servers: [1, 2, 3]}\n"+rest))
-	check(err)
-	layout, err := placement.Build(c, placement.Facts{})
-	check(err)
-	set, err := addons.Plan(addons.Input{Cluster: c, Layout: layout})
-	check(err)
-	rendered, err := set.Render()
-	check(err)
-	all := map[string]*yaml.Node{}
-	for document := range strings.SplitSeq(strings.TrimPrefix(string(rendered), "---\n"), "\n---\n") {
-		var node yaml.Node
-		check(yaml.Unmarshal([]byte(document), &node))
-		all[input.String(node.Content[0], "name")] = input.Field(node.Content[0], "values")
+	file := strings.Replace(header, "controlctl", "controlctl, "+kubernetes, 1)
+	all := documents(t, plan(t, file+"hcloud: {location: fsn1}\ncontrolPlane: {servers: [1, 2, 3]}\n"+rest, nil))
+	for name, document := range all {
+		all[name] = input.Field(document, "values")
 	}
 	return all
 }

@@ -45,6 +45,9 @@ func (s *Set) InstallBase(ctx context.Context, config *rest.Config, progress mac
 // InstallRest is [Set.InstallBase] for the other add-ons, one after another.
 func (s *Set) InstallRest(ctx context.Context, config *rest.Config, progress machine.Progress) (pending []string, err error) {
 	for _, a := range s.rest {
+		if a.tentative {
+			continue
+		}
 		drift, err := a.install(ctx, config, progress)
 		if err != nil {
 			return pending, err
@@ -53,12 +56,19 @@ func (s *Set) InstallRest(ctx context.Context, config *rest.Config, progress mac
 			pending = append(pending, drift)
 		}
 	}
-	var surplus []string
+	if s.in.cephIsOn() && len(s.in.Plans) > 0 {
+		if err := retry(ctx, func() error { return s.followPlans(ctx, config) }); err != nil {
+			return pending, fmt.Errorf("Rook's list of devices: %w", err) //nolint:staticcheck // a name
+		}
+	}
+	var releases, exporter []string
 	err = retry(ctx, func() error {
-		surplus, err = s.surplus(ctx, config)
+		if releases, err = s.surplus(ctx, config); err == nil {
+			exporter, err = s.surplusExporter(ctx, config)
+		}
 		return err
 	})
-	return append(pending, surplus...), err
+	return slices.Concat(pending, releases, exporter), err
 }
 
 func (a *addon) install(ctx context.Context, config *rest.Config, progress machine.Progress) (drift string, err error) {
@@ -69,17 +79,27 @@ func (a *addon) install(ctx context.Context, config *rest.Config, progress machi
 			done = "applied"
 			return a.apply(ctx, config)
 		}
+		if a.Chart == "" {
+			return nil
+		}
 		before, err := a.installChart(ctx, config)
 		if before != nil {
 			done, drift = "already installed", a.drift(before)
 		}
 		return err
 	})
+	var remark string
+	if err == nil && a.own != nil {
+		err = retry(ctx, func() (err error) {
+			remark, err = a.applyOwn(ctx, config)
+			return err
+		})
+	}
 	if err != nil {
 		progress.Fail(name, "failed")
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
-	progress.Done(name, done)
+	progress.Done(name, done+remark)
 	return drift, nil
 }
 
@@ -160,6 +180,14 @@ func (a *addon) needsCredentials() bool {
 	return a.Name == config.HCloudCCM || a.Name == config.HCloudCSI
 }
 
+// holdsVolumes reports whether a release is a storage add-on that the file has not turned off. Such a one is no
+// surplus when the plans have lost a host.
+func (s *Set) holdsVolumes(release string) bool {
+	c := s.in.Cluster
+	on := map[string]bool{config.RookCeph: s.in.cephIsOn(), config.CephCSI: s.in.cephIsOn(), config.ZFSLocalPV: c.Storage.ZFSVolumes}
+	return on[release] && !c.Addon(release).Disabled()
+}
+
 // surplus names the releases that we installed and the file no longer has.
 func (s *Set) surplus(ctx context.Context, config *rest.Config) ([]string, error) {
 	client, err := clientFor(config)
@@ -173,6 +201,9 @@ func (s *Set) surplus(ctx context.Context, config *rest.Config) ([]string, error
 	var surplus []string
 	for _, secret := range stored.Items {
 		name := secret.Labels["name"]
+		if s.holdsVolumes(name) {
+			continue
+		}
 		if !slices.ContainsFunc(s.all(), func(a *addon) bool { return a.Name == name && a.Namespace == secret.Namespace }) {
 			surplus = append(surplus, fmt.Sprintf(`add-on %s: it has left the file and stays installed; "helm uninstall -n %s %[1]s" removes it`,
 				name, secret.Namespace))

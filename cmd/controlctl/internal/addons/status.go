@@ -31,10 +31,19 @@ func (s *Set) Status(ctx context.Context, config *rest.Config) ([]Status, error)
 	var list []Status
 	for _, a := range s.all() {
 		status := Status{Name: a.Name, Namespace: a.Namespace}
-		if a.Manifests != "" {
+		switch {
+		case a.Manifests != "":
 			err = a.manifestStatus(ctx, config, &status)
-		} else {
+		case a.Chart != "":
 			err = a.releaseStatus(config, short[a.Name], &status)
+		default:
+			status.State, status.Healthy = "applied", true
+		}
+		if err == nil && a.tentative && status.Version == "" {
+			continue
+		}
+		if err == nil && a.own != nil && status.Healthy {
+			err = a.ownStatus(ctx, config, &status)
 		}
 		if err != nil {
 			return list, fmt.Errorf("add-on %s: %w", a.Name, err)

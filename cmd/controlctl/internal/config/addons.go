@@ -33,11 +33,16 @@ type Addon struct {
 
 // The built-in add-ons, besides [Flannel].
 const (
-	HCloudCCM = "hcloud-ccm"
-	HCloudCSI = "hcloud-csi"
+	HCloudCCM  = "hcloud-ccm"
+	HCloudCSI  = "hcloud-csi"
+	ZFSLocalPV = "zfs-localpv"
+	RookCeph   = "rook-ceph"
+	CephCSI    = "ceph-csi-drivers"
 )
 
-func builtInAddons() []string { return []string{Flannel, HCloudCCM, HCloudCSI} }
+func builtInAddons() []string {
+	return []string{Flannel, HCloudCCM, HCloudCSI, ZFSLocalPV, RookCeph, CephCSI}
+}
 
 // Addon returns what the file says of an add-on, which may be nothing.
 func (c *Cluster) Addon(name string) Addon {
@@ -93,6 +98,8 @@ func (k *checker) addon(a *Addon) {
 		k.problem(a.Field+".values", "want keys with values, as in a chart's values.yaml")
 	}
 	switch near := text.Nearest(a.Name, builtInAddons()); {
+	case a.Name == CephCSI && a.Namespace != "":
+		k.problem(a.Field+".namespace", "follows that of %s; set it there", RookCeph)
 	case a.BuiltIn():
 		k.forbid(a.Field+".", "this built-in add-on is a chart; give your manifests another name", "manifests")
 	case a.Manifests != "":

@@ -34,6 +34,11 @@ type Storage struct {
 type StorageSection struct {
 	Storage
 	Hosts []Host `json:"hosts"`
+	// Ceph and ZFSVolumes install Rook and zfs-localpv where the plans have room for them.
+	Ceph       bool `json:"ceph"`
+	ZFSVolumes bool `json:"zfsVolumes"`
+	// Monitoring runs the exporter on every node with disks.
+	Monitoring bool `json:"monitoring"`
 }
 
 // Host is what the file says about one Robot server's disks.
@@ -64,6 +69,8 @@ func (s Storage) Policy(cluster string) planner.Policy {
 
 // defaultStorage lays the file's section over the defaults.
 func (k *checker) defaultStorage() {
+	k.Storage.Ceph = k.Storage.Ceph || !k.source.has("storage.ceph")
+	k.Storage.ZFSVolumes = k.Storage.ZFSVolumes || !k.source.has("storage.zfsVolumes")
 	p := planner.DefaultPolicy()
 	if k.Cloud.HasDataDisks {
 		p.PoolSize = planner.All

@@ -2,6 +2,7 @@ package diskplan
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -12,13 +13,49 @@ import (
 	"github.com/storagectl/storagectl/planner"
 )
 
-type rookNode struct {
+// RookNode is an entry in a CephCluster's list of nodes.
+type RookNode struct {
 	Name    string       `json:"name"`
-	Devices []rookDevice `json:"devices"`
+	Devices []RookDevice `json:"devices"`
 }
 
-type rookDevice struct {
-	Name string `json:"name"`
+// RookDevice is a Ceph partition, by a path that follows the hardware.
+type RookDevice struct {
+	Name   string `json:"name"`
+	Config struct {
+		DeviceClass disks.Type `json:"deviceClass"`
+	} `json:"config"`
+}
+
+// CephDevices returns the Ceph partitions of a plan, and a warning for each that Rook could not find again.
+func CephDevices(plan planner.Plan) (devices []RookDevice, warnings []string) {
+	for _, d := range plan.Disks {
+		p, found := d.Partition(disks.RoleCeph)
+		if !found {
+			continue
+		}
+		device := RookDevice{Name: stablePath(d, p)}
+		if device.Config.DeviceClass = d.Type; device.Name != "" {
+			devices = append(devices, device)
+		} else {
+			warnings = append(warnings, fmt.Sprintf("disk %s is left out, since no stable path leads to its Ceph partition", d.ID))
+		}
+	}
+	return devices, warnings
+}
+
+var cephPath = regexp.MustCompile(`^/dev/disk/(?:by-id/(?:nvme-(?:eui|nvme|uuid)\.|wwn-).*-part(?:[5-9]|\d\d+)|by-partuuid/.+)$`)
+
+// IsCephPath reports whether [CephDevices] could have given a device that name.
+func IsCephPath(name string) bool { return cephPath.MatchString(name) }
+
+// Plans returns the hosts' plans by server.
+func (r *Review) Plans() map[int64]planner.Plan {
+	plans := map[int64]planner.Plan{}
+	for _, h := range r.Hosts() {
+		plans[h.Server] = h.Plan
+	}
+	return plans
 }
 
 // Rook returns the storage part of a CephCluster, with every Ceph partition by a path that follows the hardware.
@@ -32,7 +69,7 @@ func (r *Review) Rook(layout *placement.Layout) (document []byte, warnings []str
 				// Both stay off, or Rook would take a partition that is meant for ZFS.
 				AllNodes   bool       `json:"useAllNodes"`
 				AllDevices bool       `json:"useAllDevices"`
-				Nodes      []rookNode `json:"nodes"`
+				Nodes      []RookNode `json:"nodes"`
 			} `json:"storage"`
 		} `json:"spec"`
 	}
@@ -40,20 +77,14 @@ func (r *Review) Rook(layout *placement.Layout) (document []byte, warnings []str
 	for _, n := range layout.Nodes {
 		names[n.Server] = n.Name
 	}
-	nodes := []rookNode{}
+	nodes := []RookNode{}
 	for _, h := range r.Hosts() {
-		node := rookNode{Name: names[h.Server]}
-		for _, d := range h.Plan.Disks {
-			if p, found := d.Partition(disks.RoleCeph); !found {
-				continue
-			} else if path := stablePath(d, p); path != "" {
-				node.Devices = append(node.Devices, rookDevice{path})
-			} else {
-				warnings = append(warnings, fmt.Sprintf("server %d: disk %s is left out, since no stable path leads to its Ceph partition", h.Server, d.ID))
-			}
+		devices, leftOut := CephDevices(h.Plan)
+		if len(devices) > 0 {
+			nodes = append(nodes, RookNode{names[h.Server], devices})
 		}
-		if len(node.Devices) > 0 {
-			nodes = append(nodes, node)
+		for _, warning := range leftOut {
+			warnings = append(warnings, fmt.Sprintf("server %d: %s", h.Server, warning))
 		}
 	}
 	if len(nodes) < 3 {

@@ -163,6 +163,8 @@ func handed(t *testing.T, file string) func(string) sight {
 		seen := sight{plan: dry.Stdout, listed: fmt.Sprint(listed)}
 		if first == nil || first.listed == seen.listed { // else it is settled, and two runs are saved
 			seen.plan += run.Run(t, "render", "-f", "-").Stdout + run.Run(t, "render", "--format=hypershift", "-f", "-").Stdout
+			addons := run.Run(t, "render", "--format=addons", "-f", "-")
+			seen.plan += addons.Stdout + addons.Stderr
 		}
 		if first == nil {
 			first = &seen

@@ -86,6 +86,9 @@ func rows() []row {
 		{"clusterAPI.namespace", unused, fixed, nil},
 		{"agent", perServer, applied, (*config.Cluster).RunsAgent},
 		{"storage", applied, applied, hasStorage}, // through each group's
+		{"storage.ceph", synced, applied, hasDedicated},
+		{"storage.zfsVolumes", synced, applied, hasStorageAddons},
+		{"storage.monitoring", synced, applied, hasStorageAddons},
 
 		{"group.name", applied, applied, nil},
 		{"group.count", applied, applied, nil},
@@ -118,6 +121,10 @@ func onHetzner(c *config.Cluster) bool    { return c.HCloud != nil }
 func onAzure(c *config.Cluster) bool      { return c.Azure != nil }
 func hasDedicated(c *config.Cluster) bool { return len(c.Servers()) > 0 }
 func hasStorage(c *config.Cluster) bool   { return c.Cloud.HasDataDisks || hasDedicated(c) }
+
+func hasStorageAddons(c *config.Cluster) bool {
+	return hasStorage(c) && c.Kubernetes.ManagedBy != config.ByUser
+}
 
 // hasNetwork is false where Cluster API has dedicated servers, which it cannot put into a network.
 func hasNetwork(c *config.Cluster) bool { return c.ClusterAPI == nil || !hasDedicated(c) }
