@@ -47,7 +47,11 @@ func (n *Node) Execute(ctx context.Context, o Options) (planner.Plan, error) {
 		}
 	}
 	run := &carving{session: s, machine: r.Inventory, plan: &plan, recorder: newRecorder(r.Inventory, *plan.Record), began: time.Now()}
-	if err := run.prepare(ctx); err != nil {
+	stage := run.recorder.lastStage()
+	if plan.Has(planner.Create) || plan.Record.Stage == disks.StageRecorded {
+		stage = disks.StageRecorded
+	}
+	if err := run.prepare(ctx, stage); err != nil {
 		return plan, err
 	}
 	if err := run.write(ctx, o); err != nil {
@@ -56,7 +60,7 @@ func (n *Node) Execute(ctx context.Context, o Options) (planner.Plan, error) {
 	return plan, nil
 }
 
-// carving is one run of [Node.Execute].
+// carving is one run of [Node.Execute], or of a change to the layout.
 type carving struct {
 	*session
 	machine  disks.Machine
@@ -76,20 +80,18 @@ func (r *recorder) lastStage() disks.Stage {
 }
 
 // prepare claims the disks that need a write, and rehearses their tables. It writes nothing.
-func (c *carving) prepare(ctx context.Context) error {
-	stage := c.recorder.lastStage()
-	if c.plan.Has(planner.Create) || c.recorder.next.Stage == disks.StageRecorded {
-		stage = disks.StageRecorded
-	}
+func (c *carving) prepare(ctx context.Context, stage disks.Stage) error {
 	c.recorder.settle(stage)
-	recordMoves := stage == disks.StageRecorded || stage == disks.StagePartitioned && c.isLive()
+	joining := slices.ContainsFunc(c.recorder.next.Members, func(m disks.Member) bool { return m.Joining })
+	recordMoves := stage == disks.StageRecorded || (stage == disks.StagePartitioned || joining) && c.isLive()
 	err := c.claim(ctx, slices.DeleteFunc(slices.Clone(c.machine.Disks), func(d disks.Disk) bool {
 		p, ok := planned(*c.plan, d)
 		_, member := c.recorder.next.MemberFor(d)
 		unregistered := slices.ContainsFunc(d.Partitions, func(e disks.Partition) bool {
 			return e.Unregistered && slices.ContainsFunc(p.Partitions, func(o planner.Partition) bool { return o.Number == e.Number })
 		})
-		needed := recordMoves && c.recorder.carries(d) || c.recorder.behind(d) || len(newEntries(p)) > 0 || d.TableDamage != "" || unregistered
+		needed := recordMoves && c.recorder.carries(d) || c.recorder.behind(d) || len(newEntries(p)) > 0 ||
+			d.TableDamage != "" || unregistered || len(p.Damaged) > 0
 		return !ok || !member || !needed
 	}))
 	if err != nil {
@@ -104,7 +106,8 @@ func (c *carving) prepare(ctx context.Context) error {
 	})
 }
 
-func (c *carving) write(ctx context.Context, o Options) error {
+// writeTables leaves the record and the entries on the disks, and the partitions in the kernel.
+func (c *carving) writeTables(ctx context.Context) error {
 	if err := c.each(ctx, c.clearDiscarded); err != nil {
 		return err
 	}
@@ -123,7 +126,11 @@ func (c *carving) write(ctx context.Context, o Options) error {
 		return err
 	}
 	c.noteTables()
-	if err := c.register(ctx); err != nil {
+	return c.register(ctx)
+}
+
+func (c *carving) write(ctx context.Context, o Options) error {
+	if err := c.writeTables(ctx); err != nil {
 		return err
 	}
 	if c.Trace != nil {
@@ -174,7 +181,9 @@ func (c *carving) noteTables() {
 			done = append(done, "mended the table")
 		}
 		for _, part := range p.Partitions {
-			if part.Action != planner.Keep {
+			if slices.ContainsFunc(t.Partitions, part.Extends) {
+				done = append(done, fmt.Sprintf("extended ZFS partition %d", part.Number))
+			} else if part.Action != planner.Keep {
 				done = append(done, fmt.Sprintf("%sd %s partition %d", part.Action, planner.RoleName(part.Role), part.Number))
 			}
 		}

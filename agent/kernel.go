@@ -71,6 +71,8 @@ func (t *target) register(ctx context.Context, p disks.Partition) error {
 		switch {
 		case ok && known == p.Extent:
 			return nil
+		case ok && known.StartBytes == p.StartBytes && known.SizeBytes < p.SizeBytes:
+			return table.Resize(t.file(), p.Number, p.Extent)
 		case ok:
 			return fmt.Errorf("the kernel has it as %s, and the table as %s; reboot to have the table read again", known.Describe(), p.Extent.Describe())
 		case err != nil:

@@ -136,15 +136,19 @@ func planned(plan planner.Plan, d disks.Disk) (planner.Disk, bool) {
 	return planner.Disk{}, false
 }
 
-// decide plans m, and searches the disks wherever the plan would put something new, until the plan stands.
 func (n *Node) decide(ctx context.Context, m disks.Machine, policy planner.Policy) (disks.Machine, planner.Plan, error) {
+	return n.decideBy(ctx, m, func(m disks.Machine) planner.Plan { return planner.Build(m, policy) })
+}
+
+// decideBy plans m, and searches the disks wherever the plan would put something new, until the plan stands.
+func (n *Node) decideBy(ctx context.Context, m disks.Machine, build func(disks.Machine) planner.Plan) (disks.Machine, planner.Plan, error) {
 	type place struct {
 		disk string
 		disks.Extent
 	}
 	searched, probed := map[string]bool{}, map[place]bool{}
 	for {
-		plan, more := planner.Build(m, policy), false
+		plan, more := build(m), false
 		var err error
 		m, err = n.lookAt(ctx, m, func(d disks.Disk) look {
 			p, ok := planned(plan, d)

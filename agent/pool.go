@@ -49,6 +49,9 @@ func (n *Node) checkPool(ctx context.Context, m disks.Machine, plan *planner.Pla
 		pool.Action, pool.GUID, pool.Degraded = planner.Create, "", len(plan.Missing) > 0 && len(devices) < 2
 	}
 	for _, d := range devices {
+		if p, _ := planned(*plan, d.disk); slices.Contains(p.Damaged, d.Carved) { // it is given up
+			continue
+		}
 		if held := planner.Contents(d.disk, d.Extent); pool.Action == planner.Create && !unfinished && d.Action != planner.Create && len(held) > 0 {
 			refuse(planner.Foreign, fault.Refusef("%s: partition %d is meant for the pool, but holds %s", d.disk, d.Number, held[0]).
 				Hintf("move that data away, and clear the partition with wipefs"))
@@ -111,6 +114,9 @@ func (c *carving) bringUpPool(ctx context.Context, o Options) error {
 	if err := host.Mount(ctx, pool.Action == planner.Create); err != nil {
 		return err
 	}
+	if err := c.joinPool(ctx); err != nil { // the node runs well on the pool as it is
+		c.plan.Warnings = append(c.plan.Warnings, err.Error())
+	}
 	if err := host.FitVolumes(ctx, pool.Action == planner.Create); err != nil {
 		return err
 	}
@@ -141,13 +147,9 @@ func (c *carving) keepMonitorStore(ctx context.Context) error {
 
 func (c *carving) openPool(ctx context.Context, devices []poolDevice) error {
 	pool := c.plan.Pool
-	var paths []string
-	for _, d := range devices {
-		path, err := stablePath(ctx, d.disk, d.Carved)
-		if err != nil {
-			return fmt.Errorf("%s: %w", d.disk, err)
-		}
-		paths = append(paths, path)
+	paths, err := stablePaths(ctx, devices)
+	if err != nil {
+		return err
 	}
 	if pool.Action == planner.Import {
 		if err := c.zfs().Import(ctx, pool.GUID, paths); err != nil {

@@ -18,6 +18,8 @@ import (
 // ReplaceOptions is what [Node.Replace] is asked for.
 type ReplaceOptions struct {
 	Old, New string
+	// PoolSize is the ZFS partition on the new disk, or 0 for the size of the old one.
+	PoolSize planner.Size
 	Health   HealthOptions
 	// Confirm is shown the steps. None is taken unless it returns nil.
 	Confirm func(planner.Replacement) error
@@ -68,7 +70,7 @@ func (r *replacing) decide(ctx context.Context, o ReplaceOptions) (err error) {
 	if r.machine, _, err = r.Node.decide(ctx, r.machine, asItIs); err != nil {
 		return err
 	}
-	if r.plan, err = planner.Replace(r.machine, o.Old, o.New); err != nil {
+	if r.plan, err = planner.ReplaceLarger(r.machine, o.Old, o.New, o.PoolSize); err != nil {
 		return err
 	}
 	r.machine, err = r.lookAt(ctx, r.machine, func(d disks.Disk) look {
@@ -88,7 +90,7 @@ func (r *replacing) decide(ctx context.Context, o ReplaceOptions) (err error) {
 	if err != nil {
 		return err
 	}
-	if r.plan, err = planner.Replace(r.machine, o.Old, o.New); err != nil {
+	if r.plan, err = planner.ReplaceLarger(r.machine, o.Old, o.New, o.PoolSize); err != nil {
 		return err
 	}
 	if r.plan.Source != "" {

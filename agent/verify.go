@@ -113,6 +113,9 @@ func CompareDisks(m disks.Machine, given planner.Policy) (Verification, planner.
 		member, isMember := plan.Record.MemberFor(d)
 		if p, ok := planned(plan, d); ok && isMember {
 			v.compareDisk(d, p)
+			if member.Joining {
+				v.addf(NeedsMending, d.ID(), "%s is yet to be added to the pool", d)
+			}
 			if d.RecordState == disks.RecordMisplaced {
 				v.addf(NeedsMending, d.ID(), "%s has grown, and its layout record is not at its end", d)
 			} else if plan.Record.Stage != "" && d.HasRoomForRecord(member.Partitions) && d.RecordState != disks.RecordIntact {
@@ -131,6 +134,8 @@ func (v *Verification) compareDisk(d disks.Disk, p planner.Disk) {
 		name := fmt.Sprintf("%s: %s partition %d", d, planner.RoleName(part.Role), part.Number)
 		i := slices.IndexFunc(d.Partitions, func(e disks.Partition) bool { return e.Extent == part.Extent })
 		switch {
+		case slices.ContainsFunc(slices.Concat(d.Partitions, d.Stale), part.Extends):
+			v.addf(NeedsMending, d.ID(), `%s is yet to be extended; "storagectl grow" finishes that`, name)
 		case i < 0:
 			v.addf(PartitionMissing, d.ID(), "%s (%s) has no entry in the table", name, part.Describe())
 		case d.Partitions[i].Unregistered:

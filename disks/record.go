@@ -23,7 +23,7 @@ type Record struct {
 	// Striped marks a pool without redundancy.
 	Striped bool     `json:"striped,omitempty"`
 	Members []Member `json:"members"`
-	// Retired lists the IDs of disks that were replaced.
+	// Retired lists the IDs of disks that were replaced or retired.
 	Retired []string `json:"retired,omitempty"`
 	// Excluded are the disks that every later run leaves alone. Only their identities are set.
 	Excluded []Member `json:"excluded,omitempty"`
@@ -58,6 +58,9 @@ type Member struct {
 	// OS marks a disk of the OS mirror.
 	OS         bool     `json:"os,omitempty"`
 	Partitions []Carved `json:"partitions,omitempty"`
+	// Joining marks a disk whose ZFS partition is yet to be added to the pool. A release that does not know the
+	// mark takes the pool for degraded and still imports it, so it needs no new format.
+	Joining bool `json:"joining,omitempty"`
 	// Discarded are former extents that the operator gave up, whose labels no longer protect them.
 	Discarded []Extent `json:"discarded,omitempty"`
 }

@@ -225,7 +225,7 @@ func (b *builder) number(d *disk) {
 	last := 0
 	for i := range d.ours {
 		p := &d.ours[i]
-		if p.Action == Keep {
+		if p.Action == Keep || slices.ContainsFunc(existing, p.Extends) {
 			continue
 		}
 		if p.Number == 0 {

@@ -109,7 +109,7 @@ func (b *builder) occupied(d *disk) (problem, bool) {
 		}
 	}
 	for _, p := range d.Stale {
-		known := slices.ContainsFunc(d.ours, func(o Partition) bool { return o.Extent == p.Extent && o.Number == p.Number })
+		known := slices.ContainsFunc(d.ours, func(o Partition) bool { return o.Extent == p.Extent && o.Number == p.Number || o.Extends(p) })
 		if !known && (b.plan.OSInstalled || !d.os) {
 			return problem{InUse, fmt.Sprintf("the kernel still has a partition %d that is not in its table", p.Number), "reboot, or have the table read again with partprobe"}, true
 		}

@@ -34,7 +34,7 @@ func (b *builder) findLayout() {
 		d.found = d.ours
 		d.others = where(d.Partitions, func(p disks.Partition) bool {
 			return !p.IsExtended() && !isFiller(p) &&
-				!slices.ContainsFunc(d.ours, func(o Partition) bool { return o.Action == Keep && o.Extent == p.Extent })
+				!slices.ContainsFunc(d.ours, func(o Partition) bool { return o.Action == Keep && o.Extent == p.Extent || o.Extends(p) })
 		})
 	}
 	b.findMissing()
@@ -127,7 +127,13 @@ func Contents(d disks.Disk, e disks.Extent) []disks.Signature {
 	if entry, ok := entryAt(d, e); ok {
 		return entry.Signatures
 	}
-	return where(d.Remnants, func(s disks.Signature) bool { return e.Contains(s.OffsetBytes) })
+	found := where(d.Remnants, func(s disks.Signature) bool { return e.Contains(s.OffsetBytes) })
+	for _, entry := range d.Partitions {
+		if _, inPool := poolLabel(entry.Signatures); inPool && entry.StartBytes == e.StartBytes && entry.SizeBytes < e.SizeBytes {
+			return entry.Signatures // which is about to be extended
+		}
+	}
+	return found
 }
 
 func compareIDs(a, b string) int { return strings.Compare(disks.FoldID(a), disks.FoldID(b)) }
@@ -173,6 +179,7 @@ func (d *disk) nextMember() disks.Member {
 	}
 	m.WWN = cmp.Or(d.WWN, m.WWN)
 	m.SizeBytes, m.OS, m.Partitions, m.Discarded = d.SizeBytes, d.os, nil, d.discarded()
+	m.Joining = d.joining
 	for _, p := range d.ours {
 		m.Partitions = append(m.Partitions, p.Carved)
 	}

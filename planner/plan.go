@@ -69,6 +69,13 @@ type Partition struct {
 	Action Action `json:"action"`
 }
 
+// Extends reports whether p is the pool's partition, and entry is its entry from before it was enlarged.
+func (p Partition) Extends(entry disks.Partition) bool {
+	_, inPool := poolLabel(entry.Signatures)
+	return p.Role == disks.RoleZFS && p.Number == entry.Number && p.StartBytes == entry.StartBytes && p.SizeBytes > entry.SizeBytes &&
+		(inPool || len(entry.Signatures) == 0)
+}
+
 // Action is what a run does about a partition or the pool.
 type Action string
 

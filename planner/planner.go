@@ -16,6 +16,14 @@ import (
 func Build(m disks.Machine, policy Policy) Plan { return newBuilder(m, policy).build() }
 
 func (b *builder) build() Plan {
+	b.survey()
+	b.mendMirror()
+	b.allocate()
+	return b.conclude()
+}
+
+// survey judges what is on the disks.
+func (b *builder) survey() {
 	b.findLayout()
 	b.chooseOS()
 	for _, d := range b.all {
@@ -31,8 +39,10 @@ func (b *builder) build() Plan {
 		b.guardInstall()
 	}
 	b.judgePool()
-	b.mendMirror()
-	b.allocate()
+}
+
+// conclude checks and numbers what was given out.
+func (b *builder) conclude() Plan {
 	for _, d := range b.usable() {
 		b.checkCreated(d)
 		b.number(d)
@@ -67,6 +77,7 @@ type disk struct {
 	os       bool
 	skipped  bool
 	excluded bool
+	joining  bool // its ZFS partition is not in the pool yet
 
 	// ours are the partitions to keep, restore or create; others are all other entries that hold anything.
 	ours    []Partition

@@ -14,18 +14,18 @@ func (b *builder) judgePool() {
 		damaged       int
 		labels        []disks.Signature
 		halves, blank []*disk
+		joining       []*disk
 	)
 	for _, d := range b.disks {
 		damaged += len(where(d.damaged, func(c disks.Carved) bool { return c.Role == disks.RoleZFS }))
-		p, ok := withRole(d.ours, disks.RoleZFS)
-		if !ok {
-			continue
-		}
-		halves = append(halves, d)
-		if label, ok := poolLabel(Contents(d.Disk, p.Extent)); ok {
-			labels = append(labels, label)
-		} else {
-			blank = append(blank, d)
+		switch label, labelled := d.poolLabel(); {
+		case !d.hasRole(disks.RoleZFS):
+		case d.member.Joining && label.WrittenUnix == 0: // ZFS labels a device before it commits to it
+			joining = append(joining, d)
+		case labelled:
+			halves, labels = append(halves, d), append(labels, label)
+		default:
+			halves, blank = append(halves, d), append(blank, d)
 		}
 	}
 	recorded := b.record != nil && b.record.PoolGUID != ""
@@ -38,8 +38,24 @@ func (b *builder) judgePool() {
 	if slices.ContainsFunc(labels, func(s disks.Signature) bool { return s.UUID != b.poolGUID && s.UUID != "" && b.poolGUID != "" }) {
 		b.refuse(Refusal{Code: Foreign, Message: fmt.Sprintf("the disks hold two different pools named %q", disks.PoolName), Hint: `see "storagectl inventory", and leave the stranger out with --exclude`})
 	}
-	if recorded && len(labels) == 0 && !b.losePool(damaged > 0) {
-		return
+	if recorded && (len(labels) == 0 || b.lacksMirror(labels, len(blank))) {
+		if !b.losePool(damaged > 0, len(labels) > 0) {
+			return
+		}
+		labels = nil
+		for _, d := range halves {
+			if _, labelled := d.poolLabel(); labelled {
+				p, _ := withRole(d.ours, disks.RoleZFS)
+				d.damaged = append(d.damaged, p.Carved) // which has its labels cleared
+			}
+		}
+	}
+	if len(labels) == 0 {
+		halves, joining = append(halves, joining...), nil
+	}
+	for _, d := range joining {
+		d.joining = true
+		b.warnf(`%s is yet to be added to the pool; "storagectl plan execute" does that once both halves of its mirror are here`, d)
 	}
 	if len(halves) == 0 {
 		return
@@ -54,6 +70,27 @@ func (b *builder) judgePool() {
 	} else {
 		pool.Degraded = b.absentPoolDevices() > 0
 	}
+}
+
+// poolLabel returns the label in the disk's ZFS partition.
+func (d *disk) poolLabel() (disks.Signature, bool) {
+	if p, ok := withRole(d.ours, disks.RoleZFS); ok {
+		return poolLabel(Contents(d.Disk, p.Extent))
+	}
+	return disks.Signature{}, false
+}
+
+// lacksMirror reports whether both halves of one of the pool's mirrors are gone, and so the pool. A partition
+// that is here without a label proves nothing, since the pool may never have had it.
+func (b *builder) lacksMirror(labels []disks.Signature, blank int) bool {
+	mirrors := map[string]bool{}
+	for _, label := range labels {
+		if len(label.Members) == 0 {
+			return false
+		}
+		mirrors[fmt.Sprint(label.Members)] = true
+	}
+	return !b.record.Striped && b.recordedPoolDevices()-blank-2*len(mirrors) >= 2
 }
 
 // warnOfMonitorStore tells what a re-image does to Ceph although it keeps every OSD.
@@ -86,6 +123,11 @@ func (b *builder) absentPoolDevices() int {
 func (b *builder) mendMirror() {
 	pool := b.plan.Pool
 	halves := where(b.usable(), func(d *disk) bool { return d.hasRole(disks.RoleZFS) })
+	if pool != nil && pool.Action == Import && len(halves)%2 == 1 {
+		halves = where(halves, func(d *disk) bool { return len(b.mirrorOf(d)) == 1 })
+	} else if len(halves)%2 == 1 { // a new pool pairs its devices anew
+		halves = halves[:1]
+	}
 	if pool == nil || pool.Striped || len(halves) != 1 || b.absentPoolDevices() > 0 || pool.Action == Import && !pool.Degraded || !b.hasDiscarded() {
 		return
 	}
@@ -96,7 +138,7 @@ func (b *builder) mendMirror() {
 	}
 	fitting := ranked(where(b.usable(), func(d *disk) bool {
 		spare := d.recorded || len(d.damaged) > 0 || len(b.missing) == 0 // else it is kept for "replace"
-		return spare && !b.policy.RestoreOnly && d.Failing == "" && d.holdsNothingElse() && b.poolRoom(d).SizeBytes >= need
+		return spare && !d.hasRole(disks.RoleZFS) && !b.policy.RestoreOnly && d.Failing == "" && d.holdsNothingElse() && b.poolRoom(d).SizeBytes >= need
 	}), Fastest)
 	if two := partner(halves[0], fitting); len(two) == 2 {
 		b.addHalf(two[1], need)
@@ -141,12 +183,19 @@ func (b *builder) addHalf(d *disk, bytes int64) {
 func (b *builder) recordedPoolDevices() int {
 	return len(where(b.record.Members, func(m disks.Member) bool {
 		_, ok := m.Partition(disks.RoleZFS)
-		return ok
+		return ok && (!m.Joining || slices.ContainsFunc(b.usable(), func(d *disk) bool {
+			label, _ := d.poolLabel()
+			return d.is(m) && label.WrittenUnix > 0
+		}))
 	}))
 }
 
-// losePool handles a recorded pool of which no label is left, and reports whether it was given up.
-func (b *builder) losePool(explained bool) bool {
+// losePool handles a recorded pool of which no label is left, or only a part, and reports whether it was given up.
+func (b *builder) losePool(explained, partly bool) bool {
+	what := "the recorded pool"
+	if partly {
+		what = "one of the mirrors of the pool"
+	}
 	switch {
 	case b.policy.DiscardDamaged:
 		b.warnf("the pool %q (GUID %s) is given up", disks.PoolName, b.poolGUID)
@@ -156,7 +205,7 @@ func (b *builder) losePool(explained bool) bool {
 		}
 	case !explained:
 		b.refuse(Refusal{
-			Code: PoolLost, Message: fmt.Sprintf("no disk holds the recorded pool %q (GUID %s) any more", disks.PoolName, b.poolGUID),
+			Code: PoolLost, Message: fmt.Sprintf("no disk holds %s %q (GUID %s) any more", what, disks.PoolName, b.poolGUID),
 			Hint: "check that its disks are attached and not excluded; --discard-damaged gives the pool up and goes on with the rest",
 		})
 	}

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -41,6 +42,12 @@ type Replacement struct {
 // Replace plans the swap of the disk oldID, which may be absent, for newID. Planning it again after all
 // or part of it was done gives what is left. The two IDs are the same for a disk that was wiped.
 func Replace(m disks.Machine, oldID, newID string) (Replacement, error) {
+	return ReplaceLarger(m, oldID, newID, 0)
+}
+
+// ReplaceLarger is [Replace] with a ZFS partition of poolSize on the new disk, for [Grow] to use once the other
+// half has as much. 0 stands for the old size.
+func ReplaceLarger(m disks.Machine, oldID, newID string, poolSize Size) (Replacement, error) {
 	target, err := m.Merged().One(newID)
 	if err != nil {
 		return Replacement{}, err
@@ -73,7 +80,7 @@ func Replace(m disks.Machine, oldID, newID string) (Replacement, error) {
 	if begun {
 		d, err = b.resumed(target, oldID)
 	} else {
-		d, err = b.successor(&r, target)
+		d, err = b.successor(&r, target, poolSize)
 	}
 	if err == nil {
 		err = b.mirrorOS(&r, d)
@@ -90,7 +97,7 @@ func Replace(m disks.Machine, oldID, newID string) (Replacement, error) {
 			r.OSDisks = append(r.OSDisks, member.ID())
 		}
 	}
-	if zfs, ok := withRole(d.ours, disks.RoleZFS); ok {
+	if zfs, ok := withRole(d.ours, disks.RoleZFS); ok && !d.joining {
 		r.PoolDevice = b.deviceToReplace(d, zfs, m.Find(oldID))
 	}
 	return r, nil
@@ -110,7 +117,7 @@ func (b *builder) resumed(target disks.Disk, oldID string) (*disk, error) {
 }
 
 // successor lays the old disk's partitions out on a blank one, and puts it in the record.
-func (b *builder) successor(r *Replacement, target disks.Disk) (*disk, error) {
+func (b *builder) successor(r *Replacement, target disks.Disk, poolSize Size) (*disk, error) {
 	old, err := b.predecessor(r.Record, r.Old)
 	if err != nil {
 		return nil, err
@@ -140,23 +147,9 @@ func (b *builder) successor(r *Replacement, target disks.Disk) (*disk, error) {
 	if source := b.survivor(d); old.OS && source != nil && !d.Root {
 		d.table = source.table
 	}
-	d.os = d.os || old.OS
-	for _, c := range old.Partitions {
-		e := disks.Between(c.StartBytes, d.dataEnd())
-		if e.StartBytes < d.osEnd {
-			return nil, problem{OSOverlap, fmt.Sprintf("its OS ends at %s, and the old disk's data began at %s", size(d.osEnd), size(e.StartBytes)), "install the OS at the size that it had"}.err(d)
-		}
-		if c.Role == disks.RoleZFS {
-			e.SizeBytes = min(e.SizeBytes, c.SizeBytes)
-			if need := b.smallestPoolDevice(c); e.SizeBytes < need {
-				return nil, tooSmall(d, "the pool's partition", c.StartBytes+need+tailBytes)
-			}
-		} else if e.SizeBytes < min(rookMinBytes, c.SizeBytes) {
-			r.Warnings = append(r.Warnings, fmt.Sprintf("%s has no room left for a Ceph partition", d))
-			continue
-		}
-		d.create(c.Role, e)
-		d.ours[len(d.ours)-1].Number = c.Number
+	d.os, d.joining = d.os || old.OS, old.Joining
+	if err := b.inherit(r, d, old, poolSize); err != nil {
+		return nil, err
 	}
 	if _, ok := old.Partition(disks.RoleCeph); ok {
 		r.Warnings = append(r.Warnings, "the new Ceph partition is empty: purge the old disk's OSD, and Rook will make a new one")
@@ -169,6 +162,42 @@ func (b *builder) successor(r *Replacement, target disks.Disk) (*disk, error) {
 	}
 	r.Old = old.ID()
 	return d, nil
+}
+
+// inherit gives d the old disk's partitions where they lay. Ceph takes up what the new disk has more.
+func (b *builder) inherit(r *Replacement, d *disk, old disks.Member, poolSize Size) error {
+	if _, inPool := old.Partition(disks.RoleZFS); !inPool && poolSize != 0 {
+		return fault.Inputf("--zfs-pool-size: disk %s is no part of the pool", old.ID()).Hintf("leave the flag out")
+	}
+	var behind int64
+	for _, c := range old.Partitions {
+		e := disks.Between(max(c.StartBytes, behind), d.dataEnd())
+		if e.StartBytes < d.osEnd {
+			return problem{OSOverlap, fmt.Sprintf("its OS ends at %s, and the old disk's data began at %s", size(d.osEnd), size(e.StartBytes)), "install the OS at the size that it had"}.err(d)
+		}
+		if c.Role == disks.RoleZFS {
+			need := b.smallestPoolDevice(c, old)
+			switch {
+			case e.SizeBytes < max(need, int64(poolSize)):
+				return tooSmall(d, "the pool's partition", c.StartBytes+max(need, int64(poolSize))+tailBytes)
+			case poolSize > 0 && int64(poolSize) < need:
+				return fault.Inputf("--zfs-pool-size %s is less than the %s that the pool uses of each half", poolSize, size(need)).Hintf("a pool cannot shrink")
+			case poolSize != All:
+				e.SizeBytes = min(e.SizeBytes, cmp.Or(int64(poolSize), c.SizeBytes))
+			}
+			if e.SizeBytes > c.SizeBytes {
+				behind = e.End() + disks.MiB
+			} else if len(old.Partitions) > 1 && d.SizeBytes > old.SizeBytes/10*11 {
+				r.Warnings = append(r.Warnings, "the new disk is larger, and Ceph gets all that it has more; to grow the pool later, pass --zfs-pool-size now")
+			}
+		} else if e.SizeBytes < min(rookMinBytes, c.SizeBytes) {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("%s has no room left for a Ceph partition", d))
+			continue
+		}
+		d.create(c.Role, e)
+		d.ours[len(d.ours)-1].Number = c.Number
+	}
+	return nil
 }
 
 // checkOld guards against naming a working disk by mistake, since a replaced disk's data is not used again.
@@ -219,25 +248,40 @@ func (b *builder) predecessor(r *disks.Record, id string) (disks.Member, error) 
 func (b *builder) poolLabels() []disks.Signature {
 	var labels []disks.Signature
 	for _, d := range b.usable() {
-		if p, ok := withRole(d.ours, disks.RoleZFS); ok {
-			if label, ok := poolLabel(Contents(d.Disk, p.Extent)); ok && label.UUID == b.poolGUID {
-				labels = append(labels, label)
-			}
+		if label, ok := d.poolLabel(); ok && label.UUID == b.poolGUID && !d.joining {
+			labels = append(labels, label)
 		}
 	}
 	return labels
 }
 
 // smallestPoolDevice is less than the old partition, because ZFS uses whole metaslabs only.
-func (b *builder) smallestPoolDevice(old disks.Carved) int64 {
+func (b *builder) smallestPoolDevice(old disks.Carved, of disks.Member) int64 {
 	labels := b.poolLabels()
-	if len(labels) == 0 {
-		return old.SizeBytes / 10 * 9 // the pool is yet to be made
+	if len(labels) == 0 || of.Joining {
+		return old.SizeBytes / 10 * 9 // its mirror is yet to be made
+	}
+	if lone := b.loneHalf(of); len(lone) > 0 {
+		labels = lone
 	}
 	if labels[0].MinBytes == 0 {
 		return old.SizeBytes
 	}
 	return min(labels[0].MinBytes, old.SizeBytes)
+}
+
+// loneHalf returns the labels of the halves whose other half is absent, those of the size of m's partition first.
+// The record does not say which mirror a vanished disk was in.
+func (b *builder) loneHalf(m disks.Member) []disks.Signature {
+	labels := b.poolLabels()
+	absent := absentDevices(labels)
+	own, _ := m.Partition(disks.RoleZFS)
+	lone := where(labels, func(s disks.Signature) bool {
+		return slices.ContainsFunc(s.Members, func(guid string) bool { return slices.Contains(absent, guid) })
+	})
+	distance := func(s disks.Signature) int64 { return max(s.SizeBytes-own.SizeBytes, own.SizeBytes-s.SizeBytes) }
+	slices.SortStableFunc(lone, func(x, y disks.Signature) int { return cmp.Compare(distance(x), distance(y)) })
+	return lone
 }
 
 func (b *builder) deviceToReplace(d *disk, zfs Partition, old []disks.Disk) string {
@@ -253,10 +297,10 @@ func (b *builder) deviceToReplace(d *disk, zfs Partition, old []disks.Disk) stri
 			}
 		}
 	}
-	if len(absent) == 0 {
-		return ""
+	for _, label := range b.loneHalf(d.nextMember()) {
+		return label.Members[slices.IndexFunc(label.Members, func(guid string) bool { return slices.Contains(absent, guid) })]
 	}
-	return absent[0]
+	return ""
 }
 
 func (b *builder) survivor(d *disk) *disk {

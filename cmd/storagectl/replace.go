@@ -18,21 +18,33 @@ func replaceCommand(a *app) *cobra.Command {
 		Short: "Have a new disk take the place of a swapped one",
 		Long: `Have a new, blank disk take the place of a swapped one: in the md arrays, as a boot disk, in the ZFS mirror
 and in the layout record, with a fresh Ceph partition. It shows the steps first, and ends by printing the
-host's new rootDeviceHints. If it is interrupted, the same command finishes it.`,
+host's new rootDeviceHints. If it is interrupted, the same command finishes it.
+
+With --dry-run and no --new, it checks that the md arrays and the pool can do without the old disk now.`,
 		Example: "  storagectl replace --old eui.0025388b11000002 --new eui.0025388b11000009",
 	}
 	var o agent.ReplaceOptions
 	cmd.Flags().StringVar(&o.Old, "old", "", "the `ID` of the disk that failed or was pulled")
 	cmd.Flags().StringVar(&o.New, "new", "", "the `ID` of the disk that takes its place")
+	sizeFlag(cmd.Flags(), &o.PoolSize, "zfs-pool-size", `the ZFS partition on a larger disk, for "storagectl grow"; 0 for the old size`)
 	addHealthFlags(cmd, &o.Health)
 	machine, flags := addMachineFlags(cmd, true), addPreviewFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if o.Old == "" || o.New == "" {
+		if o.Old == "" || o.New == "" && !flags.dryRun {
 			return fault.Inputf("replace needs both --old and --new").Hintf(`"storagectl verify" names the missing disk, and "storagectl inventory" shows the new one`)
 		}
 		node, err := a.node(machine)
 		if err != nil {
 			return err
+		}
+		if o.New == "" {
+			departure, err := node.Depart(cmd.Context(), o.Old)
+			if err != nil {
+				return err
+			}
+			return ui.Emit(a.console, *flags.format, departure, func() {
+				a.console.Printf("The OS and the pool lose nothing if the disk %s is taken out. Ceph was not asked.\n", departure.Member.ID())
+			})
 		}
 		o.Confirm = func(r planner.Replacement) error {
 			a.warn(r.Warnings)

@@ -137,6 +137,10 @@ func (t *Table) encodeGPT(guid string, entries []disks.Partition) (header, array
 		}
 	}
 	for _, p := range entries {
+		if i := slices.IndexFunc(table.Partitions, func(old *gpt.Partition) bool { return old.Index == p.Number }); i >= 0 {
+			table.Partitions[i].End, table.Partitions[i].Size = uint64(p.End()/t.sector-1), uint64(p.SizeBytes)
+			continue
+		}
 		table.Partitions = append(table.Partitions, &gpt.Partition{
 			Index: p.Number, Start: uint64(p.StartBytes / t.sector), Size: uint64(p.SizeBytes),
 			Type: cmp.Or(gpt.Type(p.Type), gpt.LinuxFilesystem), GUID: p.GUID, Name: p.Label,

@@ -16,6 +16,11 @@ func Register(disk *os.File, number int, e disks.Extent) error {
 	return blkpg(disk, unix.BLKPG_ADD_PARTITION, &unix.BlkpgPartition{Start: e.StartBytes, Length: e.SizeBytes, Pno: int32(number)})
 }
 
+// Resize moves the end of a partition that the kernel has, also while it is in use.
+func Resize(disk *os.File, number int, e disks.Extent) error {
+	return blkpg(disk, unix.BLKPG_RESIZE_PARTITION, &unix.BlkpgPartition{Start: e.StartBytes, Length: e.SizeBytes, Pno: int32(number)})
+}
+
 // Unregister makes the kernel forget one idle partition.
 func Unregister(disk *os.File, number int) error {
 	return blkpg(disk, unix.BLKPG_DEL_PARTITION, &unix.BlkpgPartition{Pno: int32(number)})

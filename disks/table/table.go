@@ -98,7 +98,8 @@ func (t *Table) check(partitions []disks.Partition) error {
 // nothing to do. A disk without a usable table gets one of the given kind, identified by guid.
 //
 // An entry without a type gets that of plain Linux data. On MBR, entries numbered from 5 are logical
-// partitions, and the extended partition and placeholders that they need are added with them.
+// partitions, and the extended partition and placeholders that they need are added with them. An entry
+// with the number and the start of a smaller one extends that.
 func (t *Table) Add(kind disks.TableKind, guid string, entries []disks.Partition) (disks.Change, error) {
 	if t.Kind == disks.GPT || t.Kind == disks.MBR {
 		kind = t.Kind
@@ -107,17 +108,20 @@ func (t *Table) Add(kind disks.TableKind, guid string, entries []disks.Partition
 		return nil, nil
 	}
 	entries = slices.SortedFunc(slices.Values(entries), byNumber)
-	if err := t.check(slices.Concat(t.Partitions, entries)); err != nil {
+	if err := t.check(t.after(entries)); err != nil {
 		return nil, err
 	}
 	var (
 		change disks.Change
 		err    error
 	)
-	if kind == disks.MBR {
-		change, err = t.addMBR(guid, entries)
-	} else {
+	switch {
+	case kind != disks.MBR:
 		change, err = t.addGPT(guid, entries)
+	case len(t.after(entries)) < len(t.Partitions)+len(entries):
+		change, err = t.extendLogical(entries)
+	default:
+		change, err = t.addMBR(guid, entries)
 	}
 	if err != nil {
 		return nil, err
@@ -135,7 +139,7 @@ func (t *Table) rehearse(change disks.Change, added []disks.Partition) error {
 	if after.Damage != "" {
 		return fmt.Errorf("the new table would be unsound: %s", after.Damage)
 	}
-	for _, p := range slices.Concat(t.Partitions, added) {
+	for _, p := range t.after(added) {
 		if p.IsExtended() {
 			continue
 		}

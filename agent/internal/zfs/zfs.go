@@ -112,13 +112,8 @@ func (h Host) Create(ctx context.Context, devices []string, striped bool) error 
 		return err
 	}
 	args := slices.Concat([]string{"create", "-f", "-o", "ashift=12", "-m", "none"}, placement,
-		[]string{"-O", "compression=lz4", "-O", "xattr=sa", "-O", "acltype=posixacl", "-O", "atime=off", disks.PoolName})
-	for i, device := range devices {
-		if !striped && i%2 == 0 {
-			args = append(args, "mirror")
-		}
-		args = append(args, device)
-	}
+		[]string{"-O", "compression=lz4", "-O", "xattr=sa", "-O", "acltype=posixacl", "-O", "atime=off", disks.PoolName},
+		vdevs(devices, striped))
 	_, err = h.Runner.Run(ctx, "zpool", args...)
 	return err
 }

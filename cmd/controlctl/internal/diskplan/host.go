@@ -92,7 +92,7 @@ func Judge(c *config.Cluster, server int64, source Source) *Host {
 // noteRecordedExclusions keeps the removal of an exclusion from the file from passing in silence.
 func (h *Host) noteRecordedExclusions() {
 	for _, d := range h.Source.Inventory.Disks {
-		if h.Plan.Record.Excludes(d) && !slices.ContainsFunc(h.policy.Exclude, d.Is) {
+		if h.Plan.Record.Excludes(d) && !slices.ContainsFunc(slices.Concat(h.policy.Exclude, h.Plan.Record.Retired), d.Is) {
 			h.Warnings = append(h.Warnings, fmt.Sprintf(
 				`%s stays excluded, since the host has recorded that; to use it, run "storagectl plan execute --include %s" there, and scan the host again`,
 				d, text.ShellQuote(d.ID())))
