@@ -55,6 +55,33 @@ func crashCases() map[string]crashCase {
 				a.Put(a.Bytes-512, junk), c.Put(2*c.SectorSize+700, junk)))
 			return executing(sized(4, 8))
 		},
+		"add": func(t *testing.T, r *rig, _ image.Layout) func(context.Context, *Node) error {
+			carved(t, r)
+			r.add(disks.HDD, 30*disks.GiB, 512)
+			return func(ctx context.Context, n *Node) error { return n.Add(ctx, []string{"S3"}, agreeing()) }
+		},
+		"add a mirror": func(t *testing.T, r *rig, _ image.Layout) func(context.Context, *Node) error {
+			carved(t, r)
+			zfs := disks.Extent{StartBytes: 6 * disks.GiB, SizeBytes: 8 * disks.GiB}
+			labelPool(t, r.disks[:2], []disks.Extent{zfs, zfs})
+			r.add(disks.NVMe, 70*disks.GiB, 512)
+			r.add(disks.NVMe, 30*disks.GiB, 512)
+			return func(ctx context.Context, n *Node) error {
+				return n.Grow(ctx, []string{"S3", "S4"}, planner.Size(10*disks.GiB), agreeing())
+			}
+		},
+		"extend": func(t *testing.T, r *rig, _ image.Layout) func(context.Context, *Node) error {
+			o := sized(4, 8)
+			o.Policy.CephMinSize = planner.Size(29 * disks.GiB)
+			must(t, executing(o)(t.Context(), r.node(nil)))
+			zfs := disks.Extent{StartBytes: 6 * disks.GiB, SizeBytes: 8 * disks.GiB}
+			labelPool(t, r.disks[:2], []disks.Extent{zfs, zfs})
+			return func(ctx context.Context, n *Node) error { return n.Grow(ctx, nil, planner.All, agreeing()) }
+		},
+		"retire": func(t *testing.T, r *rig, _ image.Layout) func(context.Context, *Node) error {
+			carved(t, r)
+			return func(ctx context.Context, n *Node) error { return n.Retire(ctx, "S2", agreeing()) }
+		},
 		"replace": func(t *testing.T, r *rig, _ image.Layout) func(context.Context, *Node) error {
 			carved(t, r)
 			r.add(disks.NVMe, 39*disks.GiB, 512)
@@ -104,7 +131,9 @@ func checkCut(t *testing.T, start, clean *rig, run func(context.Context, *Node) 
 	for i, d := range r.disks {
 		before, now := start.disks[i].table(t), d.table(t)
 		for _, p := range before.Partitions {
-			if !p.IsExtended() && !slices.ContainsFunc(now.Partitions, func(q disks.Partition) bool { return q.Number == p.Number && q.Extent == p.Extent }) {
+			if !p.IsExtended() && !slices.ContainsFunc(now.Partitions, func(q disks.Partition) bool {
+				return q.Number == p.Number && q.StartBytes == p.StartBytes && q.SizeBytes >= p.SizeBytes
+			}) {
 				t.Fatalf("%+v: %s lost partition %d: %s", c, d.Serial, p.Number, now.Damage)
 			}
 		}

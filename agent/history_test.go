@@ -23,16 +23,18 @@ type history struct {
 	osGiB   int64
 	options Options
 	data    []volume
+	mirrors [][]volume
 	log     []string
-	// checked counts the volumes that were seen to come back.
-	checked *int
+	// tally counts the volumes that were seen to come back, and the changes that were carried out.
+	tally map[string]int
 }
 
 // volume is an extent that holds a user's data. Once the OS has overwritten any of it, it is damaged.
 type volume struct {
-	disk    *rigDisk
-	extent  disks.Extent
-	damaged bool
+	disk          *rigDisk
+	extent        disks.Extent
+	damaged       bool
+	pool, retired bool
 }
 
 func TestNoHistoryLosesData(t *testing.T) {
@@ -40,13 +42,16 @@ func TestNoHistoryLosesData(t *testing.T) {
 	for shard := range uint64(shards) {
 		t.Run(fmt.Sprint(shard), func(t *testing.T) {
 			t.Parallel()
-			checked := 0
+			tally := map[string]int{}
 			for seed := shard * each; seed < (shard+1)*each; seed++ {
-				h := &history{t: t, Rand: rand.New(rand.NewPCG(seed, 0)), rig: &rig{}, checked: &checked, log: []string{fmt.Sprint("seed ", seed)}}
+				h := &history{t: t, Rand: rand.New(rand.NewPCG(seed, 0)), rig: &rig{}, tally: tally, log: []string{fmt.Sprint("seed ", seed)}}
 				h.live()
 			}
-			if checked < 2*each {
-				t.Errorf("only %d volumes were seen to come back, so the histories prove little", checked)
+			t.Log(tally)
+			for what, least := range map[string]int{"came back": 2 * each, "add": 20, "mirror": 20, "extended": 5, "retire": 5} {
+				if tally[what] < least {
+					t.Errorf("%s: only %d times, so the histories prove little", what, tally[what])
+				}
 			}
 		})
 	}
@@ -83,11 +88,12 @@ func (h *history) live() {
 	if h.IntN(4) == 0 {
 		h.adoptLegacy()
 	}
-	for step := range 9 {
+	for step := range 11 {
 		if step%2 == 0 {
 			h.execute(nil)
 		} else {
-			pick(h, h.reimage, h.reimage, h.reimage, h.changeFlags, h.rename, h.crash, h.reimageAndCrash, h.loseDisk)()
+			pick(h, h.reimage, h.reimage, h.reimage, h.changeFlags, h.rename, h.crash, h.reimageAndCrash, h.loseDisk,
+				h.addDisk, h.addMirror, h.addMirror, h.extendPool, h.retireDisk)()
 		}
 		if trespass != "" {
 			h.failf("%s", trespass)
@@ -101,12 +107,13 @@ func (h *history) adoptLegacy() {
 	zfs, ceph := h.rig.carveAsLegacy(h.t, h.layout, h.osGiB, pool)
 	for _, d := range h.rig.disks[:2] {
 		if h.data = append(h.data, volume{disk: d, extent: ceph}); pool > 0 {
-			h.data = append(h.data, volume{disk: d, extent: zfs})
+			h.data = append(h.data, volume{disk: d, extent: zfs, pool: true})
 		}
 	}
 }
 
 func (h *history) execute(c *cut) {
+	h.expectLossOfThePool()
 	before := h.rig.clone()
 	plan, err := h.rig.node(c).Execute(h.t.Context(), h.options)
 	h.notef("execute %v %v: %v", h.options.Policy.Args()[:2], c, fault.CodeOf(err))
@@ -127,6 +134,26 @@ func (h *history) execute(c *cut) {
 	}
 }
 
+// expectLossOfThePool marks all of the pool as damaged once both halves of one of its mirrors are.
+func (h *history) expectLossOfThePool() {
+	lost := slices.ContainsFunc(h.mirrors, func(halves []volume) bool {
+		return !slices.ContainsFunc(h.data, func(v volume) bool {
+			return !v.damaged && slices.ContainsFunc(halves, v.is)
+		})
+	})
+	if !lost {
+		return
+	}
+	h.mirrors = nil
+	for i, v := range h.data {
+		h.data[i].damaged = v.damaged || v.pool
+	}
+}
+
+func (v volume) is(o volume) bool {
+	return v.disk == o.disk && v.extent.StartBytes == o.extent.StartBytes
+}
+
 // mayRefuse allows for what the model does not follow: labels of data that was given up, and partitions
 // that were carved but not yet filled.
 func (h *history) mayRefuse(plan planner.Plan) bool {
@@ -138,36 +165,34 @@ func (h *history) mayRefuse(plan planner.Plan) bool {
 func (h *history) checkEntries() {
 	h.data = slices.DeleteFunc(h.data, func(v volume) bool { return v.damaged && h.options.Policy.DiscardDamaged })
 	for _, v := range h.data {
-		if v.damaged {
+		if v.damaged || v.retired {
 			continue
 		}
 		if !slices.ContainsFunc(v.disk.table(h.t).Partitions, func(p disks.Partition) bool { return p.Extent == v.extent }) {
 			h.failf("%s: no entry for the data at %+v in %+v", v.disk.Serial, v.extent, v.disk.table(h.t).Partitions)
 		}
-		*h.checked++
+		h.tally["came back"]++
 	}
 }
 
 // writeData puts a pool and OSDs on the partitions that have none yet.
 func (h *history) writeData(plan planner.Plan) {
-	var (
-		poolDisks   []*rigDisk
-		poolExtents []disks.Extent
-	)
+	var fresh []volume
 	for _, d := range h.rig.disks {
 		p, _ := planned(plan, d.Disk)
 		for _, part := range p.Partitions {
 			if slices.ContainsFunc(h.data, func(v volume) bool { return v.disk == d && v.extent == part.Extent }) {
 				continue
 			}
-			if h.data = append(h.data, volume{disk: d, extent: part.Extent}); part.Role == disks.RoleZFS {
-				poolDisks, poolExtents = append(poolDisks, d), append(poolExtents, part.Extent)
+			v := volume{disk: d, extent: part.Extent, pool: part.Role == disks.RoleZFS}
+			if h.data = append(h.data, v); v.pool {
+				fresh = append(fresh, v)
 			} else {
 				must(h.t, d.target().PutBlueStore(part.Extent, fmt.Sprintf("%036d", h.Uint32())))
 			}
 		}
 	}
-	labelPool(h.t, poolDisks, poolExtents)
+	h.labelMirrors(fresh)
 }
 
 func (h *history) reimage() {
@@ -220,6 +245,10 @@ func (h *history) loseDisk() {
 	if lost.Root && !slices.ContainsFunc(h.rig.disks, func(d *rigDisk) bool { return d != lost && d.Root }) {
 		return
 	}
+	h.remove(lost)
+}
+
+func (h *history) remove(lost *rigDisk) {
 	h.notef("lose %s", lost.Serial)
 	h.rig.disks = slices.DeleteFunc(h.rig.disks, func(d *rigDisk) bool { return d == lost })
 	h.data = slices.DeleteFunc(h.data, func(v volume) bool { return v.disk == lost })

@@ -23,9 +23,9 @@ func TestMain(m *testing.M) {
 
 // rig is a machine in memory whose power can be cut at any write.
 type rig struct {
-	firmware disks.Firmware
-	disks    []*rigDisk
-	pools    int
+	firmware     disks.Firmware
+	disks        []*rigDisk
+	pools, added int
 
 	mu  sync.Mutex
 	cut *cut
@@ -69,7 +69,8 @@ func tears() []tear {
 var errPowerCut = errors.New("power cut")
 
 func (r *rig) add(kind disks.Type, size, sectorSize int64) {
-	n := len(r.disks)
+	n := r.added
+	r.added++
 	d := &rigDisk{rig: r, Memory: image.NewMemory(size), Disk: disks.Disk{
 		Name: fmt.Sprint("disk", n), WWN: fmt.Sprintf("0x5000c500a000%04x", n+1), Serial: fmt.Sprint("S", n),
 		Type: kind, SizeBytes: size, SectorSize: sectorSize, Virtual: true,
@@ -78,7 +79,7 @@ func (r *rig) add(kind disks.Type, size, sectorSize int64) {
 }
 
 func (r *rig) clone() *rig {
-	c := &rig{firmware: r.firmware, pools: r.pools}
+	c := &rig{firmware: r.firmware, pools: r.pools, added: r.added}
 	for _, d := range r.disks {
 		c.disks = append(c.disks, &rigDisk{Disk: d.Disk, Memory: d.Clone(), rig: c})
 	}

@@ -23,6 +23,9 @@ func NewMemory(size int64) *Memory { return &Memory{size: size, blocks: map[int6
 // Clone returns an independent copy.
 func (m *Memory) Clone() *Memory { return &Memory{size: m.size, blocks: maps.Clone(m.blocks)} }
 
+// Grown returns a copy that is larger.
+func (m *Memory) Grown(size int64) *Memory { return &Memory{size: size, blocks: maps.Clone(m.blocks)} }
+
 // Equal reports whether two disks hold the same bytes.
 func (m *Memory) Equal(o *Memory) bool { return maps.EqualFunc(m.blocks, o.blocks, bytes.Equal) }
 
