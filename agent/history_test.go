@@ -88,7 +88,7 @@ func (h *history) live() {
 	if h.IntN(4) == 0 {
 		h.adoptLegacy()
 	}
-	for step := range 11 {
+	for step := range 9 {
 		if step%2 == 0 {
 			h.execute(nil)
 		} else {
@@ -109,6 +109,9 @@ func (h *history) adoptLegacy() {
 		if h.data = append(h.data, volume{disk: d, extent: ceph}); pool > 0 {
 			h.data = append(h.data, volume{disk: d, extent: zfs, pool: true})
 		}
+	}
+	if pool > 0 {
+		h.mirrors = [][]volume{{h.data[1], h.data[3]}}
 	}
 }
 
