@@ -68,7 +68,7 @@ func TestChoices(t *testing.T) {
 		"smaller first":              {kinds: "NNnn", want: "cd cd abcd"},
 		"mixed pair":                 {kinds: "nh", want: "ab ab ab", message: "mirrors an hdd with an nvme"},
 		"tiny disks stay free":       {kinds: "ttnn", want: "cd cd cd"},
-		"no pool":                    {"nn", func(_ *disks.Machine, p *planner.Policy) { p.PoolSize = 0 }, "ab  ab", ""},
+		"no pool":                    {"nn", func(_ *disks.Machine, p *planner.Policy) { p.PoolSize = 0 }, "ab  ab", "there is no pool, so a re-image erases"},
 		"all for the pool":           {"nnh", func(_ *disks.Machine, p *planner.Policy) { p.PoolSize = planner.All }, "ab ab c", ""},
 		"small remainder":            {"nn", func(_ *disks.Machine, p *planner.Policy) { p.PoolSize = 400 * gib }, "ab ab ", ""},
 		"exclusion":                  {"nnn", func(_ *disks.Machine, p *planner.Policy) { p.Exclude = []string{"A"} }, "bc bc bc", ""},
