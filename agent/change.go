@@ -27,28 +27,34 @@ func (n *Node) Add(ctx context.Context, ids []string, o ChangeOptions) error {
 func (n *Node) Grow(ctx context.Context, ids []string, poolSize planner.Size, o ChangeOptions) error {
 	return n.change(ctx, o, changeKind{
 		plan:   func(m disks.Machine) planner.Change { return planner.Grow(m, ids, poolSize) },
-		check:  func(_ disks.Machine, c planner.Change) error { return n.checkImported(ctx, c.Plan) },
+		check:  func(c planner.Change) error { return n.checkImported(ctx, c.Plan) },
 		finish: func(run *carving, c planner.Change) error { return run.growPool(ctx, c.Expands) },
 	})
 }
 
 // Retire takes a disk out of the layout for good.
 func (n *Node) Retire(ctx context.Context, id string, o ChangeOptions) error {
-	return n.change(ctx, o, changeKind{
-		plan: func(m disks.Machine) planner.Change { return planner.Retire(m, id) },
-		check: func(m disks.Machine, c planner.Change) error {
-			if len(c.Steps) == 0 {
-				return nil
-			}
-			return checkIdle(m.Find(id))
-		},
-	})
+	var (
+		found   []disks.Disk
+		confirm = o.Confirm
+	)
+	// An OSD that still runs stops the change and not its preview, which comes before the OSD's removal.
+	o.Confirm = func(c planner.Change) error {
+		if err := confirm(c); err != nil || len(c.Steps) == 0 || !n.isLive() {
+			return err
+		}
+		return checkIdle(found)
+	}
+	return n.change(ctx, o, changeKind{plan: func(m disks.Machine) planner.Change {
+		found = m.Find(id)
+		return planner.Retire(m, id)
+	}})
 }
 
 // changeKind is what tells one change from another. check and finish run on the live machine only, and may be nil.
 type changeKind struct {
 	plan   func(disks.Machine) planner.Change
-	check  func(disks.Machine, planner.Change) error
+	check  func(planner.Change) error
 	finish func(*carving, planner.Change) error
 }
 
@@ -60,7 +66,7 @@ func (n *Node) change(ctx context.Context, o ChangeOptions, kind changeKind) err
 	defer s.end(ctx)
 	m, change, err := n.decideChange(ctx, o, kind)
 	if err == nil && n.isLive() && kind.check != nil {
-		err = kind.check(m, change)
+		err = kind.check(change)
 	}
 	if err == nil {
 		err = o.Confirm(change)

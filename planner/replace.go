@@ -39,6 +39,23 @@ type Replacement struct {
 	Peers []string `json:"-"`
 }
 
+// Steps say what is done with the new disk.
+func (r Replacement) Steps() (steps []string) {
+	if len(r.Copies) > 0 {
+		steps = append(steps, "copy the OS's partition entries, the ESP and the boot loader from "+r.Source)
+	}
+	if r.Source != "" {
+		steps = append(steps, "add the new partitions to the md arrays")
+	}
+	if _, ok := r.New.Partition(disks.RoleZFS); ok {
+		steps = append(steps, "rebuild the ZFS mirror on it")
+	}
+	if _, ok := r.New.Partition(disks.RoleCeph); ok {
+		steps = append(steps, "give it a Ceph partition")
+	}
+	return append(steps, "update the layout record on every disk")
+}
+
 // Replace plans the swap of the disk oldID, which may be absent, for newID. Planning it again after all
 // or part of it was done gives what is left. The two IDs are the same for a disk that was wiped.
 func Replace(m disks.Machine, oldID, newID string) (Replacement, error) {

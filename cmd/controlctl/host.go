@@ -9,6 +9,10 @@ func hostCommand(a *app) *cobra.Command {
 		hostRecheckCommand,
 		hostRescanCommand,
 		hostRouteCommand,
+		hostReplaceDiskCommand,
+		hostAddDiskCommand,
+		hostGrowPoolCommand,
+		hostRetireDiskCommand,
 	} {
 		cmd.AddCommand(command(a))
 	}

@@ -44,6 +44,7 @@ func printHosts(c *ui.Console, status rollout.Status) {
 		hosts.Row(server, h.Group, cmp.Or(h.Node, h.Machine), h.Phase, since, string(h.Health), string(h.Layout))
 	}
 	hosts.Print()
+	printDisks(c, status.Disks)
 	var lines []string
 	for _, h := range status.Hosts {
 		for _, line := range slices.Concat(h.Problems, h.Remarks) {

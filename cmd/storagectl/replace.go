@@ -7,7 +7,6 @@ import (
 
 	"github.com/storagectl/storagectl/agent"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
-	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/planner"
 )
@@ -63,19 +62,9 @@ func (a *app) printReplacement(r planner.Replacement) {
 	c := a.console
 	c.Disks("", []planner.Disk{r.New})
 	c.Printf("To take the place of %s:\n", r.Old)
-	if len(r.Copies) > 0 {
-		c.Printf("  - copy the OS's partition entries, the ESP and the boot loader from %s\n", r.Source)
+	for _, step := range r.Steps() {
+		c.Printf("  - %s\n", step)
 	}
-	if r.Source != "" {
-		c.Printf("  - add the new partitions to the md arrays\n")
-	}
-	if _, ok := r.New.Partition(disks.RoleZFS); ok {
-		c.Printf("  - rebuild the ZFS mirror on it\n")
-	}
-	if _, ok := r.New.Partition(disks.RoleCeph); ok {
-		c.Printf("  - give it a Ceph partition\n")
-	}
-	c.Printf("  - update the layout record on every disk\n")
 }
 
 // printHints quotes the WWNs, since YAML reads 0x5000… as a number.

@@ -15,6 +15,7 @@ import (
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/input"
+	"github.com/storagectl/storagectl/planner"
 )
 
 // Rescan is what has to change for one host whose disks have.
@@ -51,8 +52,8 @@ func approvalIndex(all report.Approvals, server int64) int {
 	return slices.IndexFunc(all.Hosts, func(a report.Approval) bool { return a.Name == fmt.Sprint(server) })
 }
 
-// Rescan takes a new report of a server and works out its hints and approval. It changes nothing in the cluster.
-func (c *Cluster) Rescan(ctx context.Context, server int64, observer Observer) (*Rescan, error) {
+// memberHost returns the host of a server that both the file and the live cluster have.
+func (c *Cluster) memberHost(server int64) (*objects.Host, error) {
 	host, group := c.live.Host(server), diskplan.GroupOf(c.file, server).Name
 	switch {
 	case group == "":
@@ -60,6 +61,15 @@ func (c *Cluster) Rescan(ctx context.Context, server int64, observer Observer) (
 	case host == nil || host.Labels[objects.OwnGroupLabel] != group:
 		return nil, fault.Refusef("server %d is not yet in the group %s of the live cluster", server, group).
 			Hintf(`"controlctl bootstrap --apply" adds a server, and "controlctl upgrade" moves one`)
+	}
+	return host, nil
+}
+
+// Rescan takes a new report of a server and works out its hints and approval. It changes nothing in the cluster.
+func (c *Cluster) Rescan(ctx context.Context, server int64, observer Observer) (*Rescan, error) {
+	host, err := c.memberHost(server)
+	if err != nil {
+		return nil, err
 	}
 	secret, approvals, err := c.approvals(ctx)
 	if err != nil {
@@ -77,6 +87,9 @@ func (c *Cluster) Rescan(ctx context.Context, server int64, observer Observer) (
 		return nil, fault.Wrap(err).Hintf("nothing was changed")
 	}
 	r := &Rescan{Host: judged}
+	if host.State == objects.Provisioned && judged.HasData() && judged.Plan.Has(planner.Create) {
+		r.Warnings = append(r.Warnings, uncarvedRemark(server))
+	}
 	// The approval goes first: new hints let CAPH install, and the first boot then needs it.
 	if err := r.approve(secret, approvals); err != nil {
 		return nil, err
@@ -92,7 +105,8 @@ func (c *Cluster) judgeSwap(host *objects.Host, r report.Report) (*diskplan.Host
 	if len(plan.Missing) > 0 || plan.Pool != nil && plan.Pool.Degraded || len(plan.OSDisks) < len(host.Hints) && judged.HasData() {
 		return nil, fault.Refusef("server %d is still degraded, and CAPH would reject a mirror that is not whole; it lacks %s",
 			host.ServerID, strings.Join(plan.Missing, " and ")).
-			Hintf(`run "storagectl replace" on the server, let the mirrors resync, and rescan then`)
+			Hintf(`run "storagectl replace" on the server, let the mirrors resync, and rescan then`).
+			Hintf(`"controlctl host replace-disk" does all of that, and "host retire-disk" gives a Ceph disk up`)
 	}
 	if err := judged.Err(); err != nil {
 		return nil, err

@@ -100,19 +100,23 @@ func (c *Cluster) scanAll(ctx context.Context, hosts []*objects.Host, observer O
 	return scans, c.rememberInstalls(hosts, scans)
 }
 
-func (c *Cluster) scanOne(ctx context.Context, h *objects.Host) (report.Report, error) {
+func (c *Cluster) connect(ctx context.Context, h *objects.Host) (*dedicated.Host, error) {
 	server := robot.Server{Number: h.ServerID, IP: h.IPv4}
 	if server.IP == "" && c.fleet.Addresses[h.ServerID] == "" {
 		if c.fleet.Robot == nil {
-			return report.Report{}, fault.Failf("CAPH has not recorded its address").Hintf("set the Robot credentials, or pass --ssh-address")
+			return nil, fault.Failf("CAPH has not recorded its address").Hintf("set the Robot credentials, or pass --ssh-address")
 		}
 		known, err := c.fleet.Robot.Servers(ctx, h.ServerID)
 		if err != nil {
-			return report.Report{}, err
+			return nil, err
 		}
 		server = known[h.ServerID]
 	}
-	host, err := c.fleet.Connect(ctx, server)
+	return c.fleet.Connect(ctx, server)
+}
+
+func (c *Cluster) scanOne(ctx context.Context, h *objects.Host) (report.Report, error) {
+	host, err := c.connect(ctx, h)
 	if err != nil {
 		return report.Report{}, err
 	}

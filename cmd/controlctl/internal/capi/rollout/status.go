@@ -24,6 +24,8 @@ type Status struct {
 	Groups  []GroupStatus `json:"groups"`
 	// Hosts has the Robot servers in the file's order, then the machines that have none.
 	Hosts []HostStatus `json:"hosts"`
+	// Disks are those of the installed servers, worst first.
+	Disks []diskplan.DiskStatus `json:"disks,omitempty"`
 }
 
 // GroupStatus is a control plane or a deployment.
@@ -97,7 +99,13 @@ func (c *Cluster) Status(ctx context.Context, observer Observer) (Status, error)
 		}
 		for _, server := range c.file.Servers() {
 			s.Hosts = append(s.Hosts, c.hostStatus(server, scans, approvals))
+			if scanned, asked := scans[server]; scanned.err != nil {
+				s.Disks = append(s.Disks, diskplan.Unreported(server, scanned.err))
+			} else if asked {
+				s.Disks = append(s.Disks, diskplan.DiskStatuses(c.file, server, scanned.Report)...)
+			}
 		}
+		diskplan.WorstFirst(s.Disks)
 	}
 	for _, g := range c.own.Groups {
 		s.Groups = append(s.Groups, GroupStatus{Name: g.Name, Kubernetes: g.Kubernetes, Replicas: g.Replicas, Current: g.Current()})
@@ -153,7 +161,7 @@ func (c *Cluster) hostStatus(server int64, scans map[int64]scan, approvals repor
 	case s.err != nil:
 		row.Problems = append(row.Problems, strings.Join(append([]string{"no report: " + s.err.Error()}, fault.HintsOf(s.err)...), "; "))
 	case asked:
-		row.judgeHealth(s.Report, c.file.Storage.Host(server).Exclude, c.file.Storage.Host(server).Waive)
+		row.judgeHealth(diskplan.Watched(c.file, server, s.Report), c.file.Storage.Host(server).Waive)
 		if row.Layout = NotApproved; approvalIndex(approvals, server) >= 0 {
 			row.judgeLayout(s.Report, approvals.Hosts[approvalIndex(approvals, server)])
 		}
@@ -165,16 +173,13 @@ func (c *Cluster) hostStatus(server int64, scans map[int64]scan, approvals repor
 	return row
 }
 
-func (h *HostStatus) judgeHealth(r report.Report, excluded []string, waivers []smart.Waiver) {
+func (h *HostStatus) judgeHealth(watched []smart.Health, waivers []smart.Waiver) {
 	gate, order := smart.Gate{Waivers: waivers}, []smart.Verdict{smart.OK, smart.Warn, smart.Unknown, smart.Fail}
-	if len(r.Health) > 0 {
+	if len(watched) > 0 {
 		h.Health = smart.OK
 	}
 	unread := 0
-	for _, health := range r.Health {
-		if slices.ContainsFunc(excluded, health.Disk().Is) {
-			continue
-		}
+	for _, health := range watched {
 		h.Health = order[max(slices.Index(order, h.Health), slices.Index(order, health.Verdict))]
 		switch reason := gate.Reason(health); {
 		case reason != "":
@@ -196,6 +201,7 @@ func (h *HostStatus) judgeLayout(r report.Report, approved report.Approval) {
 	if approved.Policy != nil {
 		policy = *approved.Policy
 	}
+	whole := planner.Build(r.Inventory, policy)
 	policy.RestoreOnly = true
 	switch plan := planner.Build(r.Inventory, policy); {
 	case plan.Has(planner.Restore):
@@ -204,7 +210,14 @@ func (h *HostStatus) judgeLayout(r report.Report, approved report.Approval) {
 		h.Layout = AsApproved
 	case !plan.Has(planner.Keep):
 		h.Layout = NotCarved
+	case whole.Digest == approved.Digest:
+		h.Layout, h.Remarks = AsApproved, append(h.Remarks, uncarvedRemark(h.Server))
 	default:
 		h.Layout = Differs
 	}
+}
+
+func uncarvedRemark(server int64) string {
+	return fmt.Sprintf(`its approval has partitions that only its next install would create; `+
+		`"controlctl host add-disk %d" gives a blank disk to Ceph now`, server)
 }
