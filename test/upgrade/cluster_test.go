@@ -56,6 +56,8 @@ type cluster struct {
 	base      int64
 	namespace string
 	dir, file string
+	// tools is a folder of stand-ins that come first on the PATH, or empty.
+	tools string
 	// apiDown makes a master's own API server answer that it is not ready.
 	apiDown map[int64]*atomic.Bool
 
@@ -137,10 +139,14 @@ func (c *cluster) command(args []string) (binary.Command, []string) {
 	for i, arg := range args {
 		args[i] = c.numbered(arg)
 	}
-	if args[0] != "doctor" {
+	if args[0] != "doctor" && args[0] != "render" {
 		args = append(append(args, c.site.Flags()...), "--agent", c.storagectl)
 	}
-	return binary.Command{Path: c.controlctl, Dir: c.dir, Env: slices.Concat(c.site.Env(), c.lab.Env(c.t))}, args
+	env := slices.Concat(c.site.Env(), c.lab.Env(c.t))
+	if c.tools != "" {
+		env = append(env, "PATH="+c.tools+":"+os.Getenv("PATH"))
+	}
+	return binary.Command{Path: c.controlctl, Dir: c.dir, Env: env}, args
 }
 
 // run runs controlctl, and wants the exit code and each phrase.

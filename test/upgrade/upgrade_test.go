@@ -28,7 +28,7 @@ func TestHandedCluster(t *testing.T) {
 	// A bootstrap is costly, so the tests of a chain share a cluster.
 	for version, chains := range map[string]map[string][]func(*cluster){
 		"v1beta1": {"no watch and moves": {testWithoutWatch, testMoves}},
-		"v1beta2": {"refusals": {testRefusals}, "failover and rescan": {testWatch, testStatusAndRescan}},
+		"v1beta2": {"disks": {testDiskCommands}, "refusals": {testRefusals}, "failover and rescan": {testWatch, testStatusAndRescan}},
 	} {
 		s.version = version
 		s.lab.InstallCRDs(t, version)
