@@ -38,7 +38,7 @@ func (b *builder) judgePool() {
 	if slices.ContainsFunc(labels, func(s disks.Signature) bool { return s.UUID != b.poolGUID && s.UUID != "" && b.poolGUID != "" }) {
 		b.refuse(Refusal{Code: Foreign, Message: fmt.Sprintf("the disks hold two different pools named %q", disks.PoolName), Hint: `see "storagectl inventory", and leave the stranger out with --exclude`})
 	}
-	if recorded && (len(labels) == 0 || b.lacksMirror(labels, len(blank))) {
+	if recorded && len(labels) == 0 || len(labels) > 0 && b.lacksMirror(labels, len(blank)) {
 		if !b.losePool(damaged > 0, len(labels) > 0) {
 			return
 		}
@@ -90,7 +90,7 @@ func (b *builder) lacksMirror(labels []disks.Signature, blank int) bool {
 		}
 		mirrors[fmt.Sprint(label.Members)] = true
 	}
-	return !b.record.Striped && b.recordedPoolDevices()-blank-2*len(mirrors) >= 2
+	return b.record != nil && !b.record.Striped && b.recordedPoolDevices()-blank-2*len(mirrors) >= 2
 }
 
 // warnOfMonitorStore tells what a re-image does to Ceph although it keeps every OSD.

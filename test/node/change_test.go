@@ -66,7 +66,7 @@ func TestAddTakesOnlyTheNamedBlankDisk(t *testing.T) {
 	f, _ := inService(t, image.UEFI)
 	f.insert(image.HDD(2), image.HDD(3), image.HDD(4))
 	f.edit(6, func(t image.Target) error { return t.PutExt4(0) })
-	f.refusesChange("add --disk HD3", 3, "give disk 0x5000c500a0000003 (sdc) a Ceph partition of 3.6 TiB", "not confirmed")
+	f.refusesChange("add --disk HD3", 3, "give disk 0x5000c500a0000003 (sdc) a Ceph partition of 3726 GiB", "not confirmed")
 	f.refusesChange("add --disk HD3 --dry-run", 0, "Steps")
 	f.refusesChange("add --disk HD3 --disk HD5 --yes", 3, "it holds", "ext")
 	f.refusesChange("add --disk NV1 --yes", 3, "part of this machine's layout already")

@@ -135,7 +135,7 @@ func testDiskCommands(c *cluster) {
 	c.run("host rescan #4 --yes", 0, "host add-disk #4")
 	r.wantApproved()
 	add := "host add-disk #4 --disk " + first.Serial
-	c.unchanged(add, 3, "a Ceph partition of 3.6 TiB", "not confirmed")
+	c.unchanged(add, 3, "a Ceph partition of 3726 GiB", "not confirmed")
 	r.wantListed(first, false)
 	c.run(add+" --yes", 0)
 	r.wantListed(first, true)
