@@ -55,6 +55,7 @@ func (a *app) cloudStatus(ctx context.Context, c *config.Cluster, access *fleetF
 		if status.Kubernetes != nil && len(status.Kubernetes.Nodes) > 0 {
 			printKubernetes(a.console, status.Kubernetes)
 		}
+		printDisks(a.console, status.Disks)
 	}), status.Err())
 }
 

@@ -1,6 +1,7 @@
 package addons_test
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"strings"
@@ -89,6 +90,10 @@ func TestTheStorageObjects(t *testing.T) {
 
 // unknownKeys returns the paths in ours that the chart's values lack. An empty mapping or list there takes anything.
 func unknownKeys(ours, chart *yaml.Node, path string) (unknown []string) {
+	// The charts pass these on as they are, and only give examples of their contents.
+	if path == "hcloud-ccm.env" || strings.HasSuffix(path, ".affinity") {
+		return nil
+	}
 	if len(chart.Content) == 0 {
 		if chart.Kind != ours.Kind && !input.IsNull(chart) {
 			return []string{path + " (another type)"}
@@ -115,6 +120,7 @@ func TestOurValuesHoldOnlyKeysThatTheChartsHave(t *testing.T) {
 	read := func(path string) *yaml.Node {
 		data, err := os.ReadFile(path)
 		must(t, err)
+		data = bytes.Replace(data, []byte("# mtu:"), []byte("mtu:"), 1) // flannel's is there, with no default
 		var document yaml.Node
 		must(t, yaml.Unmarshal(data, &document))
 		return document.Content[0]
@@ -142,6 +148,8 @@ func TestOurValuesHoldOnlyKeysThatTheChartsHave(t *testing.T) {
 		},
 	}
 	all := documents(t, plan(t, mixed, threePlans()))
+	// The drivers' chart reads a few keys that only Rook's values for it have.
+	rooks := read(tier.Corpus(t, "addons", "rook-1.20.6.ceph-csi-drivers.values.yaml"))
 	for name, a := range all {
 		if input.String(a, "chart") == "" {
 			continue
@@ -150,7 +158,9 @@ func TestOurValuesHoldOnlyKeysThatTheChartsHave(t *testing.T) {
 			t.Fatalf("the values of %s are held against no chart", name)
 		}
 		for _, key := range unknownKeys(input.Field(a, "values"), charts[name](a), name) {
-			t.Errorf("the chart has no key %s", key)
+			if name != "ceph-csi-drivers" || input.Field(rooks, strings.Split(key, ".")[1:]...) == nil {
+				t.Errorf("the chart has no key %s", key)
+			}
 		}
 	}
 	mistyped := documents(t, plan(t, mixed+"addons: [{name: rook-ceph, values: {csi: {tolerations: []}}}]", threePlans()))["rook-ceph"]

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/internal/fault"
@@ -20,6 +21,8 @@ type Status struct {
 	Nodes     []machine.Node   `json:"nodes"`
 	// Kubernetes is set where controlctl manages it.
 	Kubernetes *KubernetesStatus `json:"kubernetes,omitempty"`
+	// Disks are those of the dedicated servers, worst first.
+	Disks []diskplan.DiskStatus `json:"disks,omitempty"`
 }
 
 // ResourceStatus says whether a resource is there.
@@ -70,6 +73,7 @@ func (c *Cloud) Status(ctx context.Context) (Status, error) {
 	if c.managed() && len(s.Nodes) > 0 {
 		s.Kubernetes = c.kubernetesStatus(ctx, s.ID, s.Nodes)
 	}
+	s.Disks = c.fleetDisks(ctx, s.Nodes)
 	s.Healthy = s.Err() == nil
 	return s, nil
 }
@@ -90,7 +94,7 @@ func (s Status) Err() error {
 			faults = append(faults, n.Name+" is "+n.State)
 		}
 	}
-	faults = append(faults, s.Kubernetes.faults()...)
+	faults = slices.Concat(faults, s.Kubernetes.faults(), diskFaults(s.Disks))
 	if len(faults) == 0 {
 		return nil
 	}
