@@ -29,7 +29,7 @@ type Input struct {
 	// Credentials are empty offline.
 	Credentials machine.Credentials
 	// Plans are those of the dedicated servers, by Robot's number. What depends on one that is absent is
-	// listed and fetched, but not installed.
+	// listed, and not installed.
 	Plans map[int64]planner.Plan
 }
 

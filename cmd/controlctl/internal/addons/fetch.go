@@ -41,7 +41,7 @@ func (s *Set) Fetch(ctx context.Context) error {
 		fetching.Go(func() {
 			if a.Manifests != "" {
 				errs[i] = a.readManifests()
-			} else if a.Chart != "" {
+			} else if a.Chart != "" && !a.tentative {
 				errs[i] = a.download(ctx, cache)
 			}
 			if errs[i] != nil {

@@ -29,11 +29,7 @@ func (c *Cloud) managed() bool { return c.Cluster.Kubernetes.ManagedBy == config
 
 // addonSet asks no API.
 func (c *Cloud) addonSet(layout *placement.Layout) (*addons.Set, error) {
-	in := addons.Input{Cluster: c.Cluster, Layout: layout, Credentials: c.Provider.Credentials()}
-	if c.Site != nil {
-		in.Plans = c.Site.Plans()
-	}
-	return addons.Plan(in)
+	return addons.Plan(addons.Input{Cluster: c.Cluster, Layout: layout, Credentials: c.Provider.Credentials()})
 }
 
 // planned returns the outcome of a dry run.
