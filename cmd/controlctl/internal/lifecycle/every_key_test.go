@@ -88,16 +88,18 @@ func modes() []mode {
 		azure            = "azure: {region: westeurope, ingressPorts: [80, 30080]}" + agent
 		vms              = "count: 3, serverType: Standard_D2s_v5, dataDisks: [{size: 256}, {size: 256}]"
 	)
+	metal := hetzner + agent + "\nstorage: {hosts: [{server: 2, exclude: [" + site.Disks(2, threeDisks()...)[2].WWN + "]}]}"
 	return []mode{
 		{"user on Hetzner", file("user", hetzner, servers, servers), ownMachines(startHCloud)},
 		{"user on Azure", file("user", azure, vms, vms), ownMachines(startAzure)},
 		{"controlctl on Hetzner", file("controlctl", hetzner, servers, servers) +
 			"addons: [{name: extra, repo: 'https://charts.example.com', version: 1.0.0}]", ownMachines(startHCloud)},
 		{"controlctl on Azure", file("controlctl", azure, vms, vms) + "addons: [{name: extra, manifests: testdata}]", ownMachines(startAzure)},
+		{"controlctl on dedicated servers", file("controlctl, podNetwork: none, endpoint: 203.0.113.99, failoverIP: true",
+			metal, "servers: [1]", "servers: [2, 3]"), installed},
 		{"clusterAPI in the cloud", file("clusterAPI", hetzner, servers, servers), handed},
 		{"clusterAPI on dedicated servers", file("clusterAPI, endpoint: 203.0.113.99, failoverIP: true",
-			hetzner+agent+"\nstorage: {hosts: [{server: 2, exclude: ["+site.Disks(2, threeDisks()...)[2].WWN+"]}]}",
-			"servers: [1]", "servers: [2, 3]"), handed},
+			metal, "servers: [1]", "servers: [2, 3]"), handed},
 	}
 }
 
@@ -149,10 +151,8 @@ func handed(t *testing.T, file string) func(string) sight {
 		run := controlctl
 		run.Stdin = file
 		dry := run.Run(t, "bootstrap", "--dry-run", "--offline", "-f", "-")
-		if dry.Code == int(fault.Failed) {
-			return sight{refusal: fault.Failf("%s", dry.Stderr)}
-		} else if dry.Code != 0 {
-			return sight{refusal: fault.Refusef("%s", dry.Stderr)}
+		if refusal := refusalOf(dry); refusal != nil {
+			return sight{refusal: refusal}
 		}
 		var listed []string
 		for line := range strings.Lines(dry.Stderr) {
