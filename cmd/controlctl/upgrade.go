@@ -86,6 +86,9 @@ func forbidFlags(cmd *cobra.Command, where string, names ...string) (err error) 
 }
 
 func (a *app) upgradeOwn(ctx context.Context, c *config.Cluster, flags *upgradeFlags) error {
+	if err := lifecycle.CheckManaged(c, "upgrade"); err != nil {
+		return err
+	}
 	options, err := a.changeOptions(flags.disturbFlags)
 	if err != nil {
 		return err

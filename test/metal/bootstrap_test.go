@@ -304,8 +304,9 @@ func TestADryRunChangesNothing(t *testing.T) {
 	if got := resources("--ssh-key=key"); !strings.Contains(got, "{kind: robot-server, name: 1, action: scan}, {kind: robot-server, name: 2, action: rescue}") {
 		t.Error(got)
 	}
-	if w.Robot.Calls("POST") > 0 || w.exists("state") || len(w.Servers[1].Commands()) > 1 {
-		t.Error("something was changed")
+	writes := func(command string) bool { return command != "uname -nm" && !strings.HasPrefix(command, "test -d ") }
+	if sent := w.Servers[1].Commands(); w.Robot.Calls("POST") > 0 || w.exists("state") || slices.ContainsFunc(sent, writes) {
+		t.Errorf("something was changed; the server was sent %q", sent)
 	}
 }
 

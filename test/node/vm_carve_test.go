@@ -169,7 +169,8 @@ func (g guest) refuseForeignData() {
 		echo '100GiB,1G' | flock /dev/nvme1n1 sfdisk -q -a --no-reread --no-tell-kernel /dev/nvme1n1 2>/dev/null; partx -a -n 5 /dev/nvme1n1
 		v=/dev/$(disk virt); printf 'label: gpt\n,400M\n,200M\n,32M\n,32M\n,32M\n' | flock $v sfdisk -q $v; settle
 		mkfs.xfs -qK ${v}1; mkfs.btrfs -qK ${v}2; mkswap -q ${v}3; pvcreate -qq ${v}4
-		echo secret | cryptsetup -q luksFormat --pbkdf pbkdf2 --pbkdf-force-iterations 1000 ${v}5`)
+		echo secret | cryptsetup -q luksFormat --pbkdf pbkdf2 --pbkdf-force-iterations 1000 ${v}5
+		udevadm trigger ${v}?`) // udev misses a write that ends while it is probing
 	g.checkInventory()
 	g.unchanged(g.ends, execute+sizes, 3, "it holds a file system (ext4)", "(nvme1n1): partition 5 (1 GiB at 100 GiB) is neither ours nor the OS's",
 		"holds a file system (xfs)", "no disk was changed")

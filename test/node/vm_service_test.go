@@ -28,6 +28,8 @@ osd objectstore = bluestore
 osd op num shards = 1
 osd class update on start = false
 osd class load list = none
+# The erasure codes use instructions that the emulated CPU lacks.
+osd erasure code plugins =
 osd open classes on start = false
 ms async op threads = 1
 log file = /run/ceph-\$name.log

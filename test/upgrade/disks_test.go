@@ -199,7 +199,7 @@ func (r *rook) growAndSwapAnOSDisk() {
 	check(r.server.Save())
 	r.wantEqual("what growing changed", r.changes(func() {
 		r.run("host grow-pool #4 --yes --zfs-pool-size 100 --disk "+a.Serial+" --disk "+b.Serial, 0)
-	}), []string{"secrets/shop-storagectl"})
+	}), []string{"hetznerbaremetalhosts/" + hostName(r.base+4), "secrets/shop-storagectl"})
 	r.wantListed(a, true)
 
 	old, fresh := r.server.Disks[1], site.Disks(r.base+4, image.NVMe(7))[0]

@@ -235,7 +235,7 @@ controlPlane: {count: 3, serverType: cx33}`
 
 func TestNeedsClusterAPI(t *testing.T) {
 	controlctl := binary.Command{Path: binary.Build(t, "controlctl"), Env: []string{"KUBECONFIG=" + os.DevNull}, Stdin: cloudCluster}
-	controlctl.Run(t, "upgrade", "-f", "-").Want(t, 2, "is for a cluster with Robot servers")
+	controlctl.Run(t, "upgrade", "-f", "-").Want(t, 2, "is for a cluster with kubernetes.managedBy: controlctl")
 	controlctl.Run(t, "host", "rescan", "1", "-f", "-").Want(t, 2, "is for a cluster with Robot servers")
 	controlctl.Run(t, "upgrade", "--interval=0").Want(t, 2, "above 0")
 }

@@ -61,7 +61,7 @@ func cloudController(in Input) *addon {
 		},
 		values: values{
 			"networking": values{"enabled": false}, "robot": values{"enabled": len(c.Servers()) > 0},
-			"additionalTolerations": masterTolerations(in),
+			"additionalTolerations": append(masterTolerations(in), leavesADeadNode()),
 			"env": values{
 				"HCLOUD_NETWORK":                      values{"valueFrom": values{"secretKeyRef": values{"name": hetznerSecret, "key": "network"}}},
 				"HCLOUD_NETWORK_ROUTES_ENABLED":       is("false"),
@@ -106,6 +106,12 @@ type toleration struct {
 	Key      string `json:"key,omitempty"`
 	Operator string `json:"operator"`
 	Effect   string `json:"effect,omitempty"`
+	Seconds  int    `json:"tolerationSeconds,omitempty"`
+}
+
+// leavesADeadNode shortens Kubernetes' five minutes, during which no new node could start without the cloud controller.
+func leavesADeadNode() toleration {
+	return toleration{Key: "node.kubernetes.io/unreachable", Operator: "Exists", Effect: "NoExecute", Seconds: 5}
 }
 
 // masterTolerations give a controller a place even where every worker is tainted.
@@ -114,7 +120,7 @@ func masterTolerations(in Input) []toleration { return tolerationsFor(in.Cluster
 func tolerationsFor(c *config.Cluster, n placement.Node) []toleration {
 	list := []toleration{}
 	for _, taint := range placement.AllTaints(c, n) {
-		list = append(list, toleration{taint.Key, "Exists", taint.Effect})
+		list = append(list, toleration{Key: taint.Key, Operator: "Exists", Effect: taint.Effect})
 	}
 	return list
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -127,9 +128,10 @@ func retry(ctx context.Context, call func() error) error {
 		err := call()
 		_, unreachable := errors.AsType[*url.Error](err)
 		_, newKind := errors.AsType[unserved](err)
+		newKind = newKind || meta.IsNoMatchError(err)
 		status, answered := errors.AsType[*apierrors.StatusError](err)
 		troubled := answered && (status.ErrStatus.Code >= http.StatusInternalServerError || apierrors.IsTooManyRequests(err))
-		if err == nil || unreachable || troubled || newKind && time.Since(started) < 10*time.Second {
+		if err == nil || unreachable || troubled || newKind && time.Since(started) < 20*time.Second {
 			return struct{}{}, err
 		}
 		return struct{}{}, backoff.Permanent(err)

@@ -38,7 +38,7 @@ func (c *Cloud) saveBackup(ctx context.Context, id string, cp *kubeadm.ControlPl
 
 // Restore starts a new control plane from a backup, for a cluster whose API no master serves.
 func (c *Cloud) Restore(ctx context.Context, path, identity string, options ChangeOptions) error {
-	if err := c.checkManaged("restore"); err != nil {
+	if err := CheckManaged(c.Cluster, "restore"); err != nil {
 		return err
 	}
 	file, err := backup.Open(path, identity, kubeadm.SharedKeys())

@@ -311,8 +311,10 @@ func TestSecondRunChangesNothing(t *testing.T) {
 		w.TakeCalls()
 		w.mustCreate(2)
 		w.mustCreate(1) // a lower count deletes nothing
-		if status, err := w.run(2).Status(t.Context()); err != nil || !status.Healthy || len(status.Nodes) != 3 {
-			t.Errorf("status: %+v, %v", status, err)
+		if run := w.run(2); run.Cluster.Kubernetes.ManagedBy != config.ByControlctl { // whose status needs real nodes
+			if status, err := run.Status(t.Context()); err != nil || !status.Healthy || len(status.Nodes) != 3 {
+				t.Errorf("status: %+v, %v", status, err)
+			}
 		}
 		for _, call := range w.TakeCalls() {
 			if !strings.HasPrefix(call, "GET ") {

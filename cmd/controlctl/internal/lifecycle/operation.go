@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/ceph"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kubeadm"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
@@ -41,12 +42,13 @@ type operation struct {
 	closers []func()
 }
 
-func (c *Cloud) checkManaged(verb string) error {
-	if c.managed() {
+// CheckManaged rejects a command for a cluster whose Kubernetes is not controlctl's.
+func CheckManaged(c *config.Cluster, verb string) error {
+	if c.Kubernetes.ManagedBy == config.ByControlctl {
 		return nil
 	}
 	return fault.Inputf("%s is for a cluster with kubernetes.managedBy: controlctl, and %s is managed by %s",
-		verb, c.Cluster.Name, c.Cluster.Kubernetes.ManagedBy).Hintf("set that key and run bootstrap, which takes the cluster over in place")
+		verb, c.Name, c.Kubernetes.ManagedBy).Hintf("set that key and run bootstrap, which takes the cluster over in place")
 }
 
 // operate locks the state folder and the cluster, unless this is a dry run, and looks at every node.

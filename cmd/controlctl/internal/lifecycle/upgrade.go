@@ -31,9 +31,6 @@ const backupsFolder = "backups"
 
 // Upgrade brings a running cluster to its file, with the least disturbance that each edit allows.
 func (c *Cloud) Upgrade(ctx context.Context, change ChangeOptions, options UpgradeOptions) error {
-	if err := c.checkManaged("upgrade"); err != nil {
-		return err
-	}
 	ctx, o, err := c.operate(ctx, change, "")
 	defer o.close()
 	if err != nil {

@@ -38,8 +38,12 @@ func (p *Provider) Reach(ctx context.Context, id string, node machine.Node) (mac
 	if err := p.sweep(ctx, s, id); err != nil {
 		return machine.Route{}, fmt.Errorf("removing what an earlier ssh left: %w", err)
 	}
+	public, err := p.publicIP(ctx, frontendOf(s.balancers.get(p.cluster.Name)))
+	if err != nil {
+		return machine.Route{}, err
+	}
 	lease := newLease()
-	route := machine.Route{Host: node.Via, Close: func(ctx context.Context) error {
+	route := machine.Route{Host: public.address().String(), Close: func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, forwardDeadline)
 		defer cancel()
 		if err := p.release(ctx, node.Name, lease); err != nil {
