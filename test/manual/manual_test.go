@@ -44,6 +44,7 @@ var (
 	commandLine = regexp.MustCompile("(?m)(?:^|`|\\| |^sudo )((?:storagectl|controlctl) [a-z][^`|>#\n\\\\'\"\\[]*)")
 	fenced      = regexp.MustCompile("(?s)```text\n.*?```")
 	placeholder = regexp.MustCompile(` ID( |$)`)
+	groupUsage  = regexp.MustCompile(`(?m)^  (.*) \[command\]$`)
 	subcommand  = regexp.MustCompile(`(?m)^  ([a-z][a-z-]*)  +[A-Z]`)
 )
 
@@ -76,16 +77,36 @@ func TestEveryCommandLineParses(t *testing.T) {
 			words := strings.Fields(placeholder.ReplaceAllString(match[1], " 1234567$1"))
 			if line := strings.Join(words, " "); !seen[line] {
 				seen[line] = true
-				result := binary.Command{Path: binary.Build(t, words[0])}.Run(t, slices.Insert(words[1:], 1, "--help")...)
-				if result.Code != 0 && !strings.Contains(result.Stderr, "flag needs an argument") || !strings.Contains(result.Stdout+result.Stderr, words[0]+" "+words[1]) {
-					t.Errorf("%s: %s: %s", path, line, result.Stderr)
+				if problem := checkCommandLine(t, words); problem != "" {
+					t.Errorf("%s: %s: %s", path, line, problem)
 				}
 			}
+		}
+	}
+	for _, wrong := range []string{"controlctl host nosuch", "controlctl nosuch", "controlctl host rescan 1 --nosuch"} {
+		if checkCommandLine(t, strings.Fields(wrong)) == "" {
+			t.Errorf("%s passes", wrong)
 		}
 	}
 	if len(seen) < 40 {
 		t.Errorf("found only %d command lines", len(seen))
 	}
+}
+
+// checkCommandLine says what a program has against a command line.
+func checkCommandLine(t *testing.T, words []string) string {
+	firstFlag := slices.IndexFunc(append(slices.Clone(words), "-"), func(word string) bool { return strings.HasPrefix(word, "-") })
+	result := binary.Command{Path: binary.Build(t, words[0])}.Run(t, slices.Insert(slices.Clone(words), firstFlag, "--help")[1:]...)
+	// For a command that does not exist, the help is that of the group above it.
+	if group := groupUsage.FindStringSubmatch(result.Stdout); group != nil {
+		if named := len(strings.Fields(group[1])); named < firstFlag {
+			return "there is no command " + words[named]
+		}
+	}
+	if result.Code != 0 && !strings.Contains(result.Stderr, "flag needs an argument") {
+		return result.Stderr
+	}
+	return ""
 }
 
 func TestEveryCommandIsListed(t *testing.T) {

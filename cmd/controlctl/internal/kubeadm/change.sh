@@ -1,6 +1,10 @@
 # The steps that change a node of a running cluster. They follow step.sh, and use its lock and functions.
 # The file "changing" has a line for each change that began and did not end.
-begin() { grep -qsx "$1" $state/changing || echo "$1" >>$state/changing && sync $state/changing; }
+begin() {
+  mkdir -p $state
+  grep -qsx "$1" $state/changing || echo "$1" >>$state/changing
+  sync $state/changing $state
+}
 ended() { sed -i "/^$1\$/d" $state/changing; }
 # within SECONDS COMMAND...
 within() {
@@ -77,6 +81,7 @@ control-plane) # BALANCER, and the arguments of "kubeadm upgrade"
   ended control-plane
   ;;
 names) # with kubeadm's configuration on standard input. The API server notices the new files by itself.
+  mkdir -p $state
   new=$(mktemp -d $state/pki.XXXXXX)
   trap 'rm -rf "$new"' EXIT
   cp -p /etc/kubernetes/pki/ca.{crt,key} "$new"
@@ -139,12 +144,14 @@ restart-kubelet)
   restart_kubelet
   ;;
 set-aside)
+  mkdir -p $state
   reset_node
   [ ! -e /var/lib/etcd/member ] || mv /var/lib/etcd/member "$state/etcd-before-restore-$(date +%s)"
   rm -f $state/{started,changing,restoring}
   ;;
 restore) # NODE ADDRESS SUM, with the snapshot on standard input
   if [ "$(cat $state/restoring 2>/dev/null)" = "$4" ]; then exit 0; fi
+  mkdir -p $state
   trap 'rm -rf $state/snapshot.db /var/lib/etcd/restored' EXIT
   (umask 077 && cat >$state/snapshot.db)
   if ! command -v etcdutl >/dev/null; then

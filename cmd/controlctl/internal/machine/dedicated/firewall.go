@@ -33,7 +33,7 @@ table inet controlctl {
 	}
 	chain public {
 		ct state established,related accept
-		meta l4proto { icmp, ipv6-icmp } accept
+		meta l4proto { 1, 58 } accept comment "ICMP and ICMPv6, whose names need /etc/protocols"
 		udp sport 67 udp dport 68 accept
 %s		drop
 	}
