@@ -118,7 +118,7 @@ func wantSettingsInPlace(t *testing.T, lab *clusterlab.Lab, edit func(old, now s
 
 	// A certificate that ends in ten days, signed by the cluster's own authority.
 	master.Run(`cd /etc/kubernetes/pki && openssl req -x509 -key front-proxy-client.key -subj /CN=front-proxy-client -CA front-proxy-ca.crt -CAkey front-proxy-ca.key `+
-		`-addext basicConstraints=CA:false -days 10 -out front-proxy-client.crt`).Want(t, 0)
+		`-addext basicConstraints=CA:false -addext extendedKeyUsage=clientAuth -days 10 -out front-proxy-client.crt`).Want(t, 0)
 	lab.Run("status").Want(t, 0, "the certificate pki/front-proxy-client.crt is valid only until")
 
 	lab.Run("upgrade", "--yes", "--parallel=2").Want(t, 0, "its certificates are renewed", "add-on hcloud-csi: upgraded")

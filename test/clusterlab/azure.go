@@ -40,8 +40,12 @@ func describeAzure(w *world, vms []azure.Machine, scheduledEvents net.Addr) {
 				reaches: netip.MustParsePrefix("0.0.0.0/0"),
 			}},
 		})
+		outside, downloads := endpoint{fabric, netip.MustParseAddr("192.0.2.2")}, netip.MustParseAddr(provider)
 		w.routes[frontend{endpoint{n.router(), metadata}, 80}] = []target{
-			{from: endpoint{fabric, netip.MustParseAddr("192.0.2.2")}, to: netip.MustParseAddrPort(scheduledEvents.String())},
+			{from: outside, to: netip.MustParseAddrPort(scheduledEvents.String())},
+		}
+		if vm.Outbound.IsValid() {
+			w.routes[frontend{endpoint{n.router(), downloads}, 443}] = []target{{from: outside, to: netip.AddrPortFrom(downloads, 443)}}
 		}
 		// The public IP is in the fabric for the laptop, and in the router for the VMs, which come from their
 		// outbound address. A rule forwards only for the sides that the security group admits.

@@ -24,6 +24,7 @@ auth service required = none
 auth client required = none
 osd pool default size = 1
 osd crush chooseleaf type = 0
+crush location = root=default host=lab
 osd objectstore = bluestore
 osd op num shards = 1
 osd class update on start = false

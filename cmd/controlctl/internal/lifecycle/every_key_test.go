@@ -44,7 +44,7 @@ func otherValues() map[string][]string {
 		"values": {"{replicas: 2}"}, "manifests": {"."},
 		"url": {"https://mirror.example.com"}, "agent.version": {"v0.2.0"}, "amd64": sum, "arm64": sum,
 		"osSize": {"60"}, "rootSize": {"40"}, "zfsPoolSize": {"100"}, "cephMinSize": {"20"}, "imagePath": {"/root/other.tar.zst"},
-		"server": {"3"}, "osDisks": {"[" + disk + "]"}, "exclude": {"[]"}, "waive": {"[" + disk + ":pending-sectors]"},
+		"server": {"1"}, "osDisks": {"[" + disk + "]"}, "exclude": {"[]"}, "waive": {"[" + disk + ":pending-sectors]"},
 		"count": {"1", "5"}, "serverType": {"cx23", "Standard_D2_v5"}, "servers": {"[4]", "[2, 3, 4]"}, "locations": {"[fsn1, hel1]"},
 		"labels": {"{tier: other}"}, "key": {"other"}, "value": {"other"}, "addresses": {"[10.0.0.99]"}, "size": {"512"},
 		"availabilityGroup": {"other"}, "hostedCluster": {"clusters/green"}, "hostedClusters": {"[clusters/green]"},
@@ -88,7 +88,8 @@ func modes() []mode {
 		azure            = "azure: {region: westeurope, ingressPorts: [80, 30080]}" + agent
 		vms              = "count: 3, serverType: Standard_D2s_v5, dataDisks: [{size: 256}, {size: 256}]"
 	)
-	metal := hetzner + agent + "\nstorage: {hosts: [{server: 2, exclude: [" + site.Disks(2, threeDisks()...)[2].WWN + "]}]}"
+	third := func(server int64) string { return site.Disks(server, threeDisks()...)[2].WWN }
+	metal := hetzner + agent + fmt.Sprintf("\nstorage: {hosts: [{server: 2, exclude: [%s]}, {server: 3, exclude: [%s]}]}", third(2), third(3))
 	return []mode{
 		{"user on Hetzner", file("user", hetzner, servers, servers), ownMachines(startHCloud)},
 		{"user on Azure", file("user", azure, vms, vms), ownMachines(startAzure)},
