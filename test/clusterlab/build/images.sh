@@ -47,7 +47,17 @@ for version in $VERSIONS; do
     [[ "${entries[*]}" != *"\"$name\""* ]] || continue
     program=${name##*/} && program=${program%:*}
     case $program in
-    pause) image "$name" '"sleep", "2147483647"' ;;
+    pause)
+      script pause <<'END'
+#!/bin/sh
+# kubeadm's health check asks for the version.
+[ $# = 0 ] || exit 0
+trap 'exit 0' TERM INT
+sleep 2147483647 &
+wait
+END
+      image "$name" '"/pause"'
+      ;;
     etcd) put "$LAB/bin/etcd" usr/local/bin/etcd && image "$name" ;;
     coredns)
       put "$LAB/coredns/bin/coredns" usr/local/bin/coredns

@@ -310,7 +310,7 @@ func TestSecondRunChangesNothing(t *testing.T) {
 		w.mustCreate(2)
 		w.TakeCalls()
 		w.mustCreate(2)
-		w.mustCreate(1) // a lower count deletes nothing
+		w.mustCreate(1)                                                               // a lower count deletes nothing
 		if run := w.run(2); run.Cluster.Kubernetes.ManagedBy != config.ByControlctl { // whose status needs real nodes
 			if status, err := run.Status(t.Context()); err != nil || !status.Healthy || len(status.Nodes) != 3 {
 				t.Errorf("status: %+v, %v", status, err)

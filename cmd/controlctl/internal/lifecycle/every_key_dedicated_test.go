@@ -39,10 +39,10 @@ func simulatedServers(t *testing.T, dir string) *site.Site {
 			}
 			return errors.New(noKubernetes)
 		}}
-		specs = append(specs, site.Spec{Server: robot.Server{Number: number}, Disks: threeDisks(), System: system})
+		specs = append(specs, site.Spec{Server: robot.Server{Number: number}, Disks: fourDisks(), System: system})
 	}
 	go func() { arrived.Wait(); close(all) }()
-	account, err := site.Start(dir, append(specs, site.Spec{Server: robot.Server{Number: 4}, Disks: threeDisks()})...)
+	account, err := site.Start(dir, append(specs, site.Spec{Server: robot.Server{Number: 4}, Disks: fourDisks()})...)
 	if err != nil {
 		t.Fatal(err)
 	}

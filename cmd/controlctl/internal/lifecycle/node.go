@@ -17,7 +17,7 @@ const asked = "you asked for it"
 func (c *Cloud) onNode(ctx context.Context, verb, name string, options ChangeOptions,
 	plan func(context.Context, *operation, *Plan, *kubeadm.Seen) (func() error, error),
 ) error {
-	if err := CheckManaged(c.Cluster, "node " + verb); err != nil {
+	if err := CheckManaged(c.Cluster, "node "+verb); err != nil {
 		return err
 	}
 	ctx, o, err := c.operate(ctx, options, "")

@@ -48,7 +48,7 @@ func rows() []row {
 		{"apiVersion", applied, applied, nil},
 		{"kind", applied, applied, nil},
 		{"name", applied, applied, nil}, // another name is another cluster
-		{"provisioner", applied, unused, nil},
+		{"provisioner", applied, unused, (*config.Cluster).UsesCloud},
 
 		{managerKey, fixed, fixed, nil},
 		{"kubernetes.endpoint", fixed, fixed, nil},

@@ -96,6 +96,7 @@ func (s *Site) Plan(ctx context.Context, run machine.Run) (*machine.Proposal, er
 	if r.live() {
 		p.Risks = append(p.Risks, widenings(r.Firewall, c.Firewall)...)
 	}
+	p.Pending = append(p.Pending, s.pendingDisks(r)...)
 	p.Nodes, p.Found = append(p.Nodes, s.nodes(r)...), p.Found || len(r.Members) > 0
 	p.Plan = slices.Concat(machine.Plan{{s.joinVSwitch(&v)}}, p.Plan, machine.Plan{s.nodeSteps(p)})
 	return p, nil
