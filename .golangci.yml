@@ -24,7 +24,8 @@ linters:
     - usetesting
   settings:
     errcheck:
-      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, (*os.File).Close, (io.Closer).Close, (net.Conn).Close, (net.Listener).Close]
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, (*os.File).Close, (io.Closer).Close, (net.Conn).Close, (net.Listener).Close,
+        (io/fs.File).Close, (*net/http.Server).Close, (*golang.org/x/crypto/ssh.Session).Close, (*go.etcd.io/etcd/client/v3.Client).Close]
     forbidigo:
       forbid:
         - {pattern: '^(os\.Exit|log\.Fatal.*)$', msg: only main exits}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -67,7 +68,8 @@ func (c Command) Run(tb testing.TB, args ...string) Result {
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(ctx, c.Path, args...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = c.Dir, append(os.Environ(), c.Env...), 5*time.Second
+	noToken := []string{"HCLOUD_TOKEN=", "HCLOUD_CONFIG=" + os.DevNull} // so that the user's own is never used
+	cmd.Dir, cmd.Env, cmd.WaitDelay = c.Dir, slices.Concat(os.Environ(), noToken, c.Env), 5*time.Second
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(c.Stdin), &stdout, &stderr
 	err := cmd.Run()
 	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited || ctx.Err() != nil {

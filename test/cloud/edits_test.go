@@ -101,6 +101,7 @@ func TestNoSecondClusterStartsUnderAnotherManager(t *testing.T) {
 		l.edit(sized(1, 0), edit...)
 		l.readOnly("bootstrap", "--yes").Want(t, 3, fromCloud)
 		l.readOnly("bootstrap", "--dry-run", "--offline").Want(t, 3, fromCloud)
+		l.readOnly("bootstrap", "--yes", "--state-dir", "colleague").Want(t, 3, fromCloud)
 	}
 	if _, err := os.Stat(l.state("manifests.yaml")); !os.IsNotExist(err) {
 		t.Errorf("manifests were written: %v", err)

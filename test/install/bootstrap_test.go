@@ -59,7 +59,7 @@ func TestServersAreInstalledOnceAndKeepTheirAddresses(t *testing.T) {
 	must(t, os.Rename(filepath.Join(w.dir, ownKey), filepath.Join(w.dir, "key")))
 	public, err := os.ReadFile(filepath.Join(w.dir, ownKey+".pub"))
 	must(t, errors.Join(err, os.RemoveAll(filepath.Join(w.dir, "state"))))
-	w.Servers[2].Host.Reset(nil)
+	w.Servers[2].Reset(nil)
 	w.refused("is called bm-metal-1 in Robot", "bootstrap")
 	w.flags = []string{"--ssh-key=key"}
 	w.cluster(fmt.Sprintf("%sworkers: [{name: data, servers: [3, 2]}]\nssh: {authorizedKeys: [%q]}", oneServer, strings.TrimSpace(string(public))))

@@ -15,7 +15,7 @@ func TestDestroyLeavesTheServersAndTheirData(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, oneServer+"workers: [{name: data, servers: [2, 3]}]", 1, 2, 3)
 	w.await(2, 3).bootstrap()
-	w.Servers[2].Host.Reset(nil)
+	w.Servers[2].Reset(nil)
 	w.Servers[3].RunOS()
 	w.refused("node bm-metal-3: cannot be stopped", "destroy")
 	w.Servers[3].System.Reset(nil)

@@ -82,7 +82,9 @@ func (v *vm) kubectl(args string) string {
 	return v.lab.Kubectl(v.t, "", strings.Fields(args)...).Want(v.t, 0).Stdout
 }
 
-func (v *vm) cordoned() bool { return v.kubectl("get node vm-a -o jsonpath={.spec.unschedulable}") == "true" }
+func (v *vm) cordoned() bool {
+	return v.kubectl("get node vm-a -o jsonpath={.spec.unschedulable}") == "true"
+}
 
 // settle lets the service act on what it reads from now on.
 func (v *vm) settle() {

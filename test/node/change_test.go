@@ -13,11 +13,10 @@ import (
 )
 
 // inService returns a carved machine whose pool has labels, with its plan.
-func inService(t *testing.T, layout image.Layout) (*folder, planner.Plan) {
+func inService(t *testing.T, layout image.Layout) *folder {
 	f := newFolder(t, layout)
-	plan := f.carve()
-	f.labelMirror(plan, []uint64{1, 2}, 0, 1)
-	return f, plan
+	f.labelMirror(f.carve(), []uint64{1, 2}, 0, 1)
+	return f
 }
 
 func (f *folder) zfsOn(plan planner.Plan, i int) disks.Extent {
@@ -63,7 +62,7 @@ func (f *folder) wantFirstFormat() {
 
 func TestAddTakesOnlyTheNamedBlankDisk(t *testing.T) {
 	t.Parallel()
-	f, _ := inService(t, image.UEFI)
+	f := inService(t, image.UEFI)
 	f.insert(image.HDD(2), image.HDD(3), image.HDD(4))
 	f.edit(6, func(t image.Target) error { return t.PutExt4(0) })
 	f.refusesChange("add --disk HD3", 3, "give disk 0x5000c500a0000003 (sdc) a Ceph partition of 3726 GiB", "not confirmed")
@@ -83,7 +82,7 @@ func TestAddTakesOnlyTheNamedBlankDisk(t *testing.T) {
 
 func TestRetire(t *testing.T) {
 	t.Parallel()
-	f, _ := inService(t, image.UEFI)
+	f := inService(t, image.UEFI)
 	f.refusesChange("retire --disk NV2 --yes", 3, "half of the OS mirror")
 	f.refusesChange("retire --disk nothing --yes", 2, "no disk of this machine's layout")
 	dead := f.Disks[3]
@@ -113,7 +112,7 @@ func TestRetire(t *testing.T) {
 
 func TestGrowByASecondMirror(t *testing.T) {
 	t.Parallel()
-	f, _ := inService(t, image.UEFI)
+	f := inService(t, image.UEFI)
 	f.insert(image.NVMe(2), image.NVMe(3))
 	const grow = "grow --disk NV3 --disk NV4 --zfs-pool-size 100"
 	f.refusesChange("grow --disk NV3 --yes", 3, "two new disks at a time")
@@ -155,7 +154,7 @@ func TestGrowByASecondMirror(t *testing.T) {
 func TestGrowOntoLargerDisks(t *testing.T) {
 	t.Parallel()
 	for _, layout := range []image.Layout{image.UEFI, image.MBR} {
-		f, _ := inService(t, layout)
+		f := inService(t, layout)
 		f.refusesChange("grow", 0, "another partition lies behind the pool's", "replace --zfs-pool-size")
 		f.refusesChange("grow --zfs-pool-size 300 --yes", 3, "220 GiB at most")
 		for i, old := range []string{"NV1", "NV2"} {

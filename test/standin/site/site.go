@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/storagectl/storagectl/test/image"
+	"github.com/storagectl/storagectl/test/standin/hcloud"
 	"github.com/storagectl/storagectl/test/standin/robot"
 	"github.com/storagectl/storagectl/test/standin/sshhost"
 )
@@ -38,6 +39,8 @@ type Server struct {
 type Site struct {
 	Robot   *robot.Robot
 	Servers map[int64]Server
+	// Cloud is an empty project, for the token that CAPH needs.
+	Cloud *hcloud.API
 
 	dir   string
 	flags []string
@@ -45,7 +48,7 @@ type Site struct {
 
 // Start runs the servers, with their files under dir.
 func Start(dir string, specs ...Spec) (*Site, error) {
-	s := &Site{Robot: robot.Start(), Servers: map[int64]Server{}, dir: dir}
+	s := &Site{Robot: robot.Start(), Cloud: hcloud.Start(hcloud.Config{}), Servers: map[int64]Server{}, dir: dir}
 	for _, spec := range specs {
 		if err := s.Add(spec); err != nil {
 			s.Close()
@@ -98,16 +101,17 @@ func (s *Site) Flags() []string { return slices.Clone(s.flags) }
 
 // Env points controlctl at the stand-in, and away from the user's own state, keys and clusters.
 func (s *Site) Env() []string {
-	return append(s.Robot.Env(), "XDG_STATE_HOME="+filepath.Join(s.dir, "state"), "SSH_AUTH_SOCK=",
-		"KUBECONFIG="+filepath.Join(s.dir, "no-kubeconfig"), "HCLOUD_TOKEN="+CloudToken)
+	return append(slices.Concat(s.Robot.Env(), s.Cloud.Env()), "XDG_STATE_HOME="+filepath.Join(s.dir, "state"), "SSH_AUTH_SOCK=",
+		"KUBECONFIG="+filepath.Join(s.dir, "no-kubeconfig"))
 }
 
-// CloudToken is passed on to CAPH's Secret, and used for no call.
-const CloudToken = "cloudtokencloudtokencloudtokencloudtokencloudtokencloudtoken0123"
+// CloudToken is passed on to CAPH's Secret.
+const CloudToken = hcloud.Token
 
 // Close stops everything.
 func (s *Site) Close() {
 	s.Robot.Close()
+	s.Cloud.Close()
 	for _, server := range s.Servers {
 		server.Close()
 	}

@@ -102,7 +102,7 @@ func (s *System) Reset(rescue []ssh.PublicKey) []ssh.PublicKey {
 		s.server.Disks[i].Root = rescue == nil && slices.Contains(s.drives, i)
 	}
 	if s.server.Save() != nil || !boots || s.hostKey == nil {
-		return s.server.Host.Reset(rescue)
+		return s.server.Reset(rescue)
 	}
 	var keys []ssh.PublicKey
 	for line := range strings.Lines(s.files["/root/.ssh/authorized_keys"]) {

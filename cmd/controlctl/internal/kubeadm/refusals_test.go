@@ -33,9 +33,9 @@ func running(masters int) *View {
 	return v
 }
 
-func (v *View) kill(master int) {
-	v.Members[master].Problem = "does not answer"
-	v.Nodes[master].Silent, v.Nodes[master].object.Status.Conditions[0].Status = errors.New("no answer"), corev1.ConditionUnknown
+func (v *View) killFirstMaster() {
+	v.Members[0].Problem = "does not answer"
+	v.Nodes[0].Silent, v.Nodes[0].object.Status.Conditions[0].Status = errors.New("no answer"), corev1.ConditionUnknown
 }
 
 func (v *View) upgradeTo(version string) error {
@@ -89,7 +89,7 @@ func TestWhatIsRefused(t *testing.T) {
 			return errors.Join(v.upgradeTo("v1.34.30"), v.CheckOffered([]string{"1.34.0", "1.34.3"}))
 		}, "no release v1.34.30"},
 		"leaving a silent node behind": {3, func(v *View) error {
-			v.kill(0)
+			v.killFirstMaster()
 			return errors.Join(v.upgradeTo("v1.34.0"), v.CheckSilent(v.Nodes[0]))
 		}, "m0 cannot be upgraded"},
 
@@ -97,17 +97,17 @@ func TestWhatIsRefused(t *testing.T) {
 		"removing two of three":  {3, func(v *View) error { return v.CheckRemoval(v.Nodes[1], v.Nodes[:1], false) }, ""},
 		"removing all three":     {3, func(v *View) error { return v.CheckRemoval(v.Nodes[2], v.Nodes[:2], false) }, "last copy of etcd"},
 		"replacing the only one": {1, func(v *View) error { return v.CheckRemoval(v.Nodes[0], nil, true) }, ""},
-		"removing a dead master": {3, func(v *View) error { v.kill(0); return v.CheckRemoval(v.Nodes[0], nil, false) }, ""},
+		"removing a dead master": {3, func(v *View) error { v.killFirstMaster(); return v.CheckRemoval(v.Nodes[0], nil, false) }, ""},
 		"removing a live master beside a dead one": {3, func(v *View) error {
-			v.kill(0)
+			v.killFirstMaster()
 			return v.CheckRemoval(v.Nodes[1], nil, false)
 		}, "lose its quorum without m1"},
 		"removing the master that is the endpoint": {3, func(v *View) error {
 			v.live.Endpoint = "10.0.0.2:6443"
 			return v.CheckRemoval(v.Nodes[0], nil, true)
 		}, "reaches the API at its address"},
-		"restarting a master beside a dead one": {3, func(v *View) error { v.kill(0); return v.CheckOutage(v.Nodes[1], nil) }, "m0 is not healthy"},
-		"restarting the dead master":            {3, func(v *View) error { v.kill(0); return v.CheckOutage(v.Nodes[0], nil) }, ""},
+		"restarting a master beside a dead one": {3, func(v *View) error { v.killFirstMaster(); return v.CheckOutage(v.Nodes[1], nil) }, "m0 is not healthy"},
+		"restarting the dead master":            {3, func(v *View) error { v.killFirstMaster(); return v.CheckOutage(v.Nodes[0], nil) }, ""},
 
 		"deleting a local volume": {1, func(v *View) error {
 			return v.removeWith(volume("openebs.io/nodeid", "worker", corev1.VolumeBound))
@@ -115,7 +115,9 @@ func TestWhatIsRefused(t *testing.T) {
 		"a volume that was given up": {1, func(v *View) error {
 			return v.removeWith(volume(corev1.LabelHostname, "worker", corev1.VolumeReleased))
 		}, ""},
-		"a cloud volume": {1, func(v *View) error { return v.removeWith(volume("csi.hetzner.cloud/location", "fsn1", corev1.VolumeBound)) }, ""},
+		"a cloud volume": {1, func(v *View) error {
+			return v.removeWith(volume("csi.hetzner.cloud/location", "fsn1", corev1.VolumeBound))
+		}, ""},
 		"a dedicated server keeps its disks": {1, func(v *View) error {
 			v.Node("worker").Server = 7
 			return v.removeWith(volume(corev1.LabelHostname, "worker", corev1.VolumeBound))

@@ -59,7 +59,7 @@ func installed(t *testing.T, file string) func(string) sight {
 	dir := t.TempDir()
 	account := simulatedServers(t, dir)
 	controlctl := binary.Command{Path: binary.Build(t, "controlctl"), Dir: dir, Env: append(account.Env(),
-		"HCLOUD_TOKEN=", "HCLOUD_CONFIG="+filepath.Join(dir, "none"), "HCLOUD_ENDPOINT="+account.Robot.URL)}
+		"HCLOUD_TOKEN=", "HCLOUD_CONFIG="+filepath.Join(dir, "none"))}
 	if err := os.WriteFile(filepath.Join(dir, "cluster.yaml"), []byte(file), 0o600); err != nil {
 		t.Fatal(err)
 	}

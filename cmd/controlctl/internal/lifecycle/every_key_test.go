@@ -19,7 +19,6 @@ import (
 	"github.com/storagectl/storagectl/test/binary"
 	"github.com/storagectl/storagectl/test/clusterfile"
 	"github.com/storagectl/storagectl/test/image"
-	hcloudapi "github.com/storagectl/storagectl/test/standin/hcloud"
 	"github.com/storagectl/storagectl/test/standin/robot"
 	"github.com/storagectl/storagectl/test/standin/site"
 )
@@ -140,9 +139,7 @@ func handed(t *testing.T, file string) func(string) sight {
 	}
 	t.Cleanup(account.Close)
 	account.Robot.AddFailover("203.0.113.99", 0)
-	cloud := hcloudapi.Start(hcloudapi.Config{})
-	t.Cleanup(cloud.Close)
-	controlctl := binary.Command{Path: binary.Build(t, "controlctl"), Dir: dir, Env: append(account.Env(), cloud.Env()...)}
+	controlctl := binary.Command{Path: binary.Build(t, "controlctl"), Dir: dir, Env: account.Env()}
 	if err := os.WriteFile(filepath.Join(dir, "cluster.yaml"), []byte(file), 0o600); err != nil {
 		t.Fatal(err)
 	}

@@ -85,7 +85,7 @@ func (c *Cloud) operate(ctx context.Context, options ChangeOptions, backupID str
 	}
 	o.work.Nodes = kubeadm.Survey(ctx, machines)
 	if cp, o.noAPI = kubeadm.Open(ctx, machines); o.noAPI != nil {
-		return ctx, o, nil
+		return ctx, o, nil //nolint:nilerr // a restore needs no API
 	}
 	if early == nil {
 		o.work.ControlPlane.MoveTo(cp)

@@ -167,6 +167,9 @@ func (m *Handover) check(ctx context.Context) error {
 	if err := m.checkEdits(); err != nil {
 		return err
 	}
+	if err := m.checkCloud(ctx); err != nil {
+		return err
+	}
 	facts := placement.Facts{DataCenters: map[int64]string{}}
 	if numbers := m.Cluster.Servers(); len(numbers) > 0 {
 		api, err := robot.FromEnv()

@@ -170,7 +170,7 @@ func TestTheRosterFollowsEachChange(t *testing.T) {
 	a.must(s.Approve(ctx, nodes[1]))
 
 	// The master alone tells an empty cache of the dead worker.
-	a.Servers[2].Host.Reset(nil)
+	a.Servers[2].Reset(nil)
 	a.must(a.dir.Remove(dedicated.RosterFile))
 	s, nodes = a.open(strings.Replace(file, "workers: [{name: data, servers: [2]}],", "", 1))
 	if len(nodes) != 2 || nodes[1].Record["file.note"] != "kept" || nodes[1].State != "not answering" || len(s.Plans()[2].Disks) != 3 {
