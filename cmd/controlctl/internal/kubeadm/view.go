@@ -44,6 +44,8 @@ type Seen struct {
 
 	facts  *facts
 	object *corev1.Node
+	// etcdFails is set for a master whose member is not healthy.
+	etcdFails bool
 	installed
 }
 
@@ -173,8 +175,11 @@ func (n *Seen) certificate(file string) *x509.Certificate {
 // Joined reports whether the node answers and belongs to a cluster.
 func (n *Seen) Joined() bool { return n.facts.member() }
 
-// Ready reports whether Kubernetes takes the node to be running.
-func (n *Seen) Ready() bool { return n.object != nil && problemOf(n.object) == "" }
+// Ready reports whether the node is running. Kubernetes takes most of a minute to notice that one is not.
+func (n *Seen) Ready() bool {
+	stopped := n.Down != nil || n.Unreachable() && n.etcdFails
+	return n.object != nil && problemOf(n.object) == "" && !stopped
+}
 
 // Registered reports whether the cluster has a Node for it.
 func (n *Seen) Registered() bool { return n.object != nil }
@@ -232,6 +237,9 @@ func (cp *ControlPlane) Complete(ctx context.Context, v *View) error {
 	v.take(nodes.Items, volumes.Items, pods.Items)
 	v.live = cp.live
 	v.Members, err = cp.Members(ctx)
+	for _, n := range v.Nodes {
+		n.etcdFails = slices.ContainsFunc(v.Members, func(m Member) bool { return v.isMember(m, n) && m.Problem != "" })
+	}
 	return err
 }
 
