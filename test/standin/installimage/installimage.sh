@@ -4,13 +4,14 @@ set -euo pipefail
 . "${0%/*}/disks.sh"
 reject() { echo "ERROR: $*"; exit 1; }
 
-automatic=false config="" script=""
-while getopts ac:x: option; do
-  case $option in a) automatic=true ;; c) config=$OPTARG ;; x) script=$OPTARG ;; *) exit 1 ;; esac
+automatic=false config="" script="" keys=""
+while getopts ac:x:K: option; do
+  case $option in a) automatic=true ;; c) config=$OPTARG ;; x) script=$OPTARG ;; K) keys=$OPTARG ;; *) exit 1 ;; esac
 done
 # Without -a the real one asks, and takes no answer for a no.
 $automatic || { echo ABORT; exit 0; }
 [ -f "$config" ] || reject "config file not found"
+[ -s "$keys" ] || reject "without keys it takes the rescue system's password, and there is none"
 
 drives=() parts=() volumes=() name="" image="" raid=0 level="" preserve=""
 while read -r key value; do
@@ -50,7 +51,7 @@ echo "$name" >"$root/etc/hostname"
 echo "127.0.0.1 localhost $name" >>"$root/etc/hosts"
 rm -f "$root"/etc/ssh/ssh_host_*
 for type in ed25519 ecdsa; do ssh-keygen -q -t $type -N '' -f "$root/etc/ssh/ssh_host_${type}_key"; done
-# The stock image takes the rescue system's password.
+# A user's own image may have a password.
 sed -i 's/^root:[^:]*:/root:$6$rescue$password:/' "$root/etc/shadow"
 printf 'PermitRootLogin yes\nPasswordAuthentication yes\n' >>"$root/etc/ssh/sshd_config"
 if [ -n "$script" ]; then

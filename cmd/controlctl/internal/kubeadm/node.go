@@ -133,6 +133,9 @@ func (n *node) logIn(ctx context.Context) error {
 			return err
 		})
 	}
+	if err != nil && n.Server != 0 { // whose login may include its install, and names the step itself
+		return err
+	}
 	if err != nil {
 		return fmt.Errorf("logging in: %w", err)
 	}

@@ -82,7 +82,9 @@ install) # ID AGENT, and a tar with config, post-install and root/ on standard i
   mcedit() { exit 1; }
   export -f mcedit
   code=0
-  TERM=dumb timeout 2400 $installimage -a -c $work/config -x $work/post-install >$work/log 2>&1 </dev/null 9>&- || code=$?
+  # With keys, it leaves the rescue system's password out, whose kind of hash the image may not know.
+  TERM=dumb timeout 2400 $installimage -a -c $work/config -x $work/post-install -K $work/root/root/.ssh/authorized_keys \
+    >$work/log 2>&1 </dev/null 9>&- || code=$?
   if [ $code != 0 ] || ! grep -aq "controlctl-installed $2" $work/log; then
     sed 's/\x1b\[[0-9;]*[A-Za-z]//g' $work/log | tr -d '\r' | grep -a '[[:alpha:]]' | tail -n 15 >&2 || true
     [ $code != 0 ] || fail "installimage ended well, but its post-install step did not"

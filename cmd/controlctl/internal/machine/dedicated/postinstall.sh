@@ -14,14 +14,14 @@ fi
 ln -sf /dev/null /etc/systemd/system/nftables.service
 systemctl enable --quiet controlctl-firewall controlctl-vswitch storagectl-carve
 
-# installimage may have copied the rescue system's password.
+# The image may have a password of its own.
 sed -i 's/^root:[^:]*:/root:*:/' /etc/shadow
 grep -q '^Include /etc/ssh/sshd_config.d/' /etc/ssh/sshd_config ||
   sed -i '1i Include /etc/ssh/sshd_config.d/*.conf' /etc/ssh/sshd_config
 # cloud-init would replace the host keys, and grow the last partition over the data.
 [ ! -d /etc/cloud ] || touch /etc/cloud/cloud-init.disabled
 touch /etc/growroot-disabled
-# Only one disk's ESP is mounted, and the server must boot without that disk.
+# Ubuntu mounts only one disk's ESP, and the server must boot without that disk.
 sed -i -E '/nofail/!s|^([^#[:space:]]+[[:space:]]+/boot/efi[[:space:]]+vfat[[:space:]]+)|\1nofail,|' /etc/fstab
 
 for key in /etc/ssh/ssh_host_*_key.pub; do echo "controlctl-host-key $(cut -d' ' -f1,2 "$key")"; done
