@@ -47,29 +47,36 @@ func wantRatio(b *testing.B, unit string, measured, base time.Duration, most flo
 
 // BenchmarkClusterBootstrap holds a whole bootstrap of three masters and a worker, add-ons and the wait for Ready
 // included, against a script that boots the same servers and runs only kubeadm, with the same files.
+// They take turns three times, since Kubernetes' own retries add 10 to 30 seconds to some runs of either.
 func BenchmarkClusterBootstrap(b *testing.B) {
 	tier.Need(b, tier.Cluster)
-	var whole time.Duration
+	const turns = 3
+	var whole, bare []time.Duration
 	var servers []hcloud.Server
 	files := map[string]string{}
-	b.Run("controlctl", func(b *testing.B) {
-		lab := clusterlab.Start(b, clusterlab.Config{})
-		whole = timeBootstrap(b, lab, fmt.Sprintf(benchCluster, 3, 1)+lab.Addons())
-		servers = lab.Cloud.Project().Servers
-		for _, s := range servers {
-			files[s.Name] = lab.Node(s.Name).Run("tar -c /etc/kubeadm | gzip | base64").Want(b, 0).Stdout
-		}
-	})
-	b.Run("script", func(b *testing.B) {
-		if len(files) == 0 {
-			b.Fatal("the script repeats what controlctl did, so that must run first")
-		}
-		lab := clusterlab.Start(b, clusterlab.Config{})
-		b.ResetTimer()
-		runKubeadm(b, lab, servers, files)
-		b.StopTimer()
-		wantRatio(b, "controlctl/script", whole, b.Elapsed(), 1.15)
-	})
+	median := func(times []time.Duration) time.Duration { return slices.Sorted(slices.Values(times))[len(times)/2] }
+	for range turns {
+		b.Run("controlctl", func(b *testing.B) {
+			lab := clusterlab.Start(b, clusterlab.Config{})
+			whole = append(whole, timeBootstrap(b, lab, fmt.Sprintf(benchCluster, 3, 1)+lab.Addons()))
+			servers = lab.Cloud.Project().Servers
+			for _, s := range servers {
+				files[s.Name] = lab.Node(s.Name).Run("tar -c /etc/kubeadm | gzip | base64").Want(b, 0).Stdout
+			}
+		})
+		b.Run("script", func(b *testing.B) {
+			if len(files) == 0 {
+				b.Fatal("the script repeats what controlctl did, so that must run first")
+			}
+			lab := clusterlab.Start(b, clusterlab.Config{})
+			b.ResetTimer()
+			runKubeadm(b, lab, servers, files)
+			b.StopTimer()
+			if bare = append(bare, b.Elapsed()); len(bare) == turns {
+				wantRatio(b, "controlctl/script", median(whole), median(bare), 1.15)
+			}
+		})
+	}
 }
 
 // runKubeadm needs no SSH. The masters join one at a time, and the workers beside them.

@@ -65,6 +65,7 @@ type Lab struct {
 	sources   []source
 	revision  int64
 	networks  []network
+	hasSwitch bool
 	simulated map[string]func() // how to stop each simulated worker
 	nodes     map[string]*Node
 	filter    string

@@ -50,10 +50,8 @@ func (l *Lab) Dedicated(numbers ...int64) *Account {
 	}
 	l.must(switchNet.create())
 	l.must(switchNet.ip("link add switch up type bridge"))
-	l.tb.Cleanup(func() {
-		simulated.Close()
-		l.must(switchNet.remove())
-	})
+	l.tb.Cleanup(simulated.Close)
+	l.hasSwitch = true
 	l.offer(81, a.URL)
 	l.Controlctl.Env = append(l.Controlctl.Env, a.Env()...)
 	l.follow(source{a.poll, a.describe})

@@ -75,6 +75,9 @@ func (l *Lab) run() {
 		close(stop)
 		<-stopped
 		l.must(errors.Join(l.apply(world{}), os.RemoveAll(l.dir)))
+		if l.hasSwitch { // the nodes' cables end there, so it goes last
+			l.must(switchNet.remove())
+		}
 	})
 }
 
