@@ -100,7 +100,7 @@ func (m *Handover) checkCloud(ctx context.Context) error {
 	_, handed, _ := m.Fleet.State.Read(state.ManifestsFile)
 	access, err := hcloud.FromEnv()
 	if handed || m.settings != nil || err != nil {
-		return nil //nolint:nilerr // only --apply and --secrets-out need a token
+		return nil // only --apply and --secrets-out need a token
 	}
 	ctx, cancel := context.WithTimeout(ctx, cloudDeadline)
 	defer cancel()
