@@ -105,6 +105,9 @@ func wantTheFilesSettings(t *testing.T, lab *clusterlab.Lab) {
 	const masterTaints = "node-role.kubernetes.io/control-plane,example.com/etcd"
 	for line := range strings.Lines(kubectl("get nodes --no-headers -o "+columns).Want(t, 0).Stdout) {
 		name, got, _ := strings.Cut(strings.Join(strings.Fields(line), " "), " ")
+		// Kubernetes takes this taint off some seconds after the node is Ready.
+		got = strings.ReplaceAll(got, ",node.kubernetes.io/not-ready", "")
+		got = strings.Replace(got, " node.kubernetes.io/not-ready", " <none>", 1)
 		want := "60 fsn1 <none> " + masterTaints
 		if name == "acme-node-0" {
 			want = "70 fsn1 1.10 <none>"

@@ -331,7 +331,11 @@ func TestAnotherClusterOfTheNameIsRefused(t *testing.T) {
 		theirs := w.Summary()
 		w.stateDir = t.TempDir()
 		err := w.create(t.Context(), 2, false)
-		if fault.CodeOf(err) != fault.Refused || !strings.Contains(err.Error(), "taken by another cluster called acme") {
+		reason := "taken by another cluster called acme"
+		if w.run(2).Cluster.Kubernetes.ManagedBy == config.ByControlctl { // where a colleague's key would be let in
+			reason = "that does not let us in"
+		}
+		if fault.CodeOf(err) != fault.Refused || !strings.Contains(err.Error(), reason) {
 			t.Errorf("bootstrap: %v", err)
 		}
 		w.want(theirs, "after the refusal")
