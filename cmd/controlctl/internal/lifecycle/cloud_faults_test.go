@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -333,9 +334,9 @@ func TestAnotherClusterOfTheNameIsRefused(t *testing.T) {
 		err := w.create(t.Context(), 2, false)
 		reason := "taken by another cluster called acme"
 		if w.run(2).Cluster.Kubernetes.ManagedBy == config.ByControlctl { // where a colleague's key would be let in
-			reason = "that does not let us in"
+			reason = "taken by a cluster called acme, with id .*, that does not let us in"
 		}
-		if fault.CodeOf(err) != fault.Refused || !strings.Contains(err.Error(), reason) {
+		if fault.CodeOf(err) != fault.Refused || !regexp.MustCompile(reason).MatchString(err.Error()) {
 			t.Errorf("bootstrap: %v", err)
 		}
 		w.want(theirs, "after the refusal")
