@@ -31,6 +31,7 @@ func newMetalFlags(cmd *cobra.Command) *metalFlags {
 	set := pflag.NewFlagSet("", pflag.ContinueOnError)
 	f := &metalFlags{set: set, fleet: newFleetFlags(set), kube: kubeFlags(cmd)}
 	set.BoolVar(&f.Apply, "apply", false, "apply the manifests and the credentials to the management cluster")
+	set.BoolVar(&f.Wait, "wait", true, "with --apply, install the add-ons and wait until the nodes are Ready")
 	set.BoolVar(&f.ForceConflicts, "force-conflicts", false, "with --apply, take over fields that another tool has set")
 	set.StringVar(&f.Out, "out", "", "write the manifests to this `file` too")
 	set.StringVar(&f.SecretsOut, "secrets-out", "", "write CAPH's credentials to this `file`, with mode 0600")

@@ -60,7 +60,7 @@ func testApply(t *testing.T, lab *kubelab.Lab) {
 	w.bootstrap().Want(t, 0)
 	w.controlctl.Env = append(w.controlctl.Env, lab.Env(t)...)
 	run := func(args ...string) []string {
-		return append([]string{"bootstrap", "--apply", "--yes"}, append(w.Flags()[:4], args...)...)
+		return append([]string{"bootstrap", "--apply", "--wait=false", "--yes"}, append(w.Flags()[:4], args...)...)
 	}
 	w.cluster(file + "workers: [{name: a, servers: [14]}]")
 	// A saved report does not register a server: another cluster has carved this one since.
@@ -80,7 +80,7 @@ func testApply(t *testing.T, lab *kubelab.Lab) {
 	finished := make(chan struct{})
 	go func() {
 		defer close(finished)
-		if result := w.bootstrap("--apply"); result.Code != 0 {
+		if result := w.bootstrap("--apply", "--wait=false"); result.Code != 0 {
 			t.Errorf("exit %d: %s", result.Code, result.Stderr)
 		}
 	}()
@@ -95,18 +95,18 @@ func testApply(t *testing.T, lab *kubelab.Lab) {
 		return string(lab.Do(t, http.MethodGet, caph+"fresh/hetznerbaremetalhosts/bm-metal-12", nil))
 	}
 	before := host()
-	w.bootstrap("--apply").Want(t, 0, "leads to server 12")
+	w.bootstrap("--apply", "--wait=false").Want(t, 0, "leads to server 12")
 	if after := host(); after != before || !strings.Contains(after, "image-installing") {
 		t.Errorf("applying again changed the host:\n%s\n%s", before, after)
 	}
 	w.keyFile("other-key")
-	w.bootstrap("--apply", "--ssh-key=other-key").Want(t, 0, "holds another SSH key than ours; it stays")
+	w.bootstrap("--apply", "--wait=false", "--ssh-key=other-key").Want(t, 0, "holds another SSH key than ours; it stays")
 	secret = parse(t, string(lab.Do(t, http.MethodGet, "/api/v1/namespaces/fresh/secrets/metal-ssh", nil)))[0]
 	wantField(t, secret, "data.ssh-privatekey", base64.StdEncoding.EncodeToString([]byte(w.read(stateFolder+"id_ed25519"))))
 	w.controlctl.Run(t, "doctor", "-n", "fresh").Want(t, 0, "0 errors and 0 warnings")
 
 	w.cluster(strings.Replace(file, "v1.34.3", "v1.35.0", 1) + "workers: [{name: a, servers: [14, 15]}]")
-	w.bootstrap("--apply").Want(t, 3, "would re-image", "controlctl upgrade")
+	w.bootstrap("--apply", "--wait=false").Want(t, 3, "would re-image", "controlctl upgrade")
 	lab.Kubectl(t, "", "get", "-n", "fresh", "kubeadmcontrolplanes", "-o=yaml").Want(t, 0, "version: v1.34.3")
 
 	// A claimed host is neither wiped nor reset, whatever the flags say.

@@ -134,7 +134,7 @@ func bootstrapTheVM(t *testing.T, w *world, machine *lab.Lab, disks []lab.Disk) 
 		result := binary.Result{Code: -1}
 		defer func() { results <- result }() // also where the run fails the test
 		w.controlctl.Timeout = 15 * time.Minute
-		result = w.bootstrap("--apply", "--ssh-address=1="+address, "--force-rescue=1") // nothing listens there yet
+		result = w.bootstrap("--apply", "--wait=false", "--ssh-address=1="+address, "--force-rescue=1") // nothing listens there yet
 	}()
 	var keys []ssh.PublicKey
 	select {

@@ -55,8 +55,8 @@ func TestWhatALiveClusterCannotTakeIsRefused(t *testing.T) {
 	w.bootstrap("-o=json").Want(t, 0, `"kubernetes.podRange: differs from the last manifests`)
 
 	w.controlctl.Env = append(w.controlctl.Env, lab.Env(t)...)
-	w.bootstrap("--apply").Want(t, 0)
-	w.bootstrap("--apply").Want(t, 0)
+	w.bootstrap("--apply", "--wait=false").Want(t, 0)
+	w.bootstrap("--apply", "--wait=false").Want(t, 0)
 	applied := w.read(savedManifests)
 	for _, flags := range [][]string{nil, {"--apply"}} {
 		for _, c := range []struct{ old, edited, want string }{

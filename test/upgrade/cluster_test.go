@@ -92,7 +92,7 @@ workers:
   - {name: data, servers: [#4, #5]}
   - {name: web, servers: [#6, #7], storage: {osSize: 80}}
 `, kubernetes, s.version, c.namespace)
-	c.during(c.background("bootstrap", "--apply", "--yes"), func() { c.reconcile() }).Want(t, 0)
+	c.during(c.background("bootstrap", "--apply", "--wait=false", "--yes"), func() { c.reconcile() }).Want(t, 0)
 	c.settle()
 	return c
 }

@@ -61,7 +61,7 @@ func testStatusAndRescan(c *cluster) {
 	c.wantRow(0, `#4 data bm-shop-#4 running \w+ \w+ approved`)
 	c.unchanged("upgrade --yes", 0, "is up to date")
 	undo = c.edit("wipeDisks: false", "cephMinSize: 40") // which every approval holds
-	c.run("bootstrap --apply --yes", 0)
+	c.run("bootstrap --apply --wait=false --yes", 0)
 	undo()
 
 	// Its next install finds the new disk, and its first boot the new approval.

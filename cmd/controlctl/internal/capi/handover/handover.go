@@ -58,6 +58,8 @@ type Options struct {
 	Out, SecretsOut       string
 	Apply, ForceConflicts bool
 	Kube                  kube.Config
+	// Wait has an apply go on to the add-ons and to Ready nodes.
+	Wait bool
 	// RouteTimeout is how long CAPH may take to pick the first master.
 	RouteTimeout time.Duration
 }
