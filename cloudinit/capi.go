@@ -53,16 +53,16 @@ var storageScript string
 
 // StorageStep sets up the disks, and keeps containerd and kubelet from starting, at this boot or any
 // later one, without their datasets.
-func StorageStep() Step { return storageStep(nil) }
+func StorageStep() Step { return storageStep(storageScript, nil) }
 
 // DataDisksStep is [StorageStep] for a cloud VM, which has no approval: flags say what to make of its disks.
 func DataDisksStep(agent Agent, flags []string) Step {
-	step := storageStep(flags)
+	step := storageStep(storageScript, flags)
 	step.Files = append(step.Files, File{AgentPath, "0644", agent.File()})
 	return step
 }
 
-func storageStep(flags []string) Step {
+func storageStep(content string, flags []string) Step {
 	const (
 		script = "/usr/local/sbin/storagectl-first-boot"
 		gate   = "[Unit]\nAfter=zfs-mount.service zfs.target\n\n[Service]\nExecStartPre=/usr/local/bin/storagectl verify --allow-degraded\n"
@@ -73,7 +73,7 @@ func storageStep(flags []string) Step {
 	}
 	return Step{
 		Files: []File{
-			{script, "0755", storageScript},
+			{script, "0755", content},
 			{"/etc/systemd/system/containerd.service.d/storagectl.conf", "0644", gate},
 			{"/etc/systemd/system/kubelet.service.d/storagectl.conf", "0644", gate},
 		},
@@ -89,7 +89,11 @@ func InstallStep(kubernetes, containerd string) Step {
 // FailoverStep makes a master answer on ip. The first master needs that for "kubeadm init"; any other
 // must join first, or it would ask itself to be let in.
 func FailoverStep(ip netip.Addr) Step {
-	const bind = "systemctl enable --now failover-ip.service || exit 1"
+	return failoverStep("failover-ip.service", ip.String(), "failover-ip.service")
+}
+
+func failoverStep(file, address, service string) Step {
+	bind := "systemctl enable --now " + service + " || exit 1"
 	unit := fmt.Sprintf(`[Unit]
 Description=Answer on the cluster's failover IP
 Before=kubelet.service
@@ -102,9 +106,9 @@ ExecStop=ip address delete %[1]s/32 dev lo
 
 [Install]
 WantedBy=multi-user.target
-`, ip)
+`, address)
 	return Step{
-		Files: []File{{"/etc/systemd/system/failover-ip.service", "0644", unit}},
+		Files: []File{{"/etc/systemd/system/" + file, "0644", unit}},
 		// Only the node that runs "kubeadm init" is given this file.
 		Before: []string{"if [ -e /run/kubeadm/kubeadm.yaml ]; then " + bind + "; fi"},
 		After:  []string{"test -e /run/cluster-api/bootstrap-success.complete && " + bind},

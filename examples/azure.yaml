@@ -22,6 +22,9 @@ azure:
 
 # network: {subnet: 10.0.0.0/24}
 
+# Where nodes with dataDisks download storagectl: your web server with the releases that "make dist" builds.
+# agent: {url: "https://downloads.example.com/storagectl/releases"}
+
 controlPlane:
   count: 3
   serverType: Standard_D2s_v5

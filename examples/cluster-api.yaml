@@ -16,9 +16,17 @@ kubernetes:
 hcloud:
   location: fsn1
 
-# clusterAPI: {version: v1beta2, namespace: capi-cluster}
+clusterAPI:
+  # The generation of the templates. Changing or removing this replaces every machine.
+  templates: 2
+  # version: v1beta2
+  # namespace: capi-cluster
+  # A cluster of cloud servers alone gets a private network, and can then never take dedicated servers.
+  # To keep that open, set this before the first apply.
+  # privateNetwork: false
 
 # Where nodes download storagectl at first boot: a web server with the releases that "make dist" builds.
+# Put in your own; bootstrap refuses this placeholder.
 agent:
   url: https://downloads.example.com/storagectl/releases
   # version: v0.1.0

@@ -92,7 +92,7 @@ func (a *app) render(ctx context.Context, c *config.Cluster, layout *placement.L
 	}
 	a.warn(review.Warnings())
 	if c.ClusterAPI != nil {
-		a.warn(manifests.Warnings(c))
+		a.warn(manifests.Warnings(c, review))
 	}
 	if err := errors.Join(unknown, review.Err()); err != nil || flags.format == "plan" {
 		return nil, err

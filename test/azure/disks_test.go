@@ -51,11 +51,11 @@ func TestDataDisksBecomeOnePoolAtFirstBoot(t *testing.T) {
 	u := newUser(t, azure.Config{}, small+`  - {name: one, count: 1, serverType: Standard_D4s_v5, dataDisks: [&d {size: 64}]}
   - {name: mirror, count: 1, serverType: Standard_D4s_v5, dataDisks: [*d, *d]}
   - {name: stripe, count: 1, serverType: Standard_D4s_v5, dataDisks: [*d, *d, *d], storage: {poolLayout: stripe}}
-agent: {url: "https://downloads.example.com/releases", version: v0.1.0}
+agent: {url: "https://127.0.0.1:1/releases", version: v0.1.0}
 `)
 	u.run("bootstrap", 0)
 	u.has("disks acme-node-2", "disks acme-node-2_lun0", "disks acme-node-2_lun1", "disks acme-node-2_os")
-	if data := u.api.UserData("acme", "acme-node-1"); !strings.Contains(data, "FOLDER=https://downloads.example.com/releases/download/v0.1.0") {
+	if data := u.api.UserData("acme", "acme-node-1"); !strings.Contains(data, "FOLDER=https://127.0.0.1:1/releases/download/v0.1.0") {
 		t.Errorf("the agent is not pinned:\n%s", data)
 	}
 	for i, want := range []string{"{[{sdz [{zfs}]}] {true}}", "{[{sdz [{zfs}]} {sdy [{zfs}]}] {false}}", "{[{sdz [{zfs}]} {sdy [{zfs}]} {sdx [{zfs}]}] {true}}"} {

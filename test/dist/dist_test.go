@@ -52,7 +52,7 @@ func checkInstalled(t *testing.T, bin, version string) {
 		storagectl plan execute --images . --os-size 80 --zfs-pool-size 220 -o json; storagectl verify --images .`, path).Want(t, 0, `"create"`, "as recorded")
 
 	cluster := fmt.Sprintf(`{apiVersion: storagectl/v1, kind: Cluster, name: metal, hcloud: {location: fsn1},
-		kubernetes: {version: v1.34.3, endpoint: 203.0.113.99}, agent: {url: "https://downloads.example.com/releases", version: %s},
+		kubernetes: {version: v1.34.3, endpoint: 203.0.113.99}, agent: {url: "https://127.0.0.1:1/releases", version: %s},
 		storage: {osSize: 80}, controlPlane: {servers: [1]}}`, version)
 	must(t, os.WriteFile(filepath.Join(m.Dir, "cluster.yaml"), []byte(strings.ReplaceAll(cluster, "\t", " ")), 0o644))
 	shell(t, m.Dir, "controlctl render -f cluster.yaml --state-dir state --reports reports", path).

@@ -44,7 +44,7 @@ func TestWhatALiveClusterCannotTakeIsRefused(t *testing.T) {
 	lab := kubelab.Start(t)
 	lab.InstallCRDs(t, "v1beta2")
 	const file = header + "kubernetes: {version: v1.34.3, endpoint: api.example.com}\nclusterAPI: {namespace: first}\n" +
-		"agent: {url: 'https://downloads.example.com', version: v0.1.0}\ncontrolPlane: {servers: [1]}\n"
+		"agent: {url: 'https://127.0.0.1:1', version: v0.1.0}\ncontrolPlane: {servers: [1]}\n"
 	w := newWorld(t, "", servers(1)...)
 	edit := func(old, edited string) { w.write("cluster.yaml", strings.Replace(file, old, edited, 1)) }
 

@@ -242,7 +242,7 @@ func TestEveryPublicLsblkFileGivesManifestsOrAReason(t *testing.T) {
 
 func TestWhichAgentTheNodesDownload(t *testing.T) {
 	t.Parallel()
-	const file = "kubernetes: {version: v1.34.3}\ncontrolPlane: {servers: [1]}\nagent: {url: 'https://downloads.example.com/r'%s}"
+	const file = "kubernetes: {version: v1.34.3}\ncontrolPlane: {servers: [1]}\nagent: {url: 'https://127.0.0.1:1/r'%s}"
 	w := newWorld(t, "", servers(1)...)
 	w.saveReports(1)
 	pin := func(settings string, result func(binary.Result), args ...string) string {
@@ -255,7 +255,7 @@ func TestWhichAgentTheNodesDownload(t *testing.T) {
 
 	// The binaries under test have no version, unless the checkout is at a tag.
 	if version := w.controlctl.Run(t, "version").Stdout; strings.Contains(version, "-") || strings.Contains(version, "devel") {
-		if got := pin("", warns("development build", "checksums.txt")); got != "FOLDER=https://downloads.example.com/r/latest/download\nSHA256_X86_64=''\nSHA256_ARM64=''\n" {
+		if got := pin("", warns("development build", "checksums.txt")); got != "FOLDER=https://127.0.0.1:1/r/latest/download\nSHA256_X86_64=''\nSHA256_ARM64=''\n" {
 			t.Error(got)
 		}
 	}

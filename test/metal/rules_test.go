@@ -28,7 +28,7 @@ workers:
 controlPlane: {servers: [1]}
 storage:
   noMirror: true
-  imagePath: https://images.example.com/node-1.34.tar.gz
+  imagePath: https://images.example.com/Ubuntu-2404-amd64-node.tar.gz
   hosts: [{server: 1, exclude: [NV2-1]}]
 `,
 		"cloud": `kubernetes: {version: v1.34.3}

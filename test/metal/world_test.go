@@ -33,7 +33,7 @@ hcloud: {location: fsn1}
 
 // usual is what most cluster files here say besides their groups.
 const usual = `kubernetes: {version: v1.34.3, endpoint: ` + failoverIP + `, failoverIP: true}
-agent: {url: "https://downloads.example.com/releases", version: v0.1.0}
+agent: {url: "https://127.0.0.1:1/releases", version: v0.1.0}
 `
 
 // world is a folder with a cluster file, beside an account of servers.

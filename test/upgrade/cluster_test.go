@@ -85,7 +85,7 @@ name: shop
 kubernetes: {version: v1.34.3, %s}
 hcloud: {location: fsn1}
 clusterAPI: {version: %s, namespace: %s}
-agent: {url: "https://downloads.example.com/releases", version: v0.1.0}
+agent: {url: "https://127.0.0.1:1/releases", version: v0.1.0}
 storage: {osSize: 50, wipeDisks: false}
 controlPlane: {servers: [#1, #2, #3]}
 workers:

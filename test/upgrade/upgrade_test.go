@@ -183,7 +183,7 @@ func testWatch(c *cluster) {
 func testWithoutWatch(c *cluster) {
 	c.raisesNothing()
 	templates := len(c.list("hetznerbaremetalmachinetemplates"))
-	c.edit("wipeDisks: false", "imagePath: https://images.example.com/os-2.tar.gz")
+	c.edit("wipeDisks: false", "imagePath: https://images.example.com/Ubuntu-2404-amd64-2.tar.gz")
 	c.run("upgrade --yes", 0, "OS image", "os-2.tar.gz", "no fault tolerance", "2h20m to 4h40m", "2 steps left")
 	c.wantEqual("templates, old and new", len(c.list("hetznerbaremetalmachinetemplates")), 2*templates)
 	c.reconcile()

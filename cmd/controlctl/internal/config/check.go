@@ -124,22 +124,6 @@ func (k *checker) cluster() {
 	k.rules.whole()
 }
 
-func (k *checker) clusterAPI() {
-	if k.ClusterAPI == nil {
-		k.ClusterAPI = &CAPI{}
-	}
-	api := k.ClusterAPI
-	api.Version, api.Namespace = cmp.Or(api.Version, "v1beta2"), cmp.Or(fold(api.Namespace), "capi-cluster")
-	oneOf(k, "clusterAPI.version", &api.Version, "v1beta2", "v1beta1")
-	k.match("clusterAPI.namespace", api.Namespace, dnsLabel, "at most 63 letters, digits and inner dashes")
-	if k.source.has("firewall") {
-		k.warn("firewall", "has no effect, because Cluster API creates no firewalls")
-	}
-	if cp := k.ControlPlane; cp.Count > 0 && cp.Count%2 == 0 {
-		k.problem(cp.sizeField(), "Cluster API refuses an even control plane of %d, since etcd needs a majority; use %d or %d", cp.Count, cp.Count-1, cp.Count+1)
-	}
-}
-
 func (k *checker) agent() {
 	a := &k.Agent
 	if a.URL = strings.TrimRight(strings.TrimSpace(a.URL), "/"); a.URL != "" {

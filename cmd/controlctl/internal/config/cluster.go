@@ -125,13 +125,6 @@ type Firewall struct {
 	NodePorts []Range `json:"nodePorts"`
 }
 
-// CAPI says how the manifests for Cluster API are written.
-type CAPI struct {
-	// Version is v1beta2 or v1beta1.
-	Version   string `json:"version"`
-	Namespace string `json:"namespace"`
-}
-
 // Agent says where nodes download storagectl. Any field may be empty.
 type Agent struct {
 	// URL has no trailing slash.

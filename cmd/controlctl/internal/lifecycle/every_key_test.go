@@ -42,9 +42,9 @@ func otherValues() map[string][]string {
 		"authorizedKeys": {"[" + publicKey + "]"},
 		"repo":           {"https://mirror.example.com"}, "chart": {"other"}, "addons.[].version": {"2.0.0"}, "namespace": {"other"},
 		"values": {"{replicas: 2}"}, "manifests": {"."},
-		"url": {"https://mirror.example.com"}, "agent.version": {"v0.2.0"}, "amd64": sum, "arm64": sum,
+		"url": {"https://127.0.0.1:2"}, "agent.version": {"v0.2.0"}, "amd64": sum, "arm64": sum,
 		"zfsOn":  {"slowest"}, // auto comes to fastest on these servers
-		"osSize": {"60"}, "rootSize": {"40"}, "zfsPoolSize": {"100"}, "cephMinSize": {"20"}, "imagePath": {"/root/other.tar.zst"},
+		"osSize": {"60"}, "rootSize": {"40"}, "zfsPoolSize": {"100"}, "cephMinSize": {"20"}, "imagePath": {"/root/Ubuntu-2404-amd64-other.tar.zst"},
 		"server": {"1"}, "osDisks": {"[" + disk + ", " + all[2].WWN + "]"}, "exclude": {"[]"}, "waive": {"[" + disk + ":pending-sectors]"},
 		"count": {"1", "5"}, "serverType": {"cx23", "Standard_D2_v5"}, "servers": {"[4]", "[2, 3, 4]"}, "locations": {"[fsn1, hel1]"},
 		"labels": {"{tier: other}"}, "key": {"other"}, "value": {"other"}, "addresses": {"[10.0.0.99]"}, "size": {"512"},
@@ -87,7 +87,7 @@ func modes() []mode {
 	}
 	const (
 		hetzner, servers = "hcloud: {location: fsn1}", "count: 3, serverType: cx33"
-		agent            = "\nagent: {url: 'https://downloads.example.com', version: v0.1.0}"
+		agent            = "\nagent: {url: 'https://127.0.0.1:1', version: v0.1.0}"
 		azure            = "azure: {region: westeurope, ingressPorts: [80, 30080]}" + agent
 		vms              = "count: 3, serverType: Standard_D2s_v5, dataDisks: [{size: 256}, {size: 256}]"
 	)

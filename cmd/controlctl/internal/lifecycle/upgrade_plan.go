@@ -199,6 +199,9 @@ func (u *upgrade) planChange(n *kubeadm.Seen, goes, agent bool) error {
 	updates := c.Updates
 	if g, _ := u.Cluster.Group(n.Group); agent && (n.Server != 0 || len(g.DataDisks) > 0) {
 		u.agents, updates = append(u.agents, n), append(updates, "storagectl")
+		if n.Server == 0 && len(u.agents) == 1 { // a dedicated server gets it over SSH
+			u.plan.refuse(u.Cluster.CheckAgentURL())
+		}
 	}
 	if len(updates) > 0 {
 		u.plan.Updates = append(u.plan.Updates, n.Name+": "+strings.Join(updates, ", "))

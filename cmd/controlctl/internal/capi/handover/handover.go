@@ -102,7 +102,7 @@ func (m *Handover) Run(ctx context.Context) (Result, error) {
 	review := diskplan.Build(m.Cluster, reports.Sources)
 	m.Show(review)
 	m.warn(review.Warnings())
-	m.warn(manifests.Warnings(m.Cluster))
+	m.warn(manifests.Warnings(m.Cluster, review))
 	done := Result{Review: review, Pending: m.pending}
 	if err := errors.Join(reports.Err, review.Err()); err != nil {
 		return done, fault.Wrap(err).Hintf("no manifest was written; the next run takes up only the servers that need it")
@@ -150,7 +150,7 @@ func (m *Handover) render(review *diskplan.Review) ([]byte, error) {
 
 // check finds out what it can before anything is changed, here or there.
 func (m *Handover) check(ctx context.Context) error {
-	if err := m.checkFlags(); err != nil {
+	if err := errors.Join(m.checkFlags(), manifests.Check(m.Cluster)); err != nil {
 		return err
 	}
 	if m.Apply || m.SecretsOut != "" {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/storagectl/storagectl/agent/report"
 	"github.com/storagectl/storagectl/cloudinit"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
@@ -20,9 +21,14 @@ import (
 
 // The keys of the approvals Secret.
 const (
+	// ApprovalsKey has every host's approval. controlctl goes by it, and so does a machine of templates 1, which
+	// may still be remediated while the cluster moves to 2.
 	ApprovalsKey = "approvals.json"
 	AgentKey     = "agent.env"
 )
+
+// GroupApprovalsKey has the part of [ApprovalsKey] that a group's machines get under templates 2.
+func GroupApprovalsKey(group string) string { return "approvals-" + group + ".json" }
 
 // ApprovalsSecret names the Secret that holds what varies between hosts and releases.
 func ApprovalsSecret(clusterName string) string { return clusterName + "-storagectl" }
@@ -44,8 +50,8 @@ type Input struct {
 	// Hosts has every Robot server of the cluster. Those of a group have equally many OS disks.
 	Hosts map[int64]Host
 	Agent cloudinit.Agent
-	// Approvals is the JSON document for "plan execute --approved", made [JinjaSafe].
-	Approvals []byte
+	// Approvals are named by their servers' numbers.
+	Approvals []report.Approval
 }
 
 // Render returns the manifests as YAML documents, each after those that it needs. They hold no credentials.
@@ -56,10 +62,23 @@ func Render(in Input) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	files, err := approvalFiles(c, in.Approvals)
+	if err != nil {
+		return nil, err
+	}
 	if len(c.Servers()) > 0 {
-		w.write("approvals", approvalsData{ApprovalsSecret(c.Name), map[string]string{
-			AgentKey: in.Agent.File(), ApprovalsKey: string(in.Approvals),
-		}})
+		files[AgentKey] = in.Agent.File()
+	}
+	if c.ClusterAPI.Templates != config.Templates1 {
+		for _, p := range pools {
+			p.moveFiles(ApprovalsSecret(c.Name), files)
+		}
+	}
+	if err := checkRendered(c, files); err != nil {
+		return nil, err
+	}
+	if len(files) > 0 {
+		w.write("node-files", secretData{ApprovalsSecret(c.Name), files})
 	}
 	w.write("cluster", in.cluster(pools[0].Name))
 	for _, g := range c.Groups() {
@@ -76,20 +95,7 @@ func Render(in Input) ([]byte, error) {
 	return w.out.Bytes(), w.err
 }
 
-// Warnings says what the manifests of c cannot do.
-func Warnings(c *config.Cluster) []string {
-	var warnings []string
-	if cp := c.ControlPlane; cp.BareMetal() && cp.Count < 3 {
-		warnings = append(warnings, c.Where("controlPlane.servers")+": Cluster API allows maxSurge: 0 only from three masters up, so "+
-			"every rollout of this control plane waits for a second server that does not exist; add two servers before the first upgrade")
-	}
-	if c.Kubernetes.Endpoint == "" && c.Kubernetes.Port != cloudinit.APIPort {
-		warnings = append(warnings, c.Where("kubernetes.port")+": has no effect without kubernetes.endpoint; CAPH's load balancer listens on 6443")
-	}
-	return warnings
-}
-
-type approvalsData struct {
+type secretData struct {
 	Name  string
 	Files map[string]string
 }
@@ -116,9 +122,8 @@ func (in Input) cluster(controlPlane string) clusterData {
 		ControlPlane: controlPlane,
 		Regions:      c.ControlPlane.Locations,
 		// Cloud masters come and go, so a name can only lead to a balancer.
-		LoadBalancer: c.Kubernetes.Endpoint == "" || !c.ControlPlane.BareMetal() && notAnAddress != nil,
-		// Robot servers reach a Cloud network only through a vSwitch.
-		PrivateNetwork: len(c.Servers()) == 0,
+		LoadBalancer:   c.Kubernetes.Endpoint == "" || !c.ControlPlane.BareMetal() && notAnAddress != nil,
+		PrivateNetwork: c.ClusterAPI.PrivateNetwork,
 		NetworkZone:    config.NetworkZone(c.HCloud.Location),
 	}
 	if len(data.Regions) == 0 {

@@ -1,9 +1,9 @@
 package manifests
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
+	"net/netip"
 	"path"
 	"slices"
 	"strings"
@@ -14,9 +14,6 @@ import (
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/planner"
 )
-
-// The rescue system's stock image. Its OpenZFS is new enough for containerd's overlayfs.
-const defaultImage = "/root/.oldroot/nfs/images/Ubuntu-2404-noble-amd64-base.tar.zst"
 
 // pool is machines made from one set of templates: the control plane, or a MachineDeployment.
 type pool struct {
@@ -38,17 +35,47 @@ type pool struct {
 	SecretFiles []secretFile
 
 	MachineTemplate, ConfigTemplate string
+
+	templates config.Templates
 }
 
 type argument struct{ Name, Value string }
 
-type secretFile struct{ Path, Secret, Key string }
+type secretFile struct{ Path, Mode, Secret, Key string }
+
+// generation is what differs between the values of clusterAPI.templates.
+type generation struct {
+	storage      func() cloudinit.Step
+	install      func(kubernetes, containerd string) cloudinit.Step
+	failover     func(netip.Addr) cloudinit.Step
+	approvalsKey func(group string) string
+}
+
+func generationOf(c *config.Cluster) generation {
+	if c.ClusterAPI.Templates == config.Templates1 {
+		return generation{
+			cloudinit.StorageStep, cloudinit.InstallStep, cloudinit.FailoverStep, func(string) string { return ApprovalsKey },
+		}
+	}
+	return generation{
+		cloudinit.SharedStorageStep, cloudinit.SharedInstallStep, cloudinit.SharedFailoverStep, GroupApprovalsKey,
+	}
+}
+
+// leavesTaintToKubeadm is true of a file of the first release, which had none of these keys. kubeadm drops its
+// taint from a master that has others.
+func leavesTaintToKubeadm(c *config.Cluster) bool {
+	return c.ClusterAPI.Templates == config.Templates1 &&
+		!c.Has("kubernetes.schedulableMasters") && !c.Has("kubernetes.managedBy")
+}
 
 func (in Input) newPool(name string, g config.Group, node placement.Node) *pool {
-	c := in.Cluster
-	p := &pool{Name: name, Group: g, Taints: node.Taints, KubeletArgs: []argument{{"cloud-provider", "external"}}}
-	// A file of the first release, which had neither key, leaves a master's taint to kubeadm, which drops it beside others.
-	if g.IsControlPlane() && (c.Has("kubernetes.schedulableMasters") || c.Has("kubernetes.managedBy")) {
+	c, generation := in.Cluster, generationOf(in.Cluster)
+	p := &pool{
+		Name: name, Group: g, Taints: node.Taints, KubeletArgs: []argument{{"cloud-provider", "external"}},
+		templates: c.ClusterAPI.Templates,
+	}
+	if g.IsControlPlane() && !leavesTaintToKubeadm(c) {
 		p.Taints = placement.AllTaints(c, node)
 		p.Untainted = len(p.Taints) == 0
 	}
@@ -58,24 +85,25 @@ func (in Input) newPool(name string, g config.Group, node placement.Node) *pool 
 		if !slices.ContainsFunc(g.Servers, func(server int64) bool { return !in.Hosts[server].PoolOnNVMe }) {
 			labels["disk"] = "nvme"
 		}
-		p.add(cloudinit.StorageStep())
+		p.add(generation.storage())
 		p.SecretFiles = []secretFile{
-			{cloudinit.AgentPath, ApprovalsSecret(c.Name), AgentKey}, {cloudinit.ApprovalsPath, ApprovalsSecret(c.Name), ApprovalsKey},
+			{cloudinit.AgentPath, "0600", ApprovalsSecret(c.Name), AgentKey},
+			{cloudinit.ApprovalsPath, "0600", ApprovalsSecret(c.Name), generation.approvalsKey(g.Name)},
 		}
 	} else {
 		p.Location, p.PlacementGroup = node.Location, in.placementGroup(node.Domain)
-		p.SecretFiles = []secretFile{{"/root/.ssh/authorized_keys", sshSecret(c.Name), PublicKeyKey}}
+		p.SecretFiles = []secretFile{{"/root/.ssh/authorized_keys", "0600", sshSecret(c.Name), PublicKeyKey}}
 		// A server made without a key of the project gets a root password that has to be changed first.
 		p.add(cloudinit.Step{Before: []string{"usermod --password '*' root"}})
 	}
-	p.add(cloudinit.InstallStep(c.Kubernetes.Version, c.Kubernetes.ContainerdVersion))
+	p.add(generation.install(c.Kubernetes.Version, c.Kubernetes.ContainerdVersion))
 	maps.Copy(labels, node.Labels)
 	if kube := c.Kubernetes; g.IsControlPlane() {
 		delete(labels, config.ZoneLabel) // one template serves all locations; the cloud controller sets it
 		p.CertSANs = append(slices.Clone(kube.CertSANs), kube.Endpoint)
 		if kube.FailoverIP.IsValid() {
 			p.CertSANs = append(p.CertSANs, kube.FailoverIP.String())
-			p.add(cloudinit.FailoverStep(kube.FailoverIP.Addr))
+			p.add(generation.failover(kube.FailoverIP.Addr))
 			if kube.Port != cloudinit.APIPort { // no balancer stands between to change it
 				p.BindPort = kube.Port
 			}
@@ -93,6 +121,16 @@ func (p *pool) add(step cloudinit.Step) {
 	p.Boot.Files = append(p.Boot.Files, step.Files...)
 	p.Boot.Before = append(p.Boot.Before, step.Before...)
 	p.Boot.After = append(p.Boot.After, step.After...)
+}
+
+// moveFiles takes the contents of the pool's files out of its templates, and puts them among those of the Secret.
+func (p *pool) moveFiles(secret string, files map[string]string) {
+	for _, f := range p.Boot.Files {
+		key := strings.ReplaceAll(path.Base(f.Path), "@", "")
+		files[key] = f.Content
+		p.SecretFiles = append(p.SecretFiles, secretFile{f.Path, f.Mode, secret, key})
+	}
+	p.Boot.Files = nil
 }
 
 func (p *pool) write(w *writer) {
@@ -125,12 +163,11 @@ func (p *pool) Surge() int {
 
 // Image is installimage's OS image.
 func (p *pool) Image() image {
-	source := cmp.Or(p.Group.Storage.ImagePath, defaultImage)
+	source := p.Group.Storage.ImagePath
 	if strings.HasPrefix(source, "/") {
 		return image{Path: source}
 	}
-	name, _, _ := strings.Cut(path.Base(source), ".t")
-	return image{URL: source, Name: strings.NewReplacer(":", "-", "@", "-").Replace(name)}
+	return image{URL: source, Name: p.templates.ImageName(source)}
 }
 
 type image struct{ Path, URL, Name string }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/storagectl/storagectl/agent/report"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/doctor"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/manifests"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
@@ -29,7 +30,7 @@ func CheckFile(file *config.Cluster) error {
 		return fault.Refusef("storage.wipeDisks is true for %s, and an upgrade must keep the data", strings.Join(wiping, ", ")).
 			Hintf("set it to false; it is only for a host's first install")
 	}
-	return nil
+	return manifests.Check(file)
 }
 
 // checkLive returns all that speaks against an upgrade before any host is asked.

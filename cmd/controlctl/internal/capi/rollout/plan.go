@@ -128,7 +128,7 @@ func (c *Cluster) Plan(ctx context.Context, options PlanOptions, observer Observ
 	p.addUpdates(differing)
 	p.schedule(review)
 	p.listDisturbed()
-	p.Warnings = slices.Concat(c.warnings(p), review.Warnings(), manifests.Warnings(c.file))
+	p.Warnings = slices.Concat(c.warnings(p), review.Warnings(), manifests.Warnings(c.file, review))
 	return p, nil
 }
 

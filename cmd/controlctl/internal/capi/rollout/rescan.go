@@ -91,7 +91,8 @@ func (c *Cluster) Rescan(ctx context.Context, server int64, observer Observer) (
 		r.Warnings = append(r.Warnings, uncarvedRemark(server))
 	}
 	// The approval goes first: new hints let CAPH install, and the first boot then needs it.
-	if err := r.approve(secret, approvals); err != nil {
+	group := host.Labels[objects.OwnGroupLabel]
+	if err := r.approve(secret, approvals, group, c.groupMembers(group)); err != nil {
 		return nil, err
 	}
 	r.hint(host)
@@ -120,7 +121,19 @@ func (c *Cluster) judgeSwap(host *objects.Host, r report.Report) (*diskplan.Host
 	return judged, nil
 }
 
-func (r *Rescan) approve(secret kube.Object, approvals report.Approvals) error {
+// groupMembers goes by the live cluster, since the file may have moves that are not applied yet.
+func (c *Cluster) groupMembers(group string) []int64 {
+	var servers []int64
+	for _, h := range c.live.Hosts {
+		if h.Labels[objects.OwnClusterLabel] == c.file.Name && h.Labels[objects.OwnGroupLabel] == group {
+			servers = append(servers, h.ServerID)
+		}
+	}
+	return servers
+}
+
+// approve keeps every key that a machine may read up to date, whichever templates the file asks for.
+func (r *Rescan) approve(secret kube.Object, approvals report.Approvals, group string, members []int64) error {
 	before, err := manifests.EncodeApprovals(approvals)
 	if err != nil {
 		return err
@@ -131,12 +144,20 @@ func (r *Rescan) approve(secret kube.Object, approvals report.Approvals) error {
 		approvals.Hosts = append(approvals.Hosts, r.Approval())
 	}
 	after, err := manifests.EncodeApprovals(approvals)
-	if err == nil && !slices.Equal(before, after) {
-		r.Changes = append(r.Changes, fmt.Sprintf("its approval in %s", secret))
-		body := kube.Patch{}.Set(after, "data", manifests.ApprovalsKey).Set(secret.ResourceVersion, "metadata", "resourceVersion")
-		r.patches = append(r.patches, patch{object: secret, body: body})
+	if err != nil || slices.Equal(before, after) {
+		return err
 	}
-	return err
+	body := kube.Patch{}.Set(after, "data", manifests.ApprovalsKey).Set(secret.ResourceVersion, "metadata", "resourceVersion")
+	if key := manifests.GroupApprovalsKey(group); input.Field(secret.Node, "data", key) != nil {
+		own, err := manifests.EncodeGroupApprovals(approvals, members)
+		if err != nil {
+			return err
+		}
+		body.Set(own, "data", key)
+	}
+	r.Changes = append(r.Changes, fmt.Sprintf("its approval in %s", secret))
+	r.patches = append(r.patches, patch{object: secret, body: body})
+	return nil
 }
 
 func (r *Rescan) hint(host *objects.Host) {

@@ -84,6 +84,8 @@ func rows() []row {
 		{"addons", synced, unused, nil},
 		{"clusterAPI.version", unused, applied, nil},
 		{"clusterAPI.namespace", unused, fixed, nil},
+		{"clusterAPI.templates", unused, applied, nil},
+		{"clusterAPI.privateNetwork", unused, fixed, nil},
 		{"agent", perServer, applied, (*config.Cluster).RunsAgent},
 		{"storage", applied, applied, hasStorage}, // through each group's
 		{"storage.ceph", synced, applied, hasDedicated},
@@ -126,8 +128,7 @@ func hasStorageAddons(c *config.Cluster) bool {
 	return hasStorage(c) && c.Kubernetes.ManagedBy != config.ByUser
 }
 
-// hasNetwork is false where Cluster API has dedicated servers, which it cannot put into a network.
-func hasNetwork(c *config.Cluster) bool { return c.ClusterAPI == nil || !hasDedicated(c) }
+func hasNetwork(c *config.Cluster) bool { return c.ClusterAPI == nil || c.ClusterAPI.PrivateNetwork }
 
 func hasHetznerCloudServers(c *config.Cluster) bool {
 	return onHetzner(c) && slices.ContainsFunc(c.Groups(), func(g config.Group) bool { return !g.BareMetal() })

@@ -89,7 +89,7 @@ func (p *Provider) Plan(ctx context.Context, run machine.Run) (_ *machine.Propos
 	if slices.ContainsFunc(n.layout.Nodes, func(node placement.Node) bool { return !node.Exists && len(n.groupOf(node).DataDisks) > 0 }) {
 		var warnings []string
 		n.agent, warnings = p.pinAgent(p.cluster)
-		n.warnings = append(n.warnings, warnings...)
+		n.warnings, n.refusals = append(n.warnings, warnings...), append(n.refusals, p.cluster.CheckAgentURL())
 	}
 	n.stages()
 	return n.proposal()

@@ -10,7 +10,8 @@ import (
 	"github.com/storagectl/storagectl/internal/buildinfo"
 )
 
-const projectReleases = "https://github.com/storagectl/storagectl/releases"
+// nowhere stands in manifests that are rendered without agent.url. Nobody can register the name.
+const nowhere = "https://agent-url-is-not-set.invalid"
 
 var (
 	tagged = regexp.MustCompile(`^v\d+\.\d+\.\d+(-[\w.-]+)?$`)
@@ -29,11 +30,7 @@ func (a Agents) Pin(c *config.Cluster) (pin cloudinit.Agent, warnings []string) 
 		return pin, nil
 	}
 	wanted := c.Agent
-	pin = cloudinit.Agent{URL: wanted.URL, Version: cmp.Or(wanted.Version, buildinfo.Version())}
-	if pin.URL == "" {
-		pin.URL = projectReleases
-		warnings = append(warnings, "agent.url is not set, so nodes download storagectl from "+pin.URL)
-	}
+	pin = cloudinit.Agent{URL: cmp.Or(wanted.URL, nowhere), Version: cmp.Or(wanted.Version, buildinfo.Version())}
 	if wanted.Version == "" && !isRelease(pin.Version) {
 		pin.Version = "latest"
 		warnings = append(warnings, `this is a development build of controlctl, so nodes download the "latest" storagectl; set agent.version to pin one`)

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/storagectl/storagectl/cloudinit"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
@@ -283,12 +282,7 @@ func (s *Site) checkFile() error {
 		errs = append(errs, fault.Inputf("%s: a failover IP leads straight to a master, which listens on %d",
 			c.Where("kubernetes.port"), cloudinit.APIPort).Hintf("remove the port"))
 	}
-	for _, g := range c.Groups() {
-		if g.BareMetal() && strings.HasPrefix(g.Storage.ImagePath, "oci://") {
-			errs = append(errs, fault.Inputf("%s: installimage cannot fetch %s", c.Where(g.Field), g.Storage.ImagePath).
-				Hintf("set storage.imagePath to a path in the rescue system, or to an http or https address"))
-		}
-	}
+	errs = append(errs, c.CheckImages())
 	for _, number := range slices.Concat(s.ForceRescue, s.Rescan, s.WipeHost) {
 		if !slices.Contains(c.Servers(), number) {
 			errs = append(errs, fault.Inputf("a flag names server %d, which the cluster file does not have", number))

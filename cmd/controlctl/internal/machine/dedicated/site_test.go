@@ -127,7 +127,7 @@ func TestAReimageKeepsTheDataAndResumes(t *testing.T) {
 		t.Fatalf("a larger OS, after %d installs: %v", worker.Count("install"), err)
 	}
 
-	newer := strings.Replace(file, "osSize: 50", "osSize: 50, imagePath: /images/Ubuntu-2604.tar.zst", 1)
+	newer := strings.Replace(file, "osSize: 50", "osSize: 50, imagePath: /images/Ubuntu-2604-amd64-base.tar.zst", 1)
 	s, nodes := a.open(newer)
 	a.wantStale(s, nodes[1], true, false)
 	if keeps, err := s.CheckReimage(ctx, nodes[1]); err != nil || !strings.Contains(keeps, "ZFS (220 GiB)") || nodes[1].State != machine.Running {

@@ -11,7 +11,7 @@ data:
   ssh-privatekey: {{q (base64 .PrivateKey)}}
 {{end}}
 
-{{define "approvals" -}}
+{{define "node-files" -}}
 {{template "secret" .Name}}
 stringData:
 {{- range $key, $content := .Files}}

@@ -109,7 +109,7 @@ joinConfiguration:
 files:
 {{- range .SecretFiles}}
 - path: {{q .Path}}
-  permissions: "0600"
+  permissions: {{q .Mode}}
   contentFrom:
     secret:
       name: {{q .Secret}}
