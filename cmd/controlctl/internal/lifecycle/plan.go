@@ -126,6 +126,9 @@ func (o *operation) planReplace(ctx context.Context, p *Plan, n *kubeadm.Seen, r
 		o.planReimage(ctx, p, n, reason)
 		return nil
 	}
+	if g, _ := o.Cluster.Group(n.Group); len(g.DataDisks) > 0 && o.oldFirst(n) { // else the provider's plan below says it
+		p.refuse(o.Cluster.CheckAgentURL())
+	}
 	o.checkDeparture(ctx, p, n, !o.oldFirst(n))
 	if o.oldFirst(n) {
 		reason += "; it is deleted first"
