@@ -80,7 +80,7 @@ func (a *app) examine(ctx context.Context, dumps []string, options doctor.Option
 	if err != nil {
 		return doctor.Report{}, err
 	}
-	snapshot, err := objects.Read(ctx, source, options.Namespace)
+	snapshot, err := objects.Read(ctx, doctor.Lenient(source), options.Namespace)
 	if err != nil {
 		return doctor.Report{}, err
 	}

@@ -7,6 +7,8 @@ func hostCommand(a *app) *cobra.Command {
 	for _, command := range []func(*app) *cobra.Command{
 		hostUnblockCommand,
 		hostRecheckCommand,
+		hostRetryCommand,
+		hostResetCommand,
 		hostRescanCommand,
 		hostRouteCommand,
 		hostReplaceDiskCommand,

@@ -5,6 +5,7 @@ import (
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/doctor"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 )
 
@@ -16,8 +17,10 @@ func hostUnblockCommand(a *app) *cobra.Command {
 It refuses for a disk that is FAILING_NOW. ID is a Robot server number or a host's name.`,
 		Example: "  controlctl host unblock 1234567",
 	}
-	force := cmd.Flags().Bool("force", false, "also accept a slow read, a failed overall assessment or a missing message; never FAILING_NOW")
-	return editHost(a, cmd, func(h *objects.Host) (doctor.Edit, error) { return doctor.Unblock(h, *force) })
+	force := cmd.Flags().Bool("force", false, "also accept a slow read, a failed overall assessment or a disk that was not judged; never FAILING_NOW")
+	return editHost(a, cmd, func(_ *kube.Client, h *objects.Host) (doctor.Edit, error) {
+		return doctor.Unblock(h, *force)
+	})
 }
 
 func hostRecheckCommand(a *app) *cobra.Command {
@@ -27,11 +30,29 @@ func hostRecheckCommand(a *app) *cobra.Command {
 		Long: `Recheck removes ignore-check-disk, so that the next install stops for a failing disk.
 ID is a Robot server number or a host's name.`,
 		Example: "  controlctl host recheck 1234567",
-	}, func(h *objects.Host) (doctor.Edit, error) { return doctor.Recheck(h), nil })
+	}, func(_ *kube.Client, h *objects.Host) (doctor.Edit, error) { return doctor.Recheck(h), nil })
 }
 
-// editHost asks no question: the command names the host and the change, and the other undoes it.
-func editHost(a *app, cmd *cobra.Command, decide func(*objects.Host) (doctor.Edit, error)) *cobra.Command {
+func hostRetryCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "retry ID",
+		Short: "Start a host's failed install again from a new Machine",
+		Long: `Retry deletes the Machines that hold the host or wait for it, and then removes permanent-error.
+Cluster API makes new ones, which carry the host's present approval. It refuses a host that runs a node.
+ID is a Robot server number or a host's name.`,
+		Example: "  controlctl host retry 1234567",
+	}
+	return editHost(a, cmd, func(client *kube.Client, h *objects.Host) (doctor.Edit, error) {
+		snapshot, err := objects.Read(cmd.Context(), doctor.Lenient(client), h.Namespace)
+		if err != nil {
+			return doctor.Edit{}, err
+		}
+		return doctor.Retry(h, snapshot)
+	})
+}
+
+// editHost asks no question: the command names the host and the change, and touches no node that runs.
+func editHost(a *app, cmd *cobra.Command, decide func(*kube.Client, *objects.Host) (doctor.Edit, error)) *cobra.Command {
 	config, namespace, change := kubeFlags(cmd), namespaceFlag(cmd), changeFlags(cmd)
 	cmd.Args = ui.OneArgument("a Robot server number or a host's name")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -43,7 +64,7 @@ func editHost(a *app, cmd *cobra.Command, decide func(*objects.Host) (doctor.Edi
 		if err != nil {
 			return err
 		}
-		edit, err := decide(host)
+		edit, err := decide(client, host)
 		if err != nil {
 			return err
 		}

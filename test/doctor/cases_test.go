@@ -16,8 +16,23 @@ type testCase struct {
 
 func checkDiskMessage(wwn string, lines ...string) string {
 	prefix := wwn + " (/dev/sda): "
-	return "CheckDisk failed (permanent error): CheckDisk for [" + wwn + "] failed: check-disk failed!\n" + prefix +
-		"ID# ATTRIBUTE_NAME FLAG VALUE WORST THRESH TYPE UPDATED WHEN_FAILED RAW_VALUE\n" + prefix + strings.Join(lines, "\n"+prefix)
+	return checkOutput(wwn, "OK: "+wwn+" (/dev/sda, HDD): read bandwidth 171 MiB/s\ncheck-disk failed!\n"+prefix+
+		"ID# ATTRIBUTE_NAME FLAG VALUE WORST THRESH TYPE UPDATED WHEN_FAILED RAW_VALUE\n"+prefix+strings.Join(lines, "\n"+prefix))
+}
+
+// checkOutput has the form of CAPH's message, with what its script prints for any disk.
+func checkOutput(wwn, ending string) string {
+	return "CheckDisk failed (permanent error): CheckDisk for [" + wwn + "] failed: Checking WWN=" + wwn + " device=sda\n" +
+		"Running fio sequential read check on /dev/sda (HDD, threshold: 19 MiB/s)...\n" + ending +
+		"\n. . Process exited with status 1 (set annotation \"" + ignoreCheckDisk + "\" on hbmh to skip)"
+}
+
+// checked has the check of a worker end thus, with DISK for its first disk.
+func checked(ending string) func(*world) {
+	return func(w *world) {
+		h := w.Hosts[3]
+		h.block(checkOutput(h.Hints[0], strings.ReplaceAll(ending, "DISK", h.Hints[0])))
+	}
 }
 
 const (
@@ -35,6 +50,10 @@ func surgeCases() []testCase {
 	const masters, workers = "error surge-deadlock KubeadmControlPlane/shop-masters", "error surge-deadlock MachineDeployment/shop-data"
 	surging := func(more func(*world)) func(*world) {
 		return func(w *world) { w.Masters.Rolling = "maxSurge: 1"; more(w) }
+	}
+	const few = "error too-few-hosts MachineDeployment/shop-data"
+	short := func(n int, more func(*world)) func(*world) {
+		return func(w *world) { w.Workers.Replicas += n; w.Workers.addMachine(); more(w) }
 	}
 	oneMaster := func(w *world) {
 		w.Masters.Rolling, w.Masters.Replicas, w.Masters.Machines = "", 1, w.Masters.Machines[:1]
@@ -67,7 +86,20 @@ func surgeCases() []testCase {
 		{"workers surge but may be unavailable", func(w *world) { w.Workers.Rolling = "maxSurge: 1, maxUnavailable: 1" },
 			"warning surge-deadlock MachineDeployment/shop-data", nil},
 		{"workers roll on delete", func(w *world) { w.Workers.Strategy, w.Workers.Rolling = "OnDelete", "" }, "", nil},
-		{"more workers than hosts", func(w *world) { w.Workers.Replicas++; w.Workers.addMachine() }, workers, []string{"shop-data-m2 waits"}},
+		{"more workers than hosts", short(1, func(*world) {}), few, []string{"lacks 1 host", "shop-data-m2 waits"}},
+		{"two hosts short", short(2, func(*world) {}), few, []string{"lacks 2 hosts", "SERVER_ID, SERVER_ID2"}},
+		{"a host short before any machine waits", func(w *world) { w.Workers.Replicas++ }, few, nil},
+		{"the missing host is in maintenance", short(1, func(w *world) { w.addHost(w.Workers).Maintenance = true }),
+			few, []string{"ends the maintenance"}},
+		{"the missing host is blocked", short(1, func(w *world) {
+			h := w.addHost(w.Workers)
+			blocked(5, pastLine)(w)
+			h.State = ""
+		}), "error check-disk HetznerBareMetalHost/host-1005", nil},
+		{"the missing host is leaving another group", short(1, func(w *world) {
+			w.addNode(w.Masters)
+			w.Hosts[5].Labels["pool"] = w.Workers.Name
+		}), "", nil},
 		{"a worker waits for its predecessor's host", func(w *world) { w.Workers.Machines[0].Phase = "Deleting"; w.Workers.addMachine() }, "", nil},
 	}
 }
@@ -106,7 +138,11 @@ func nameCases() []testCase {
 	const sans, names = "error endpoint-not-in-sans KubeadmControlPlane/shop-masters", "warning unstable-hostname Cluster/shop"
 	const bind = "ip addr add 203.0.113.9/32 dev eth0"
 	return []testCase{
-		{"no certSANs", func(w *world) { w.SANs = nil }, sans, []string{"lacks api.example.com", "adds no SAN", "regenerated"}},
+		{"no certSANs", func(w *world) { w.SANs = nil }, "warning endpoint-not-in-sans KubeadmControlPlane/shop-masters",
+			[]string{"lacks api.example.com", "kubeadm adds this name itself", "adds no SAN", "regenerated"}},
+		{"no certSANs, and a failover IP", func(w *world) { w.SANs, w.Command = nil, bind }, sans, []string{"and 203.0.113.9"}},
+		{"no endpoint and no balancer", func(w *world) { w.Endpoint, w.Masters.Machines, w.Workers.Machines = "", nil, nil },
+			"error no-endpoint HetznerCluster/shop-infra", []string{"Set API_HOST"}},
 		{"a wildcard in capitals", func(w *world) { w.SANs = []string{"*.EXAMPLE.com"} }, "", nil},
 		{"failover IP bound by a command", func(w *world) { w.Command = bind }, sans, []string{"lacks 203.0.113.9,"}},
 		{"failover IP bound by netplan", func(w *world) {
@@ -125,6 +161,11 @@ func nameCases() []testCase {
 func hostCases() []testCase {
 	const master, worker = " HetznerBareMetalHost/host-1000", " HetznerBareMetalHost/host-1003"
 	annotate := func(name, value string) func(*world) { return func(w *world) { w.Hosts[3].Annotations[name] = value } }
+	rejected := func(w *world) *host {
+		h := w.Hosts[3]
+		h.fail("registering", "registration error", 1, `missing storage device for root device hint "`+h.Hints[0]+`"`)
+		return h
+	}
 	judged := func(w *world) {
 		annotate(ignoreCheckDisk, "true")(w)
 		annotate("storagectl/ignore-check-disk-for", strings.Join(w.Hosts[3].Hints, " "))(w)
@@ -135,7 +176,14 @@ func hostCases() []testCase {
 		{"in the past on a worker", blocked(3, pastLine), "error check-disk" + worker, []string{"In_the_past", "fine for a worker"}},
 		{"in the past on a master", blocked(0, pastLine), "error check-disk" + master, []string{"would run etcd"}},
 		{"informational", blocked(3, noticeLine), "error check-disk" + worker, []string{"informational"}},
-		{"a slow read", blocked(3, "read at 15000 KiB/s"), "error check-disk" + worker, []string{"measure again"}},
+		{"a slow read", checked("FAIL: DISK (/dev/sda, HDD): read bandwidth 3 MiB/s is below threshold 19 MiB/s"),
+			"error check-disk" + worker, []string{"3 MiB/s", "measure again"}},
+		{"a sound SAS disk", blocked(3, "SMART Health Status: OK"), "error check-disk" + worker, []string{"informational"}},
+		{"no health data", blocked(3, "Smartctl open device: /dev/sda failed: No such device"),
+			"error check-disk" + worker, []string{"no health data"}},
+		{"a disk has gone", checked("DISK is not a WWN of this machine"), "error check-disk" + worker, []string{"has gone", "Set NEW_WWN"}},
+		{"the check broke off", checked("ERROR: Could not parse fio output for /dev/sda"), "error check-disk" + worker, []string{"broke off"}},
+		{"a failed download", func(w *world) { w.Hosts[3].block("fetched 2 MB at 3 MB/s: bad sum") }, "error permanent-error" + worker, nil},
 		{"another permanent error", func(w *world) { w.Hosts[3].block("found Linux on /dev/sdc") }, "error permanent-error" + worker, []string{"/dev/sdc"}},
 		{"ignored and installed", annotate(ignoreCheckDisk, "true"), "warning stale-ignore-check-disk" + worker, nil},
 		{"ignored and still installing", func(w *world) { annotate(ignoreCheckDisk, "true")(w); w.Hosts[3].State = "image-installing" }, "", nil},
@@ -146,9 +194,13 @@ func hostCases() []testCase {
 			"warning stale-ignore-check-disk" + worker, []string{"other disks"}},
 		{"wipe armed", annotate(wipeDisk, "all"), "error wipe-armed" + worker, []string{"every disk"}},
 		{"wipe of nothing", annotate(wipeDisk, " "), "", nil},
-		{"a swapped disk", func(w *world) { w.Hosts[3].Disks[0] = "0x5002" }, "error hint-drift" + worker, []string{"only disks that fit"}},
-		{"a swapped disk among others", func(w *world) { w.Hosts[3].Disks = append(w.Hosts[3].Disks[1:], "0x5002", "0x5003") },
+		{"CAPH misses a hinted disk", func(w *world) { rejected(w).Disks[0] = "0x5002" }, "error hint-drift" + worker, []string{"only disks that fit"}},
+		{"CAPH misses a hinted disk among others", func(w *world) { h := rejected(w); h.Disks = append(h.Disks[1:], "0x5002", "0x5003") },
 			"error hint-drift" + worker, []string{"Set NEW_WWN"}},
+		{"hints that are newer than CAPH's list", func(w *world) { w.Hosts[3].Hints[0] = "0x5002" },
+			"warning hint-drift" + worker, []string{"reads the disks again"}},
+		{"new hints, and disks that are alike", func(w *world) { h := w.Hosts[3]; h.Hints[0], h.Disks = "0x5002", append(h.Disks, "0x5003") },
+			"warning hint-drift" + worker, nil},
 		{"a hint in capitals", func(w *world) {
 			h := w.Hosts[3]
 			h.Hints[0], h.Disks = strings.ToUpper(h.Hints[0]), append(h.Disks, "0x5003")
@@ -156,4 +208,91 @@ func hostCases() []testCase {
 			"error hint-drift" + worker, []string{"only disks that fit"}},
 		{"more disks than hints, and none known", func(w *world) { w.Hosts[3].Disks, w.Hosts[4].Disks = append(w.Hosts[3].Disks, "0x5003"), nil }, "", nil},
 	}
+}
+
+func stuckCases() []testCase {
+	const stuck = "error host-stuck HetznerBareMetalHost/host-1003"
+	failing := func(state, errorType string, count int, message string) func(*world) {
+		return func(w *world) {
+			w.Workers.Machines[0].installing()
+			w.Hosts[3].fail(state, errorType, count, message)
+		}
+	}
+	cases := []testCase{
+		{"no hints", func(w *world) {
+			failing("registering", "registration error", 3, "no root device hints specified")(w)
+			w.Hosts[3].Hints = nil
+		}, stuck, []string{"Set NEW_WWN and NEW_WWN2", "The server has 0x5000c5000001003a"}},
+		{"a fatal error", failing("ensure-provisioned", "fatal error", 1, "cloud init returned status error"),
+			stuck, []string{"ensure-provisioned", "cloud init returned", "replaces its Machine"}},
+		{"a fatal error that is being cleared", failing("deprovisioning", "fatal error", 1, "cloud init returned status error"), "", nil},
+		{"a running node is given up", func(w *world) { w.Hosts[3].fail("provisioned", "fatal error", 1, "Rebooting timed out after: 5m") },
+			stuck, []string{"controlctl host reset 1003", "given its Machine up"}},
+		{"a running node's key was changed", func(w *world) { w.Hosts[3].fail("provisioned", "registration error", 9, "secret has been modified") },
+			stuck, []string{"clears the error"}},
+		{"an error on a host at rest", func(w *world) { w.addHost(w.Workers).fail("", "ssh reboot triggered", 1, "reboot via ssh") },
+			"error host-stuck HetznerBareMetalHost/host-1005", []string{"clears the error"}},
+	}
+	reboots := []string{"ssh reboot triggered", "software reboot triggered", "hardware reboot triggered", "connection refused error of SSH command"}
+	for _, errorType := range append([]string{"registration error", "preparation error", "provisioning error"}, reboots...) {
+		cases = append(cases,
+			testCase{errorType + " 41 times", failing("registering", errorType, 41, "it went wrong"),
+				stuck, []string{"phase registering", errorType, "41 times", "it went wrong"}},
+			testCase{errorType + " once", failing("registering", errorType, 1, "it went wrong"), "", nil})
+	}
+	rebooted := func(ago time.Duration) func(*world) {
+		return func(w *world) {
+			failing("registering", reboots[2], 1, "reboot into rescue")(w)
+			w.Hosts[3].Rebooted = w.Now.Add(-ago)
+		}
+	}
+	return append(cases, testCase{"a slow reboot", rebooted(9 * time.Minute), "", nil},
+		testCase{"a reboot without end", rebooted(time.Hour), stuck, []string{"controlctl host reset 1003"}})
+}
+
+func selectorCases() []testCase {
+	const masters, invalid = "error surge-deadlock KubeadmControlPlane/shop-masters", "error invalid-selector HetznerBareMetalMachineTemplate/shop-data"
+	// The masters have 32 cores and no spare label, and the one free host has the labels given.
+	spare := func(term string, labels ...string) func(*world) {
+		return func(w *world) {
+			w.Masters.Rolling, w.Masters.Selector = "maxSurge: 1", "{matchLabels: {pool: shop-masters}, matchExpressions: ["+term+"]}"
+			for _, h := range w.Hosts {
+				h.Labels["cores"] = "32"
+			}
+			h := w.addHost(w.Masters)
+			for _, label := range labels {
+				key, value, _ := strings.Cut(label, "=")
+				h.Labels[key] = value
+			}
+		}
+	}
+	var cases []testCase
+	for _, c := range []struct{ term, selected, passedOver string }{
+		{`{key: cores, operator: gt, values: ["16"]}`, "cores=17", "cores=16"},
+		{`{key: cores, operator: Gt, values: ["16"]}`, "cores=64", "cores=many"},
+		{`{key: cores, operator: lt, values: ["64"]}`, "cores=8", "other=8"},
+		{`{key: cores, operator: "==", values: ["32"]}`, "cores=32", "cores=8"},
+		{`{key: cores, operator: "!=", values: ["8"]}`, "other=8", "cores=8"},
+		{`{key: cores, operator: NotIn, values: ["8"]}`, "cores=9", "cores=8"},
+		{`{key: cores, operator: Exists, values: []}`, "cores=8", "other=8"},
+		{`{key: spare, operator: "!", values: []}`, "cores=8", "spare=no"},
+	} {
+		cases = append(cases, testCase{c.term + " selects " + c.selected, spare(c.term, c.selected), "", nil},
+			testCase{c.term + " passes over " + c.passedOver, spare(c.term, c.passedOver), masters, nil})
+	}
+	refused := func(term string) func(*world) {
+		return func(w *world) {
+			w.Workers.Selector = "{matchLabels: {pool: shop-data}, matchExpressions: [" + term + "]}"
+		}
+	}
+	return append(cases,
+		testCase{"DoesNotExist", refused("{key: pool2, operator: DoesNotExist, values: []}"), invalid, []string{"webhook refuses", `as "!"`}},
+		testCase{"gt with a word", refused("{key: cores, operator: gt, values: [many]}"), invalid, []string{"Set HOST_SELECTOR"}},
+		testCase{"a new host must lie between two numbers", func(w *world) {
+			refused(`{key: cores, operator: gt, values: ["16"]}, {key: cores, operator: lt, values: ["64"]}`)(w)
+			w.Hosts[3].Labels["cores"], w.Hosts[4].Labels["cores"], w.Workers.Replicas = "32", "32", 3
+		}, "error too-few-hosts MachineDeployment/shop-data", nil},
+		testCase{"the masters skip the disk check", func(w *world) { w.Masters.SkipCheckDisk = true },
+			"warning skip-check-disk HetznerBareMetalMachineTemplate/shop-masters", []string{"dying disks", "re-images"}},
+	)
 }

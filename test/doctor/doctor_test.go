@@ -14,7 +14,8 @@ import (
 )
 
 func allCases() []testCase {
-	return slices.Concat([]testCase{{"healthy", func(*world) {}, "", nil}}, surgeCases(), healthCases(), nameCases(), hostCases())
+	return slices.Concat([]testCase{{"healthy", func(*world) {}, "", nil}}, surgeCases(), healthCases(), nameCases(),
+		hostCases(), stuckCases(), selectorCases())
 }
 
 func (c testCase) world(version string) *world {
@@ -94,7 +95,8 @@ func raiseAndMend(t *testing.T, lab *kubelab.Lab, controlctl binary.Command, c t
 		if sh.Run(t, "-c", fix).Code == 0 {
 			t.Fatalf("the fix ran without its variable: %s", fix)
 		}
-		sh.Env = append(sh.Env, "SERVER_ID=2000", "NEW_WWN=0x5002")
+		sh.Env = append(sh.Env, "SERVER_ID=2000", "SERVER_ID2=2001", "NEW_WWN=0x5002", "API_HOST=api.example.com",
+			`HOST_SELECTOR={"matchLabels": {"pool": "shop-data"}}`)
 	}
 	sh.Run(t, "-c", fix).Want(t, 0)
 	w.reconcile(t, lab)
@@ -128,7 +130,7 @@ func TestPartialDumps(t *testing.T) {
 	// The free host is no use to a worker, as its own selector and CAPH's condition both show.
 	w.Workers.addMachine()
 	w.Detailed, w.Masters.Rolling = true, "maxSurge: 0"
-	const waits = "error surge-deadlock Machine/shop-data-m2"
+	const waits = "error too-few-hosts Machine/shop-data-m2"
 	check(waits, "MachineDeployment")
 	check(waits, "MachineDeployment", "HetznerBareMetalHost")
 	check("", "MachineDeployment", "HetznerBareMetalHost", "HetznerBareMetalMachine")
@@ -141,13 +143,15 @@ func TestMinimalDumps(t *testing.T) {
 		endpoint = "metadata: {name: a}, spec: {controlPlaneEndpoint: {host: 203.0.113.9}}}"
 		cluster  = "{apiVersion: cluster.x-k8s.io/v1beta1, kind: Cluster, " + endpoint
 		hetzner  = "{apiVersion: infrastructure.cluster.x-k8s.io/v1beta1, kind: HetznerCluster, " + endpoint
-		sans     = "error endpoint-not-in-sans KubeadmControlPlane/cp"
+		sans     = "warning endpoint-not-in-sans KubeadmControlPlane/cp"
 	)
 	for _, c := range []struct {
 		dump       []string
 		want, note string
 	}{
-		{[]string{masters, cluster}, sans + "\nwarning unstable-hostname Cluster/a", ""},
+		{[]string{masters, cluster}, "warning unstable-hostname Cluster/a\n" + sans, ""},
+		{[]string{masters, strings.Replace(cluster, "113.9", "113.8", 1), hetzner},
+			"error endpoint-not-in-sans KubeadmControlPlane/cp\nwarning unstable-hostname Cluster/a", ""},
 		{[]string{masters, hetzner}, sans, "its host names were not checked"},
 		{[]string{masters, hetzner, strings.Replace(hetzner, "name: a", "name: b", 1)}, "", "certSANs was not checked"},
 		{[]string{masters}, "", "certSANs was not checked"},

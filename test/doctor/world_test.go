@@ -39,6 +39,7 @@ type group struct {
 	Name, Selector    string
 	Replicas          int
 	Cloud             bool
+	SkipCheckDisk     bool
 	Strategy, Rolling string
 	StartupSeconds    string
 	Annotations       map[string]string
@@ -55,7 +56,9 @@ type host struct {
 	ID                     int
 	Labels, Annotations    map[string]string
 	Consumer, State, Error string
-	IPv4                   string
+	IPv4, ErrorType        string
+	ErrorCount             int
+	Rebooted               time.Time
 	Maintenance            bool
 	Hints, Disks           []string
 }
@@ -119,7 +122,12 @@ func (m *machine) installing() *machine {
 
 // block leaves the host as CAPH does after a permanent error.
 func (h *host) block(message string) {
-	h.Error, h.State, h.Annotations[permanentError] = message, "image-installing", "2026-01-01T00:00:00Z"
+	h.fail("image-installing", "permanent error", 1, message)
+	h.Annotations[permanentError] = "2026-01-01T00:00:00Z"
+}
+
+func (h *host) fail(state, errorType string, count int, message string) {
+	h.State, h.ErrorType, h.ErrorCount, h.Error = state, errorType, count, message
 }
 
 func must[T any](value T, err error) T {
@@ -170,7 +178,7 @@ func (w *world) liveHost(tb testing.TB, lab *kubelab.Lab, id int) (h liveHost) {
 // reconcile does what CAPH does when a host's permanent-error annotation has been removed.
 func (w *world) reconcile(tb testing.TB, lab *kubelab.Lab) {
 	for _, h := range w.Hosts {
-		if h.Error != "" && w.liveHost(tb, lab, h.ID).Metadata.Annotations[permanentError] == "" {
+		if h.Annotations[permanentError] != "" && w.liveHost(tb, lab, h.ID).Metadata.Annotations[permanentError] == "" {
 			lab.Do(tb, http.MethodPatch, w.hostPath(h.ID), []byte(`{"spec": {"status": {"errorType": null, "errorMessage": null}}}`))
 		}
 	}

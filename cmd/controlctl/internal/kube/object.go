@@ -23,6 +23,7 @@ type Kind string
 const (
 	Secret                   Kind = "Secret"
 	Cluster                  Kind = "Cluster.cluster.x-k8s.io"
+	ClusterClass             Kind = "ClusterClass.cluster.x-k8s.io"
 	Machine                  Kind = "Machine.cluster.x-k8s.io"
 	MachineDeployment        Kind = "MachineDeployment.cluster.x-k8s.io"
 	MachineHealthCheck       Kind = "MachineHealthCheck.cluster.x-k8s.io"
@@ -71,7 +72,7 @@ func (k Kind) filter() (param, value string) {
 	case Event:
 		return "fieldSelector", "involvedObject.kind=Machine"
 	case Deployment:
-		return "labelSelector", "cluster.x-k8s.io/provider=cluster-api"
+		return "labelSelector", "cluster.x-k8s.io/provider in (cluster-api,infrastructure-hetzner)"
 	}
 	return "", ""
 }

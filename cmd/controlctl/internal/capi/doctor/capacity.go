@@ -12,7 +12,10 @@ import (
 	"github.com/storagectl/storagectl/internal/text"
 )
 
-const surgeDeadlock = "surge-deadlock"
+const (
+	surgeDeadlock = "surge-deadlock"
+	tooFewHosts   = "too-few-hosts"
+)
 
 // pool is the hosts that one group selects.
 type pool struct {
@@ -37,6 +40,8 @@ func (e *examination) capacity() {
 	for _, p := range pools {
 		spare := slices.ContainsFunc(p.selected, func(h *objects.Host) bool { return p.free(h) && !taken[h] })
 		switch waiting := p.waiting(); {
+		case p.held < p.Replicas && (len(waiting) > 0 || e.hostsRead(p)):
+			e.tooFew(p, waiting)
 		case p.MaxSurge > 0 && p.held <= p.Replicas && !spare:
 			e.surges(p, waiting)
 		case len(waiting) > 0:
@@ -47,8 +52,8 @@ func (e *examination) capacity() {
 		if m.Group != nil || !hostless(m) {
 			continue
 		}
-		if p := e.pool(m.Alone()); len(p.waiting()) > 0 {
-			e.waits(p, p.Machines)
+		if p := e.pool(m.Alone()); len(p.waiting()) > 0 && !slices.ContainsFunc(p.selected, p.inRepair) {
+			e.tooFew(p, p.Machines)
 		}
 	}
 }
@@ -59,15 +64,31 @@ func (e *examination) pool(g *objects.Group) *pool {
 
 func (p *pool) free(h *objects.Host) bool { return h.Consumer == "" && p.Rejects(h) == "" }
 
+// inRepair reports whether an unclaimed host is held back by an error, which has a finding and a fix of its own.
+func (p *pool) inRepair(h *objects.Host) bool {
+	return h.Consumer == "" && p.Rejects(h) == objects.InError
+}
+
+// arriving reports whether another group is giving the host up.
+func (p *pool) arriving(h *objects.Host) bool {
+	m := h.Machine
+	return m != nil && m.Group != nil && m.Group != p.Group && !h.Maintenance && (m.Deleting() || !m.Group.Selects(h))
+}
+
+// hostsRead is false for a dump that has left the hosts out.
+func (e *examination) hostsRead(p *pool) bool {
+	return slices.ContainsFunc(e.Hosts, func(h *objects.Host) bool { return h.Namespace == p.Namespace })
+}
+
 func (p *pool) fill(taken map[*objects.Host]bool) {
 	for _, m := range p.Machines {
-		if m.Host != nil {
+		if m.Host != nil || m.BareMetal() && m.Joined() && !m.Deleting() {
 			p.held++
 		}
 	}
 	// A dump may lack the Machines, which leaves a claimed host's owner open.
 	unowned := func(h *objects.Host) bool { return h.Consumer != "" && (h.Machine == nil || h.Machine.Group == nil) }
-	for _, eligible := range []func(*objects.Host) bool{unowned, p.free} {
+	for _, eligible := range []func(*objects.Host) bool{unowned, p.free, p.arriving, p.inRepair} {
 		for _, h := range p.selected {
 			if p.held < p.Replicas && !taken[h] && eligible(h) {
 				taken[h] = true
@@ -93,7 +114,7 @@ func (p *pool) waiting() []*objects.Machine {
 		return !hostless(m) || len(p.selected) == 0 && !toldNoHost(m) // a dump may just lack the hosts
 	})
 	for _, h := range p.selected {
-		leaving := h.State == "deprovisioning" || h.Machine != nil && h.Machine.Deleting()
+		leaving := h.State == "deprovisioning" || h.Machine != nil && h.Machine.Deleting() || p.arriving(h)
 		if len(waiting) > 0 && (h.Consumer == "" || leaving) && cmp.Or(p.Rejects(h), objects.Provisioned) == objects.Provisioned {
 			waiting = waiting[1:]
 		}
@@ -119,8 +140,6 @@ func (p *pool) shortage() string {
 	return s + ")"
 }
 
-const addHostAdvice = "Set SERVER_ID to the Robot number of a spare server to add it; CAPH then asks for its rootDeviceHints."
-
 func (e *examination) surges(p *pool, waiting []*objects.Machine) {
 	message := fmt.Sprintf("A rollout adds a machine before it removes one (maxSurge %d), and %s.", p.MaxSurge, p.shortage())
 	if len(waiting) > 0 {
@@ -131,23 +150,24 @@ func (e *examination) surges(p *pool, waiting []*objects.Machine) {
 	case !p.IsControlPlane() && p.MaxUnavailable > 0 && len(waiting) == 0:
 		severity = Warning
 		message += " maxUnavailable keeps it moving, but the extra Machine waits with no host, and its startup timeout runs meanwhile."
-	case !slices.ContainsFunc(e.Hosts, func(h *objects.Host) bool { return h.Namespace == p.Namespace }) && len(waiting) == 0:
+	case !e.hostsRead(p) && len(waiting) == 0:
 		severity = Warning
 		message += " No host was read at all; unless one is spare, the rollout waits without end."
 	default:
 		message += " Cluster API waits without end and reports no error."
 	}
 	if p.IsControlPlane() && p.Replicas < 3 {
-		message += " maxSurge: 0 is not allowed with fewer than 3 replicas, so this control plane needs a spare host. " + addHostAdvice
-		e.add(surgeDeadlock, severity, p.Object, message, e.addHost(p))
+		message += " maxSurge: 0 is not allowed with fewer than 3 replicas, so this control plane needs a spare host."
+		advice, fix := e.addHosts(p, 1)
+		e.add(surgeDeadlock, severity, p.Object, message+advice, fix)
 		return
 	}
 	rolling := kube.Patch{"maxSurge": 0}
 	if !p.IsControlPlane() && p.MaxUnavailable == 0 {
 		rolling["maxUnavailable"] = 1
 	}
-	fix := e.patch(p.Object, kube.Patch{}.Set(kube.Patch{"type": "RollingUpdate", "rollingUpdate": rolling}, p.StrategyPath()...))
-	e.add(surgeDeadlock, severity, p.Object, message+" With maxSurge: 0 it removes a machine first and reuses the host.",
+	advice, fix := e.stopSurge(p.Group, kube.Patch{"type": "RollingUpdate", "rollingUpdate": rolling})
+	e.add(surgeDeadlock, severity, p.Object, message+" With maxSurge: 0 it removes a machine first and reuses the host."+advice,
 		and(append([]string{fix}, e.deleteSurplus(p, waiting)...)...))
 }
 
@@ -167,27 +187,68 @@ func (e *examination) deleteSurplus(p *pool, waiting []*objects.Machine) []strin
 	return commands
 }
 
+// waits is for a group that has a host for each replica, and yet a machine without one.
 func (e *examination) waits(p *pool, waiting []*objects.Machine) {
-	message := fmt.Sprintf("Machine %s waits for a host, and %s. Cluster API waits without end and reports no error. ", waiting[0].Name, p.shortage())
 	deletions := e.deleteSurplus(p, waiting)
-	switch {
-	case p.MaxSurge > 0 && p.held > p.Replicas:
-		// The surge is larger than the spare hosts, and goes on with those that it has.
-	case len(deletions) == len(waiting):
-		e.add(surgeDeadlock, Error, p.Object, message+"It is left over from a surge and has no host, so deleting it loses nothing.", and(deletions...))
-	default:
-		e.add(surgeDeadlock, Error, p.Object, message+"Lower the replicas, or add a host. "+addHostAdvice, e.addHost(p))
+	// A surge that is larger than the spare hosts goes on with those that it has. A machine that is
+	// no surplus waits for a host in repair.
+	if p.MaxSurge > 0 || len(deletions) == 0 {
+		return
 	}
+	e.add(surgeDeadlock, Error, p.Object, fmt.Sprintf("Machine %s waits for a host, and %s. Cluster API waits without end and "+
+		"reports no error. It is left over from a surge and has no host, so deleting it loses nothing.", waiting[0].Name, p.shortage()),
+		and(deletions...))
 }
 
-func (e *examination) addHost(p *pool) string {
-	meta := kube.Patch{"name": "bm-" + ask("SERVER_ID")}
-	if p.Template != nil {
-		meta["labels"] = p.Template.Selector.Example()
+func (e *examination) tooFew(p *pool, waiting []*objects.Machine) {
+	lacks := max(1, p.Replicas-p.held)
+	message := fmt.Sprintf("It lacks %s to reach its replicas, and %s.", text.Count(lacks, "host"), p.shortage())
+	if len(waiting) > 0 {
+		message += fmt.Sprintf(" Machine %s waits for one.", waiting[0].Name)
 	}
-	host := kube.Patch{
-		"apiVersion": kube.Host.Group() + "/v1beta1", "kind": kube.Host.Name(),
-		"metadata": meta, "spec": kube.Patch{"serverID": ask("SERVER_ID")},
+	message += " Cluster API waits without end and reports no error, and no rollout strategy changes that."
+	unusable := slices.DeleteFunc(slices.Clone(p.selected), func(h *objects.Host) bool {
+		return h.Consumer != "" || p.Rejects(h) == ""
+	})
+	resting := slices.DeleteFunc(slices.Clone(unusable), func(h *objects.Host) bool { return p.Rejects(h) != objects.InMaintenance })
+
+	advice, fix := e.addHosts(p, lacks)
+	switch {
+	case len(resting) >= lacks:
+		var commands []string
+		for _, h := range resting[:lacks] {
+			commands = append(commands, e.patch(h.Object, kube.Patch{}.Set(false, "spec", "maintenanceMode")))
+		}
+		advice, fix = " The fix ends the maintenance, so run it once that work is done.", and(commands...)
+	case p.Template != nil && p.Template.Selector.Labels[objects.OwnGroupLabel] != "":
+		// A host that is added by hand would have no approval.
+		advice = " In the cluster file, list only the servers that the group can use. Run the fix where that file is."
+		fix = e.command("", "controlctl", "upgrade")
+	default:
+		advice = " Lower the replicas, or add to the hosts." + advice
 	}
-	return "printf %s " + jsonWord(host) + " | " + e.command(p.Namespace, "kubectl", "create", "-f", "-")
+	e.add(tooFewHosts, Error, p.Object, message+advice, fix).curedByUpgrade(unusable...)
+}
+
+func (e *examination) addHosts(p *pool, n int) (advice, fix string) {
+	var variables []string
+	var hosts []kube.Patch
+	for i := range n {
+		variables = append(variables, numbered("SERVER_ID", i))
+		meta := kube.Patch{"name": "bm-" + ask(variables[i])}
+		if p.Template != nil {
+			meta["labels"] = p.Template.ExampleLabels()
+		}
+		hosts = append(hosts, kube.Patch{
+			"apiVersion": kube.Host.Group() + "/v1beta1", "kind": kube.Host.Name(),
+			"metadata": meta, "spec": kube.Patch{"serverID": ask(variables[i])},
+		})
+	}
+	advice = " Set SERVER_ID to the Robot number of a spare server to add it; CAPH then asks for its rootDeviceHints."
+	if n > 1 {
+		advice = fmt.Sprintf(" Set %s to the Robot numbers of spare servers to add them; CAPH then asks for their rootDeviceHints.",
+			strings.Join(variables, ", "))
+	}
+	list := kube.Patch{"apiVersion": "v1", "kind": "List", "items": hosts}
+	return advice, "printf %s " + jsonWord(list) + " | " + e.command(p.Namespace, "kubectl", "create", "-f", "-")
 }

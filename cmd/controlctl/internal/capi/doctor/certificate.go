@@ -17,7 +17,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
 	"github.com/storagectl/storagectl/internal/input"
 	"github.com/storagectl/storagectl/internal/text"
 )
@@ -111,8 +110,8 @@ func lacking(sans, names []string) []string {
 
 func (e *examination) certSANs(g *objects.Group, names []string, servedByAll bool) {
 	var sans []string
-	path := []string{"clusterConfiguration", "apiServer", "certSANs"}
-	input.Decode(input.Field(g.Kubeadm, path...), &sans) // a malformed list covers nothing
+	// A malformed list covers nothing.
+	input.Decode(input.Field(g.Kubeadm, "clusterConfiguration", "apiServer", "certSANs"), &sans)
 	if c := g.Cluster; c != nil && (c.Endpoint == c.BalancerIP || !g.BareMetal() && !c.NoBalancer) {
 		// CAPH's own balancer has no address until it exists, and keeps it; kubeadm adds that one itself.
 		names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == c.Endpoint })
@@ -121,13 +120,32 @@ func (e *examination) certSANs(g *objects.Group, names []string, servedByAll boo
 	if len(missing) == 0 {
 		return
 	}
-	severity, effect := Error, "kubeadm itself adds only the endpoint that a node was made with, and clients that use any other name fail TLS verification."
-	if servedByAll {
+	severity, effect := Error, "kubeadm adds only the cluster's endpoint, so clients that use any other name fail TLS verification."
+	switch {
+	case servedByAll:
 		severity, effect = Warning, "Every node serves it today, but only certSANs keeps it in the certificates of new ones."
+	case len(lacking([]string{kubeadmEndpoint(g)}, missing)) == 0:
+		severity, effect = Warning, "kubeadm adds this name itself, so only a node that was made under another endpoint lacks it; "+
+			"--probe finds such a node."
 	}
-	e.add(notInSANs, severity, g.Object, fmt.Sprintf("certSANs lacks %s, under which clients reach the API. %s %s The fix does so by rolling out the control plane.",
-		strings.Join(missing, " and "), effect, regenerate),
-		e.patch(g.Object, kube.Patch{}.Set(append(sans, missing...), append([]string{"spec", "kubeadmConfigSpec"}, path...)...)))
+	advice, fix := e.addSANs(g, sans, missing)
+	e.add(notInSANs, severity, g.Object, fmt.Sprintf("certSANs lacks %s, under which clients reach the API. %s %s "+
+		"The fix does so by rolling out the control plane.%s", strings.Join(missing, " and "), effect, regenerate, advice),
+		fix).curedByUpgrade()
+}
+
+// kubeadmEndpoint returns the name that kubeadm puts in each new certificate, whatever certSANs says.
+func kubeadmEndpoint(g *objects.Group) string {
+	own := input.String(g.Kubeadm, "clusterConfiguration", "controlPlaneEndpoint")
+	host, _, err := net.SplitHostPort(own)
+	switch {
+	case err == nil:
+		return host
+	case own != "" || g.Cluster == nil:
+		return own
+	}
+	// Cluster API copies the HetznerCluster's endpoint to the Cluster only once, and hands that copy to kubeadm.
+	return cmp.Or(input.String(g.Cluster.Node, "spec", "controlPlaneEndpoint", "host"), g.Cluster.Endpoint)
 }
 
 type probe struct {

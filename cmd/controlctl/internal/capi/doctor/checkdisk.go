@@ -1,65 +1,12 @@
 package doctor
 
 import (
-	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
-	"github.com/storagectl/storagectl/internal/fault"
 )
-
-// reading is what the message of a permanent error says about the disks.
-type reading int
-
-const (
-	failingNow reading = iota
-	failedOverall
-	slow
-	inThePast
-	informational
-	unexplained // there is no message
-	notADisk
-)
-
-// The patterns of the readings, worst first. WHEN_FAILED is only a column's heading.
-var (
-	failingNowPattern = regexp.MustCompile(`(?i)FAILING_NOW`)
-	failedPattern     = regexp.MustCompile(`result: (?:FAILED|UNKNOWN)|SMART Health Status: (?:[^O]|O[^K])`)
-	slowPattern       = regexp.MustCompile(`(?i)[KM]i?B/s|too slow`)
-	pastPattern       = regexp.MustCompile(`(?i)In_the_past`)
-	checkPattern      = regexp.MustCompile(`(?i)check.?disk|SMART|marginal attributes`)
-)
-
-// read returns the worst reading in a message, and the lines that give it.
-func read(message string) (reading, []string) {
-	for r, pattern := range []*regexp.Regexp{failingNowPattern, failedPattern, slowPattern, pastPattern} {
-		lines := slices.DeleteFunc(strings.Split(strings.ReplaceAll(message, `\n`, "\n"), "\n"), func(l string) bool { return !pattern.MatchString(l) })
-		if len(lines) > 0 {
-			return reading(r), lines
-		}
-	}
-	switch {
-	case checkPattern.MatchString(message):
-		return informational, []string{message}
-	case strings.TrimSpace(message) == "":
-		return unexplained, nil
-	}
-	return notADisk, []string{message}
-}
-
-// excerpt puts lines on one, and keeps them short.
-func excerpt(lines []string) string {
-	const most = 400
-	s := []rune(strings.Join(strings.Fields(strings.Join(lines, "; ")), " "))
-	if len(s) > most {
-		s = append(s[:most], '…')
-	}
-	return `"` + string(s) + `"`
-}
 
 func (e *examination) permanentError(h *objects.Host) {
 	if !h.Blocked() {
@@ -70,13 +17,23 @@ func (e *examination) permanentError(h *objects.Host) {
 	retry := e.kubectl("annotate", h.Object, objects.PermanentErrorAnnotation+"-")
 	var meaning string
 	switch r {
-	case failingNow, failedOverall:
-		meaning = "An attribute is FAILING_NOW: the disk is dying."
-		if r == failedOverall {
-			meaning = "The disk fails its own health assessment, as a dying disk or a worn NVMe does."
+	case failingNow, failedOverall, absent:
+		meaning = map[reading]string{
+			failingNow:    "An attribute is FAILING_NOW: the disk is dying.",
+			failedOverall: "The disk fails its own health assessment, as a dying disk or a worn NVMe does.",
+			absent:        "A hinted disk has gone since CAPH listed it, as a dead disk does.",
+		}[r]
+		bad := append(matching(h.ErrorMessage, failedPattern), lines...)
+		advice, swap := e.swap(h, slices.DeleteFunc(slices.Clone(h.Hints), func(wwn string) bool { return !blamed(bad, wwn) }))
+		if !h.Own() {
+			swap = append(swap, retry)
 		}
-		advice, swap := e.swap(h, slices.DeleteFunc(slices.Clone(h.Hints), func(wwn string) bool { return !blamed(lines, wwn) }))
-		meaning, fix = meaning+" Have Hetzner swap the disk first."+advice, and(append(swap, retry)...)
+		meaning, fix = meaning+" Have Hetzner swap the disk first."+advice, and(swap...)
+	case unreadable:
+		meaning = `The disk gave no health data, so it may be failing. Run the fix only if "storagectl preflight" on the server finds it sound.`
+		fix = e.hostCommand("unblock", h, "--force")
+	case unfinished:
+		meaning, fix = "The check broke off before it had judged the disks. Let CAPH run it again.", retry
 	case slow:
 		meaning, fix = "The disk read too slowly, which a RAID resync also causes. Let CAPH measure again, and swap the disk if it fails twice.", retry
 	case inThePast:
@@ -97,12 +54,15 @@ func (e *examination) permanentError(h *objects.Host) {
 	if len(lines) > 0 {
 		says = "It says " + excerpt(lines) + "."
 	}
-	e.add(code, Error, h.Object, fmt.Sprintf("CAPH has put server %d in permanent error and will not install it. %s %s", h.ServerID, says, meaning), fix)
+	e.add(code, Error, h.Object, fmt.Sprintf("CAPH has put server %d in permanent error and will not install it. %s %s", h.ServerID, says, meaning), fix).curedByUpgrade(h)
 }
 
 // blamed reports whether a line is about the disk, as "WWN (/dev/sda): …" is.
 func blamed(lines []string, wwn string) bool {
-	return slices.ContainsFunc(lines, func(l string) bool { return strings.Contains(l, wwn+" (") || strings.Contains(l, wwn+":") })
+	return slices.ContainsFunc(lines, func(l string) bool {
+		return strings.Contains(l, wwn+" (") || strings.Contains(l, wwn+":") ||
+			strings.Contains(l, wwn+" is not") || strings.Contains(l, "for WWN "+wwn)
+	})
 }
 
 // holds reports whether the host is the group's, or could become so.
@@ -130,64 +90,4 @@ func (e *examination) staleIgnore(h *objects.Host) {
 		return
 	}
 	e.add("stale-ignore-check-disk", Warning, h.Object, why+" The next re-image would install on a disk that has started to fail since.", e.hostCommand("recheck", h))
-}
-
-// Edit is a change to one host's annotations.
-type Edit struct {
-	// Summary says what it does, or why there is nothing to do.
-	Summary string
-	// Caution is what to weigh first, if anything.
-	Caution string
-
-	host  *objects.Host
-	patch kube.Patch
-}
-
-// Needed reports whether the edit changes anything.
-func (e Edit) Needed() bool { return e.patch != nil }
-
-// Apply makes the edit in one patch, and fails if the host has changed since it was judged.
-func (e Edit) Apply(ctx context.Context, client *kube.Client) error {
-	return client.Patch(ctx, e.host.Object, kube.Patch{"metadata": kube.Patch{"annotations": e.patch, "resourceVersion": e.host.ResourceVersion}})
-}
-
-// Unblock lets CAPH install a host that its disk check rejected. force accepts a disk that reads
-// slowly, fails its overall assessment or has no message, but never one that is FAILING_NOW.
-func Unblock(h *objects.Host, force bool) (Edit, error) {
-	if !h.Blocked() {
-		return Edit{Summary: fmt.Sprintf("server %d is not in permanent error", h.ServerID)}, nil
-	}
-	edit := Edit{
-		Summary: fmt.Sprintf("set ignore-check-disk and remove permanent-error on %s", h), host: h,
-		patch: kube.Patch{objects.IgnoreCheckDiskAnnotation: "true", objects.PermanentErrorAnnotation: nil},
-	}
-	switch r, lines := read(h.ErrorMessage); {
-	case r == failingNow:
-		return Edit{}, fault.Refusef("server %d has a disk that is FAILING_NOW: %s", h.ServerID, excerpt(lines)).
-			Hintf(`nothing was changed; have Hetzner swap the disk, and "controlctl doctor" prints the command to run then`)
-	case r == notADisk:
-		return Edit{}, fault.Refusef("server %d was not stopped by the disk check: %s", h.ServerID, excerpt(lines)).
-			Hintf(`nothing was changed; remove the cause, and "controlctl doctor" prints the command to run then`)
-	case r == inThePast:
-		edit.Caution = "an attribute failed In_the_past, which is fine for a worker; weigh it for etcd: " + excerpt(lines)
-	case r != informational && !force:
-		return Edit{}, fault.Refusef("server %d may have a failing disk: CAPH's message is %s", h.ServerID, excerpt(lines)).
-			Hintf(`nothing was changed; run "storagectl preflight" on the server, and pass --force if it finds the disks sound`)
-	}
-	return edit, nil
-}
-
-// Recheck makes CAPH's disk check count again.
-func Recheck(h *objects.Host) Edit {
-	if !h.Annotated(objects.IgnoreCheckDiskAnnotation) {
-		return Edit{Summary: fmt.Sprintf("server %d has no ignore-check-disk annotation", h.ServerID)}
-	}
-	edit := Edit{
-		Summary: fmt.Sprintf("remove ignore-check-disk from %s", h), host: h,
-		patch: kube.Patch{objects.IgnoreCheckDiskAnnotation: nil, objects.IgnoredDisksAnnotation: nil},
-	}
-	if h.Consumer != "" && h.State != objects.Provisioned {
-		edit.Caution = "the host is still being installed, and CAPH may reject it again"
-	}
-	return edit
 }

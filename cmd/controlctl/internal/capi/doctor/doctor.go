@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
@@ -35,6 +36,24 @@ type Finding struct {
 	Message string `json:"message"`
 	// Fix is one line for a POSIX shell.
 	Fix string `json:"fix"`
+
+	// curable is set where new manifests can be the cure. With servers, it takes leaving those out.
+	curable bool
+	servers []int64
+}
+
+// StopsUpgrade reports whether the finding is an error that an upgrade to a cluster of these servers cannot cure.
+func (f Finding) StopsUpgrade(servers []int64) bool {
+	stays := slices.ContainsFunc(f.servers, func(server int64) bool { return slices.Contains(servers, server) })
+	return f.Severity == Error && (!f.curable || stays)
+}
+
+// curedByUpgrade lets an upgrade go ahead, as long as it drops the hosts that are given.
+func (f *Finding) curedByUpgrade(without ...*objects.Host) {
+	f.curable = true
+	for _, h := range without {
+		f.servers = append(f.servers, h.ServerID)
+	}
 }
 
 // Report is the result of an examination.
@@ -69,9 +88,15 @@ type examination struct {
 	*objects.Snapshot
 	Options
 	Report
+
+	// now is the clock's time, or the latest that a dump mentions.
+	now time.Time
+	// hardwareReadOnce is set where CAPH is known to be a release that never reads a host's disks again.
+	hardwareReadOnce bool
+	classes          []kube.Object
 }
 
-// Examine checks a snapshot. It reads events and the controller's version from source, where it may.
+// Examine checks a snapshot. It reads events, ClusterClasses and the controllers' versions from source, where it may.
 func Examine(ctx context.Context, source kube.Source, snapshot *objects.Snapshot, options Options) (Report, error) {
 	e := &examination{Snapshot: snapshot, Options: options, Report: Report{
 		Findings: []Finding{}, Notes: []string{},
@@ -87,45 +112,36 @@ func Examine(ctx context.Context, source kube.Source, snapshot *objects.Snapshot
 	if err != nil && !errors.Is(err, kube.ErrForbidden) {
 		return Report{}, err
 	}
+	e.now, e.hardwareReadOnce = timeOf(source, snapshot), readsHardwareOnce(controllers)
+	if err := e.readClasses(ctx, source); err != nil {
+		return Report{}, err
+	}
 
 	// The fixes that start a rollout come after those that let it finish.
 	for _, h := range e.Hosts {
 		e.wipe(h)
 		e.permanentError(h)
 		e.hintDrift(h)
+		e.stuck(h)
 		e.staleIgnore(h)
 	}
+	e.endpoints()
 	e.startupTimeouts()
 	e.remediation(events)
 	e.capacity()
 	e.hostnames()
 	e.certificates(ctx)
-	e.gaps()
+	e.templates()
+	e.gaps(source)
 	e.inPlaceUpdates(controllers)
 	slices.SortStableFunc(e.Findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) })
 	return e.Report, ctx.Err()
 }
 
-// gaps says what a partial dump leaves unchecked, so that it does not pass for healthy.
-func (e *examination) gaps() {
-	for _, g := range e.Groups {
-		if g.BareMetal() && !slices.Contains(e.Clusters, g.Cluster) {
-			e.notef("The Cluster of %s was not read, so its host names were not checked.", g)
-		}
-		if g.IsControlPlane() && g.Cluster == nil {
-			e.notef("No endpoint of %s was read, so certSANs was not checked for one.", g)
-		}
-	}
-	if len(e.Groups) == 0 && len(e.Clusters)+len(e.HealthChecks) > 0 {
-		e.notef("No KubeadmControlPlane or MachineDeployment was read, so rollouts, startup timeouts, certSANs and host names were not checked.")
-	}
-}
-
-func (e *examination) add(code string, severity Severity, o kube.Object, message, fix string) {
-	if _, managed := o.Labels["topology.cluster.x-k8s.io/owned"]; managed && o.Kind() != kube.Cluster && o.Kind() != kube.Machine {
-		message += " A ClusterClass manages this object, so make the same change there or it will be undone."
-	}
+// add returns the finding, which is valid until the next is added.
+func (e *examination) add(code string, severity Severity, o kube.Object, message, fix string) *Finding {
 	e.Findings = append(e.Findings, Finding{Code: code, Severity: severity, Object: o.String(), Message: message, Fix: fix})
+	return &e.Findings[len(e.Findings)-1]
 }
 
 func (e *examination) notef(format string, args ...any) {

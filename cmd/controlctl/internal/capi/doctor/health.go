@@ -29,14 +29,15 @@ func (e *examination) startupTimeouts() {
 		if timeout != nil {
 			is = fmt.Sprintf("is %.3g minutes", timeout.Minutes())
 		}
-		patch := kube.Patch{}.Set(advisedStartup.Seconds(), "spec", "checks", "nodeStartupTimeoutSeconds")
+		spec := kube.Patch{}.Set(advisedStartup.Seconds(), "checks", "nodeStartupTimeoutSeconds")
 		if check.Version() == "v1beta1" {
-			patch = kube.Patch{}.Set(advisedStartup.String(), "spec", "nodeStartupTimeout")
+			spec = kube.Patch{"nodeStartupTimeout": advisedStartup.String()}
 		}
+		advice, fix := e.setHealthCheck(check, e.Groups[i], spec)
 		e.add("startup-timeout", Error, check.Object,
 			fmt.Sprintf("Its node startup timeout %s, and it watches the bare-metal machines of %s. A host takes 20 to 40 minutes "+
-				"to install and join, so it is taken for dead while it still installs, and installed again.", is, e.Groups[i].Name),
-			e.patch(check.Object, patch))
+				"to install and join, so it is taken for dead while it still installs, and installed again.", is, e.Groups[i].Name)+advice,
+			fix)
 	}
 }
 

@@ -46,7 +46,11 @@ type Host struct {
 	Since                   time.Time
 	IPv4                    string
 	ErrorType, ErrorMessage string
-	// Disks are those that CAPH saw when it first registered the host.
+	// ErrorCount is how often in a row CAPH has met that error, and 0 where it does not say.
+	ErrorCount int
+	// Acted is when CAPH last rebooted or updated the host, if it says.
+	Acted time.Time
+	// Disks are those that CAPH saw when it last registered the host. Before v1.1.8 it looks only the first time.
 	Disks []Disk
 
 	Machine *Machine
@@ -71,7 +75,9 @@ type hostStatus struct {
 	IPv4         string    `json:"ipv4"`
 	ErrorType    string    `json:"errorType"`
 	ErrorMessage string    `json:"errorMessage"`
+	ErrorCount   int       `json:"errorCount"`
 	LastUpdated  time.Time `json:"lastUpdated"`
+	Rebooted     time.Time `json:"rebootTriggeredAt"`
 	Hardware     struct {
 		Storage []Disk `json:"storage"`
 	} `json:"hardwareDetails"`
@@ -102,6 +108,7 @@ func ReadHost(o kube.Object) (*Host, error) {
 		Hints: spec.Hints.RAID.WWN, RAID: len(spec.Hints.RAID.WWN) > 0, State: status.State, IPv4: status.IPv4,
 		Since:     cmp.Or(conditions.Find("ProvisionSucceeded").Since, status.LastUpdated, o.Created),
 		ErrorType: status.ErrorType, ErrorMessage: status.ErrorMessage, Disks: status.Hardware.Storage,
+		ErrorCount: status.ErrorCount, Acted: cmp.Or(status.Rebooted, status.LastUpdated),
 	}
 	if !h.RAID && spec.Hints.WWN != "" {
 		h.Hints = []string{spec.Hints.WWN}
@@ -119,6 +126,9 @@ func ReadHost(o kube.Object) (*Host, error) {
 // Annotated reports whether the host has the annotation, whatever its value.
 func (h *Host) Annotated(name string) bool { return has(h.Annotations, name) }
 
+// Own reports whether controlctl wrote the host, whose first boot then needs an approval.
+func (h *Host) Own() bool { return h.Labels[OwnClusterLabel] != "" }
+
 // Blocked reports whether CAPH has given the host up. Unblocking shows in the annotations before
 // CAPH clears the status.
 func (h *Host) Blocked() bool {
@@ -126,24 +136,30 @@ func (h *Host) Blocked() bool {
 		strings.HasPrefix(strings.ToLower(h.ErrorType), "permanent") && !h.Annotated(IgnoreCheckDiskAnnotation)
 }
 
+// Two of the answers of [Host.Unusable].
+const (
+	InMaintenance = "in maintenance mode"
+	InError       = "in error"
+)
+
 // Unusable says why CAPH would pass over an unclaimed host, or returns "".
 func (h *Host) Unusable() string {
 	switch {
 	case !h.Deleted.IsZero():
 		return "being deleted"
 	case h.Maintenance:
-		return "in maintenance mode"
+		return InMaintenance
 	case h.Blocked() || h.ErrorType != "" || h.ErrorMessage != "":
-		return "in error"
+		return InError
 	case h.State != "" && h.State != "deprovisioning":
 		return h.State
 	}
 	return ""
 }
 
-// SwapPatches change the hints after a disk swap. CAPH reads the hardware only once and checks
-// hints against that reading, so they also replace it with disks. status is for the status
-// subresource, and nil where the first patch does it all.
+// SwapPatches change the hints after a disk swap. They also replace CAPH's list of the disks,
+// which releases before v1.1.8 never read again. status is for the status subresource, and nil
+// where the first patch does it all.
 func (h *Host) SwapPatches(hints []string, disks []Disk) (object, status kube.Patch) {
 	form := kube.Patch{"wwn": nil, "raid": kube.Patch{"wwn": slices.Sorted(slices.Values(hints))}}
 	if len(hints) == 1 {

@@ -1,65 +1,64 @@
 package objects
 
 import (
+	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
-	"github.com/storagectl/storagectl/internal/fault"
 )
 
-// Selector is a label selector, in Kubernetes' spelling or CAPH's.
+// Selector is a label selector as it is written. Kubernetes and CAPH know different operators.
 type Selector struct {
-	Labels      map[string]string `json:"matchLabels"`
-	Expressions []struct {
-		Key      string   `json:"key"`
-		Operator string   `json:"operator"`
-		Values   []string `json:"values"`
-	} `json:"matchExpressions"`
+	Labels      map[string]string `json:"matchLabels,omitempty"`
+	Expressions []Expression      `json:"matchExpressions,omitempty"`
 }
 
-// Matches reports whether labels meet the selector. Like CAPH, it passes over an unknown operator.
-func (s Selector) Matches(labels map[string]string) bool {
-	for name, want := range s.Labels {
-		if value, found := labels[name]; !found || value != want {
-			return false
-		}
-	}
-	for _, e := range s.Expressions {
-		value, found := labels[e.Key]
-		listed, met := found && slices.Contains(e.Values, value), true
-		switch strings.ToLower(e.Operator) {
-		case "in", "=", "==":
-			met = listed
-		case "notin", "!=":
-			met = !listed
-		case "exists":
-			met = found
-		case "doesnotexist", "!":
-			met = !found
-		}
-		if !met {
-			return false
-		}
-	}
-	return true
+// Expression is an entry of matchExpressions.
+type Expression struct {
+	Key      string   `json:"key"`
+	Operator string   `json:"operator"`
+	Values   []string `json:"values"`
 }
 
-// Example returns labels that meet the selector.
-func (s Selector) Example() map[string]string {
-	labels := map[string]string{}
+func (e Expression) String() string { return fmt.Sprintf("%s %s %v", e.Key, e.Operator, e.Values) }
+
+// ofKubernetes matches nothing where the selector is malformed, as Cluster API then does not act on it.
+func (s Selector) ofKubernetes() labels.Selector {
+	written := &metav1.LabelSelector{MatchLabels: s.Labels}
 	for _, e := range s.Expressions {
-		switch op := strings.ToLower(e.Operator); {
-		case op == "exists" && !has(labels, e.Key):
-			labels[e.Key] = "true"
-		case slices.Contains([]string{"in", "=", "=="}, op) && len(e.Values) > 0:
-			labels[e.Key] = e.Values[0]
-		}
+		written.MatchExpressions = append(written.MatchExpressions,
+			metav1.LabelSelectorRequirement{Key: e.Key, Operator: metav1.LabelSelectorOperator(e.Operator), Values: e.Values})
 	}
-	maps.Copy(labels, s.Labels)
-	return labels
+	selector, err := metav1.LabelSelectorAsSelector(written)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return selector
+}
+
+// OfCAPH returns what CAPH asks of a host, and the terms that it cannot parse. Its controller drops those,
+// and its webhook refuses a machine that has any.
+func (s Selector) OfCAPH() (asked labels.Requirements, refused []Expression) {
+	terms := slices.Clone(s.Expressions)
+	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
+		terms = append(terms, Expression{Key: key, Operator: "=", Values: []string{s.Labels[key]}})
+	}
+	for _, term := range terms {
+		r, err := labels.NewRequirement(term.Key, selection.Operator(strings.ToLower(term.Operator)), term.Values)
+		if err != nil {
+			refused = append(refused, term)
+			continue
+		}
+		asked = append(asked, *r)
+	}
+	return asked, refused
 }
 
 // Template is a HetznerBareMetalMachineTemplate.
@@ -68,13 +67,47 @@ type Template struct {
 	Selector Selector
 	RAID     bool
 	// Image is the OS image's path or URL.
-	Image string
+	Image         string
+	SkipCheckDisk bool
+
+	asked labels.Requirements
+}
+
+func meets(host labels.Set, asked labels.Requirements) bool {
+	return !slices.ContainsFunc(asked, func(r labels.Requirement) bool { return !r.Matches(host) })
+}
+
+// ExampleLabels returns the labels of a host that the template would select.
+func (t *Template) ExampleLabels() map[string]string {
+	byKey := map[string]labels.Requirements{}
+	for _, r := range t.asked {
+		byKey[r.Key()] = append(byKey[r.Key()], r)
+	}
+	example := map[string]string{}
+	for key, asked := range byKey {
+		candidates := []string{"true"}
+		for _, r := range asked {
+			for _, value := range r.ValuesUnsorted() {
+				candidates = append(candidates, value)
+				n, err := strconv.ParseInt(value, 10, 64)
+				if err == nil { // for gt and lt
+					candidates = append(candidates, strconv.FormatInt(n+1, 10), strconv.FormatInt(max(n-1, 0), 10))
+				}
+			}
+		}
+		i := slices.IndexFunc(candidates, func(value string) bool { return meets(labels.Set{key: value}, asked) })
+		if i >= 0 && !meets(nil, asked) {
+			example[key] = candidates[i]
+		}
+	}
+	return example
 }
 
 // bareMetalSpec is the spec of a HetznerBareMetalMachine, or of those that a template makes.
 type bareMetalSpec struct {
-	Selector Selector `json:"hostSelector"`
-	Install  struct {
+	Selector      Selector `json:"hostSelector"`
+	SkipCheckDisk bool     `json:"skipCheckDisk"`
+	Install       struct {
 		RAID  int `json:"swraid"`
 		Image struct {
 			Path string `json:"path"`
@@ -84,7 +117,11 @@ type bareMetalSpec struct {
 }
 
 func (s bareMetalSpec) template(o kube.Object) *Template {
-	return &Template{Object: o, Selector: s.Selector, RAID: s.Install.RAID == 1, Image: s.Install.Image.Path + s.Install.Image.URL}
+	asked, _ := s.Selector.OfCAPH()
+	return &Template{
+		Object: o, Selector: s.Selector, asked: asked, SkipCheckDisk: s.SkipCheckDisk,
+		RAID: s.Install.RAID == 1, Image: s.Install.Image.Path + s.Install.Image.URL,
+	}
 }
 
 func readTemplate(o kube.Object) (*Template, error) {
@@ -102,7 +139,7 @@ func readTemplate(o kube.Object) (*Template, error) {
 // Selects reports whether the host's labels are those that the group asks for. Where the template
 // is unknown, any host in the namespace may be.
 func (g *Group) Selects(h *Host) bool {
-	return g.BareMetal() && g.Namespace == h.Namespace && (g.Template == nil || g.Template.Selector.Matches(h.Labels))
+	return g.BareMetal() && g.Namespace == h.Namespace && (g.Template == nil || meets(h.Labels, g.Template.asked))
 }
 
 // Rejects says why CAPH would not give the group an unclaimed host that it selects, or returns "".
@@ -114,52 +151,4 @@ func (g *Group) Rejects(h *Host) string {
 		return "hinted for another swraid setting"
 	}
 	return ""
-}
-
-// HealthCheck is a MachineHealthCheck.
-type HealthCheck struct {
-	kube.Object
-	// StartupTimeout is nil where it is unset, and zero where it is turned off.
-	StartupTimeout *time.Duration
-
-	clusterName string
-	selector    Selector
-}
-
-func readHealthCheck(o kube.Object) (*HealthCheck, error) {
-	var doc struct {
-		Spec struct {
-			ClusterName string   `json:"clusterName"`
-			Selector    Selector `json:"selector"`
-			Timeout     string   `json:"nodeStartupTimeout"`
-			Checks      struct {
-				Seconds *int32 `json:"nodeStartupTimeoutSeconds"`
-			} `json:"checks"`
-		} `json:"spec"`
-	}
-	if err := kube.Decode(o, &doc); err != nil {
-		return nil, err
-	}
-	spec := doc.Spec
-	h := &HealthCheck{Object: o, clusterName: spec.ClusterName, selector: spec.Selector}
-	if spec.Checks.Seconds != nil {
-		h.StartupTimeout = new(time.Duration(*spec.Checks.Seconds) * time.Second)
-	} else if spec.Timeout != "" {
-		timeout, err := time.ParseDuration(spec.Timeout)
-		if err != nil {
-			return nil, fault.Inputf("%s: nodeStartupTimeout %q is not a duration", o, spec.Timeout).Hintf("write it as 60m, for example")
-		}
-		h.StartupTimeout = &timeout
-	}
-	return h, nil
-}
-
-// Covers reports whether the health check watches the group's machines, present or to come.
-func (h *HealthCheck) Covers(g *Group) bool {
-	if h.Namespace != g.Namespace || g.ClusterName != "" && h.clusterName != g.ClusterName {
-		return false
-	}
-	labels := maps.Clone(g.MachineLabels)
-	labels[ClusterLabel] = h.clusterName
-	return h.selector.Matches(labels) || slices.ContainsFunc(g.Machines, func(m *Machine) bool { return h.selector.Matches(m.Labels) })
 }

@@ -24,6 +24,14 @@ type Snapshot struct {
 	Machines     []*Machine
 	Hosts        []*Host
 	HealthChecks []*HealthCheck
+	// Infrastructure is the HetznerClusters.
+	Infrastructure []Infrastructure
+}
+
+// Infrastructure is a HetznerCluster. Its Cluster is nil where that was not read.
+type Infrastructure struct {
+	kube.Object
+	Cluster *Cluster
 }
 
 type key struct{ namespace, name string }
@@ -87,7 +95,7 @@ func each[T any](objects []kube.Object, read func(kube.Object) (*T, error)) ([]*
 
 // Empty reports whether the snapshot holds nothing.
 func (s *Snapshot) Empty() bool {
-	return len(s.Clusters)+len(s.Groups)+len(s.Machines)+len(s.Hosts)+len(s.HealthChecks) == 0
+	return len(s.Clusters)+len(s.Groups)+len(s.Machines)+len(s.Hosts)+len(s.HealthChecks)+len(s.Infrastructure) == 0
 }
 
 // Host returns the host of a Robot server, or nil.
@@ -118,6 +126,7 @@ func (s *Snapshot) linkClusters(infrastructure []kube.Object) (alone []*Cluster)
 		c := first(s.Clusters, func(c *Cluster) bool {
 			return c.Namespace == o.Namespace && cmp.Or(c.infrastructure, c.Name) == o.Name
 		})
+		s.Infrastructure = append(s.Infrastructure, Infrastructure{Object: o, Cluster: c})
 		if c == nil {
 			c = &Cluster{Object: o}
 			alone = append(alone, c)
@@ -185,8 +194,9 @@ func (s *Snapshot) Only(c *Cluster) *Snapshot {
 	anyGroup := func(match func(*Group) bool) bool { return slices.ContainsFunc(c.Groups, match) }
 	return &Snapshot{
 		Clusters: []*Cluster{c}, Groups: c.Groups,
-		Machines:     slices.DeleteFunc(slices.Clone(s.Machines), func(m *Machine) bool { return !slices.Contains(c.Groups, m.Group) }),
-		HealthChecks: slices.DeleteFunc(slices.Clone(s.HealthChecks), func(h *HealthCheck) bool { return !anyGroup(h.Covers) }),
+		Infrastructure: slices.DeleteFunc(slices.Clone(s.Infrastructure), func(i Infrastructure) bool { return i.Cluster != c }),
+		Machines:       slices.DeleteFunc(slices.Clone(s.Machines), func(m *Machine) bool { return !slices.Contains(c.Groups, m.Group) }),
+		HealthChecks:   slices.DeleteFunc(slices.Clone(s.HealthChecks), func(h *HealthCheck) bool { return !anyGroup(h.Covers) }),
 		Hosts: slices.DeleteFunc(slices.Clone(s.Hosts), func(h *Host) bool {
 			return !anyGroup(func(g *Group) bool { return g.Selects(h) || h.Machine != nil && h.Machine.Group == g })
 		}),

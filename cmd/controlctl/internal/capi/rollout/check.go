@@ -47,7 +47,9 @@ func (c *Cluster) checkLive(ctx context.Context, config kube.Config) error {
 	}
 	findings, err := c.doctorErrors(ctx, config)
 	for _, f := range findings {
-		errs = append(errs, fault.Refusef("%s: %s: %s", f.Code, f.Object, f.Message).Hintf("%s", f.Fix))
+		if f.StopsUpgrade(c.file.Servers()) {
+			errs = append(errs, fault.Refusef("%s: %s: %s", f.Code, f.Object, f.Message).Hintf("%s", f.Fix))
+		}
 	}
 	return errors.Join(append(errs, err)...)
 }
