@@ -27,6 +27,15 @@ if [ "$(cat "$tools/installed" 2>/dev/null)" != "${conda[*]}" ]; then
   echo "${conda[*]}" >"$tools/installed"
 fi
 
+# Cluster API's controllers, in the version that kubelab takes their manifests from.
+capi=v1.13.4
+for controller in core: bootstrap:/bootstrap/kubeadm control-plane:/controlplane/kubeadm; do
+  program=$tools/bin/cluster-api-${controller%:*}-$capi
+  [ -x "$program" ] && continue
+  CGO_ENABLED=0 GOBIN=$tools/build go install -ldflags='-s -w' "sigs.k8s.io/cluster-api${controller#*:}@$capi"
+  mv "$tools"/build/* "$program"
+done
+
 clusterlab/build/build.sh & cluster=$!
 lab/build/build.sh disk
 wait $cluster

@@ -1,4 +1,4 @@
-// Package kubelab runs a real etcd and kube-apiserver on loopback, with no controllers or webhooks.
+// Package kubelab runs a real etcd and kube-apiserver on loopback, and on request Cluster API's controllers.
 //
 // [Start] takes several seconds, so start one lab in a top-level test, and give each subtest a
 // [Lab.Namespace] of its own.
@@ -24,6 +24,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/storagectl/storagectl/test/binary"
@@ -39,14 +40,19 @@ type Lab struct {
 	// GuestKubeconfig is that of the user "guest", who has no role until a test binds one.
 	GuestKubeconfig string
 
-	dir        string
-	token      string
-	client     *http.Client
-	namespaces atomic.Int64
+	// Config is an administrator's, for client-go.
+	Config *rest.Config
+
+	dir   string
+	token string
+	// Every server of the lab has this certificate, for 127.0.0.1.
+	certPEM, keyPEM []byte
+	client          *http.Client
+	namespaces      atomic.Int64
 }
 
 // Start runs a lab until tb ends, or skips the test where the kube tier is off.
-// It has no CRDs until [Lab.InstallCRDs].
+// It has no CRDs until [Lab.StartClusterAPI] or [Lab.InstallCRDs].
 func Start(tb testing.TB) *Lab {
 	tb.Helper()
 	tier.Need(tb, tier.Kube, "etcd", "kube-apiserver", "kubectl")
@@ -57,6 +63,11 @@ func Start(tb testing.TB) *Lab {
 
 	certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	must(tb, err)
+	l.certPEM, l.keyPEM = certPEM, keyPEM
+	l.Config = &rest.Config{
+		Host: l.URL, BearerToken: l.token, TLSClientConfig: rest.TLSClientConfig{CAData: certPEM},
+		QPS: -1, WarningHandlerWithContext: rest.NoWarnings{},
+	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(certPEM)
 	l.client = &http.Client{Timeout: 2 * time.Minute, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
@@ -73,7 +84,7 @@ func Start(tb testing.TB) *Lab {
 		"--tls-cert-file="+certFile, "--tls-private-key-file="+l.write(tb, "server.key", keyPEM),
 		"--token-auth-file="+l.write(tb, "tokens.csv", tokens), "--authorization-mode=RBAC",
 		"--service-account-key-file="+accountKey, "--service-account-signing-key-file="+accountKey, "--service-account-issuer="+l.URL,
-		"--service-cluster-ip-range=10.96.0.0/24", "--enable-priority-and-fairness=false", "--watch-cache=false", "--allow-privileged",
+		"--service-cluster-ip-range=10.96.0.0/24", "--enable-priority-and-fairness=false", "--allow-privileged",
 		// These two wait for controllers that the lab lacks.
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition")
 	Eventually(tb, "kube-apiserver to be ready", func() bool {
