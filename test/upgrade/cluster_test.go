@@ -1,5 +1,5 @@
-// Package upgrade_test runs upgrade, status and host rescan on clusters that bootstrap made: a real API
-// server and the real agent, with stand-ins for the servers and the controllers.
+// Package upgrade_test runs upgrade, status and host rescan on clusters that bootstrap made: real API
+// servers, Cluster API's own controllers and the real agent, with stand-ins for CAPH and the servers.
 package upgrade_test
 
 import (
@@ -21,12 +21,11 @@ import (
 
 	"github.com/storagectl/storagectl/test/binary"
 	"github.com/storagectl/storagectl/test/kubelab"
+	"github.com/storagectl/storagectl/test/standin/caph"
 	"github.com/storagectl/storagectl/test/standin/robot"
 	"github.com/storagectl/storagectl/test/standin/site"
 	"github.com/storagectl/storagectl/test/standin/sshhost"
 )
-
-const failoverIP = "203.0.113.99"
 
 func must[T any](value T, err error) T {
 	check(err)
@@ -47,8 +46,7 @@ type suite struct {
 	clusters               *atomic.Int64
 }
 
-// cluster is a bootstrapped cluster. Its servers are numbered from base+1: three masters, two of the
-// group data, and two of the group web, which has a larger OS.
+// cluster is one cluster of the suite. Its servers are numbered from base+1.
 type cluster struct {
 	suite
 	t         *testing.T
@@ -61,23 +59,49 @@ type cluster struct {
 	// apiDown makes a master's own API server answer that it is not ready.
 	apiDown map[int64]*atomic.Bool
 
-	controllers
+	caph *caph.Provider
+	// endpoint is an address for the cluster's API.
+	endpoint string
+	// onRemove is called just before a machine goes.
+	onRemove atomic.Pointer[func(caph.Machine)]
 }
 
 func address(server int64) string { return fmt.Sprintf("127.77.%d.%d", server/100, server%100) }
 
-func (s suite) start(t *testing.T, failover bool) *cluster {
-	c := &cluster{suite: s, t: t, base: 100 * s.clusters.Add(1), namespace: s.lab.Namespace(t), dir: t.TempDir(), apiDown: map[int64]*atomic.Bool{}}
+func newSuite(t *testing.T) suite {
+	s := suite{lab: kubelab.Start(t), version: "v1beta2", clusters: new(atomic.Int64)}
+	s.controlctl, s.storagectl = binary.Build(t, "controlctl"), binary.Build(t, "storagectl")
+	s.lab.StartClusterAPI(t)
+	caph.Admit(t, s.lab)
+	return s
+}
+
+// prepare starts so many Robot servers and a CAPH for a cluster called shop, and leaves its file to the caller.
+// With preinstalled, its nodes turn Ready without add-ons.
+func (s suite) prepare(t *testing.T, servers int64, preinstalled bool) *cluster {
+	c := &cluster{
+		suite: s, t: t, base: 100 * s.clusters.Add(1), namespace: s.lab.Namespace(t), dir: t.TempDir(),
+		endpoint: caph.Address(), apiDown: map[int64]*atomic.Bool{},
+	}
 	var specs []site.Spec
-	for server := c.base + 1; server <= c.base+7; server++ {
+	for server := c.base + 1; server <= c.base+servers; server++ {
 		specs = append(specs, site.Spec{Server: robot.Server{Number: server, IP: address(server)}, SSH: sshhost.Config{Agent: s.storagectl}})
 	}
 	c.site = must(site.Start(c.dir, specs...))
 	t.Cleanup(c.site.Close)
-	kubernetes := "endpoint: api.example.com"
+	c.caph = caph.Start(t, s.lab, caph.Options{
+		Namespace: c.namespace, Preinstalled: preinstalled, ServerAddress: address, Install: c.install, Release: c.release,
+	})
+	return c
+}
+
+// start bootstraps three masters, two servers of the group data, and two of the group web, which has a larger OS.
+func (s suite) start(t *testing.T, failover bool) *cluster {
+	c := s.prepare(t, 7, true)
+	kubernetes := "endpoint: " + c.endpoint
 	if failover {
-		c.site.Robot.AddFailover(failoverIP, 0)
-		kubernetes = "endpoint: " + failoverIP + ", failoverIP: true, port: " + c.serveAPIs()
+		c.site.Robot.AddFailover(c.endpoint, 0)
+		kubernetes += ", failoverIP: true, port: " + c.serveAPIs()
 	}
 	c.file = fmt.Sprintf(`apiVersion: storagectl/v1
 kind: Cluster
@@ -92,8 +116,8 @@ workers:
   - {name: data, servers: [#4, #5]}
   - {name: web, servers: [#6, #7], storage: {osSize: 80}}
 `, kubernetes, s.version, c.namespace)
-	c.during(c.background("bootstrap", "--apply", "--wait=false", "--yes"), func() { c.reconcile() }).Want(t, 0)
-	c.settle()
+	c.run("bootstrap --apply --yes --wait=false", 0)
+	c.caph.Settle()
 	return c
 }
 
@@ -159,7 +183,7 @@ func (c *cluster) run(line string, code int, phrases ...string) binary.Result {
 	return command.Run(c.t, args...).Want(c.t, code, phrases...)
 }
 
-// process is a controlctl that runs while the test plays the controllers.
+// process is a controlctl that runs while the test goes on.
 type process struct {
 	cmd  *exec.Cmd
 	done chan struct{}
@@ -208,13 +232,9 @@ func (c *cluster) background(args ...string) *process {
 	return p
 }
 
-// during calls step until the process ends.
-func (c *cluster) during(p *process, step func()) binary.Result {
+func (c *cluster) wait(p *process) binary.Result {
 	c.t.Helper()
-	kubelab.Eventually(c.t, "controlctl to end", func() bool {
-		step()
-		return p.ended()
-	})
+	kubelab.Eventually(c.t, "controlctl to end", p.ended)
 	return binary.Result{Args: p.cmd.Args, Stdout: p.said(), Code: p.cmd.ProcessState.ExitCode()}
 }
 
@@ -222,40 +242,4 @@ func (c *cluster) during(p *process, step func()) binary.Result {
 func (c *cluster) agent(server int64, args ...string) binary.Result {
 	c.t.Helper()
 	return binary.Command{Path: c.storagectl}.Run(c.t, append(args, "--images", c.site.Servers[server].Dir)...)
-}
-
-// revisions returns the resourceVersion of every object that controlctl could change.
-func (c *cluster) revisions() map[string]string {
-	all := map[string]string{}
-	for _, resource := range []string{
-		"secrets", "clusters", "kubeadmcontrolplanes", "machinedeployments", "machines", "kubeadmconfigtemplates",
-		"hetznerbaremetalhosts", "hetznerbaremetalmachinetemplates",
-	} {
-		for _, o := range c.list(resource) {
-			all[resource+"/"+o.Metadata.Name] = o.Metadata.ResourceVersion
-		}
-	}
-	return all
-}
-
-// changes returns the objects that were made or changed during do.
-func (c *cluster) changes(do func()) []string {
-	before := c.revisions()
-	do()
-	var changed []string
-	for name, revision := range c.revisions() {
-		if before[name] != revision {
-			changed = append(changed, name)
-		}
-	}
-	slices.Sort(changed)
-	return changed
-}
-
-// unchanged is run for a command that must change nothing.
-func (c *cluster) unchanged(line string, code int, phrases ...string) {
-	c.t.Helper()
-	if changed := c.changes(func() { c.t.Helper(); c.run(line, code, phrases...) }); len(changed) > 0 {
-		c.t.Fatalf("%s changed %v", line, changed)
-	}
 }

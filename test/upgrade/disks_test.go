@@ -9,9 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/planner"
 	"github.com/storagectl/storagectl/test/image"
@@ -21,12 +18,15 @@ import (
 	"github.com/storagectl/storagectl/test/tier"
 )
 
-// rook is a cluster whose server #4 has its disks changed. The lab's API server is its workload cluster too.
+// rook is a cluster whose server #4 has its disks changed.
 type rook struct {
 	*cluster
-	ceph   *ceph.Cluster
-	server site.Server
-	osds   int
+	// lab is the workload cluster, and namespace is Rook's in it.
+	lab       *kubelab.Lab
+	namespace string
+	ceph      *ceph.Cluster
+	server    site.Server
+	osds      int
 }
 
 func (r *rook) deployment(id int) string {
@@ -37,29 +37,26 @@ func startRook(c *cluster) *rook {
 	t := c.t
 	c.tools = t.TempDir()
 	r := &rook{cluster: c, ceph: must(ceph.Start(c.tools)), server: c.site.Servers[c.base+4]}
+	r.lab, r.namespace = c.caph.Workload, c.caph.Workload.Namespace(t)
 	t.Cleanup(r.ceph.Close)
 	r.ceph.Stopped = func(id int) bool {
-		return strings.Contains(string(c.lab.Do(t, http.MethodGet, r.deployment(id), nil)), `"replicas":0`)
+		return strings.Contains(string(r.lab.Do(t, http.MethodGet, r.deployment(id), nil)), `"replicas":0`)
 	}
 	for crd := range strings.SplitSeq(string(must(os.ReadFile(tier.Corpus(t, "addons", "rook-1.20.6.crds.yaml")))), "\n---\n") {
 		if strings.Contains(crd, "name: cephclusters.ceph.rook.io") {
-			c.lab.Kubectl(t, crd, "create", "-f", "-").Want(t, 0)
+			r.lab.Kubectl(t, crd, "create", "-f", "-").Want(t, 0)
 		}
 	}
-	c.lab.Kubectl(t, "", "wait", "--for=condition=Established", "crd/cephclusters.ceph.rook.io").Want(t, 0)
+	r.lab.Kubectl(t, "", "wait", "--for=condition=Established", "crd/cephclusters.ceph.rook.io").Want(t, 0)
 	for document := range strings.SplitSeq(c.run("render --format=addons", 0, "chart: rook-ceph", "chart: zfs-localpv").Stdout, "\n---\n") {
 		if strings.Contains(document, "kind: CephCluster") {
-			document = strings.Replace(document, `namespace: "rook-ceph"`, "namespace: "+c.namespace, 1)
-			c.lab.Kubectl(t, document, "create", "--validate=strict", "-f", "-").Want(t, 0)
+			document = strings.Replace(document, `namespace: "rook-ceph"`, "namespace: "+r.namespace, 1)
+			r.lab.Kubectl(t, document, "create", "--validate=strict", "-f", "-").Want(t, 0)
 		}
 	}
-	kubeconfig := must(clientcmd.LoadFromFile(c.lab.Kubeconfig))
-	check(clientcmdapi.FlattenConfig(kubeconfig))
-	c.lab.Create(t, fmt.Appendf(nil, `{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "shop-kubeconfig", "namespace": %q},
-		"data": {"value": %s}}`, c.namespace, must(json.Marshal(must(clientcmd.Write(*kubeconfig))))))
-	c.lab.Create(t, fmt.Appendf(nil, `{"apiVersion": "v1", "kind": "Pod", "status": {"phase": "Running"},
+	r.lab.Create(t, fmt.Appendf(nil, `{"apiVersion": "v1", "kind": "Pod", "status": {"phase": "Running"},
 		"metadata": {"name": "operator", "namespace": %q, "labels": {"app": "rook-ceph-operator"}},
-		"spec": {"containers": [{"name": "rook", "image": "rook"}]}}`, c.namespace))
+		"spec": {"containers": [{"name": "rook", "image": "rook"}]}}`, r.namespace))
 	for _, server := range []int64{5, 6} {
 		r.runOSD(c.base + server)
 	}

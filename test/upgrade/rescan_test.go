@@ -3,12 +3,14 @@ package upgrade_test
 import (
 	"encoding/json"
 	"errors"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 
 	"github.com/storagectl/storagectl/test/image"
+	"github.com/storagectl/storagectl/test/kubelab"
 	"github.com/storagectl/storagectl/test/standin/site"
 )
 
@@ -23,7 +25,7 @@ func (c *cluster) wantRow(code int, columns string, phrases ...string) {
 
 func testStatusAndRescan(c *cluster) {
 	t := c.t
-	c.wantRow(0, `#4 data bm-shop-#4 running 3h\d\dm \w+ approved`, "v1.35.0", "2 of 2")
+	c.wantRow(0, `#4 data bm-shop-#4 running \w+ \w+ approved`, "v1.35.0", "2 of 2")
 	c.unchanged("host rescan #4 --yes", 0, "Nothing to do")
 	c.unchanged("host rescan #9 --yes", 2, "has no server #9")
 
@@ -65,11 +67,16 @@ func testStatusAndRescan(c *cluster) {
 	undo()
 
 	// Its next install finds the new disk, and its first boot the new approval.
-	c.remove(c.machineOn(c.base + 4))
+	release := c.holdInstalls()
+	c.patch(c.hostPath(c.base+4), `{"metadata": {"labels": {"storagectl/group": null}}}`)
+	c.lab.Do(t, http.MethodDelete, c.path("machines", c.machineOn(c.base+4).Name), nil)
+	kubelab.Eventually(t, "the host to be free", func() bool { return c.machineOn(c.base+4).Name == "" })
 	c.wantRow(3, `#4 data - available \w+ unknown unknown`, "1 of 2")
-	c.reconcile()
-	c.wantRow(3, `#4 data shop-data-\d+ image-installing 1\dm unknown unknown`)
-	c.settle()
+	c.patch(c.hostPath(c.base+4), `{"metadata": {"labels": {"storagectl/group": "data"}}}`)
+	c.awaitInstall()
+	c.wantRow(3, `#4 data shop-data-\S+ image-installing \w+ unknown unknown`)
+	release()
+	c.caph.Settle()
 	check(server.Install(image.UEFI, 50, 0, 1))
 	capture := `{"device": {"protocol": "NVMe"}, "smart_status": {"passed": false},
 		"nvme_smart_health_information_log": {"critical_warning": 8, "available_spare": 100, "available_spare_threshold": 10}}`

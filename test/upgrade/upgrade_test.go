@@ -8,42 +8,42 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/storagectl/storagectl/test/binary"
 	"github.com/storagectl/storagectl/test/kubelab"
+	"github.com/storagectl/storagectl/test/standin/caph"
 	"github.com/storagectl/storagectl/test/standin/robot"
 )
 
-func minutesAgo(n time.Duration) string {
-	return time.Now().Add(-n * time.Minute).UTC().Format(time.RFC3339)
-}
-
 func TestHandedCluster(t *testing.T) {
-	s := suite{lab: kubelab.Start(t), controlctl: binary.Build(t, "controlctl"), storagectl: binary.Build(t, "storagectl"), clusters: new(atomic.Int64)}
+	s := newSuite(t)
 	// A bootstrap is costly, so the tests of a chain share a cluster.
-	for version, chains := range map[string]map[string][]func(*cluster){
-		"v1beta1": {"no watch and moves": {testWithoutWatch, testMoves}},
-		"v1beta2": {"disks": {testDiskCommands}, "refusals": {testRefusals}, "failover and rescan": {testWatch, testStatusAndRescan}},
+	var running sync.WaitGroup
+	for name, chain := range map[string][]func(*cluster){
+		"v1beta1 without a watch": {testWithoutWatch, testMoves},
+		"disks":                   {testDiskCommands},
+		"refusals":                {testRefusals},
+		"failover and rescan":     {testWatch, testStatusAndRescan},
 	} {
-		s.version = version
-		s.lab.InstallCRDs(t, version)
-		t.Run(version, func(t *testing.T) {
-			for name, chain := range chains {
-				t.Run(name, func(t *testing.T) {
-					t.Parallel()
-					c := s.start(t, strings.Contains(name, "failover"))
-					for _, test := range chain {
-						test(c)
-					}
-				})
-			}
+		s := s
+		if strings.HasPrefix(name, "v1beta1") {
+			s.version = "v1beta1"
+		}
+		// The chains mostly wait for the controllers, so more of them run at once than there are cores.
+		running.Go(func() {
+			t.Run(name, func(t *testing.T) {
+				c := s.start(t, strings.Contains(name, "failover"))
+				for _, test := range chain {
+					test(c)
+				}
+			})
 		})
 	}
+	running.Wait()
 }
 
 func (c *cluster) wantEqual(what string, got, want any) {
@@ -117,7 +117,7 @@ func testRefusals(c *cluster) {
 	c.edit("v1.35.0", "v1.34.3", "v0.1.0", "v0.2.0")
 	c.run("upgrade --dry-run", 0, "No machine is replaced")
 	changed := c.changes(func() { c.run("upgrade --yes", 0) })
-	if !slices.Contains(changed, "secrets/shop-storagectl") || c.reconcile() {
+	if !slices.Contains(changed, "secrets/shop-storagectl") || !c.caph.Settled() || len(c.removed()) > 0 {
 		t.Fatalf("a new agent must change the Secret and roll nothing; it changed %v", changed)
 	}
 }
@@ -134,7 +134,7 @@ type plan struct {
 func testWatch(c *cluster) {
 	t := c.t
 	c.raisesNothing()
-	routed := func() int64 { return c.site.Robot.Routed(failoverIP) - c.base }
+	routed := func() int64 { return c.site.Robot.Routed(c.endpoint) - c.base }
 	c.wantEqual("the failover IP after bootstrap", routed(), int64(1))
 	layout := c.agent(c.base+1, "plan", "-o", "json").Stdout
 	c.edit("v1.34.3", "v1.35.0")
@@ -146,7 +146,8 @@ func testWatch(c *cluster) {
 	c.unchanged("upgrade --yes", 1, "--watch=false")
 
 	// With a failover IP it watches unasked. Stopped, it leaves the first step running.
-	watch := c.background("upgrade", "--yes", "--interval=100ms")
+	release := c.holdInstalls()
+	watch := c.background("upgrade", "--yes", "--interval=500ms")
 	kubelab.Eventually(t, "the watch", func() bool { return strings.Contains(watch.said(), "0 of 3 up to date") })
 	c.wantEqual("the failover IP before the first master goes", routed(), int64(3))
 	c.apiDown[c.base+3].Store(true)
@@ -154,66 +155,73 @@ func testWatch(c *cluster) {
 	c.apiDown[c.base+3].Store(false)
 	kubelab.Eventually(t, "the IP to return to the master that goes last", func() bool { return routed() == 3 })
 	check(watch.cmd.Process.Signal(os.Interrupt))
-	c.during(watch, func() {}).Want(t, 1, "starts no later step", "controlctl host route")
-	c.reconcile()
-	c.reconcile()
+	c.wait(watch).Want(t, 1, "starts no later step", "controlctl host route")
+	c.awaitInstall()
 	c.run("upgrade --yes --interval=50ms --timeout=200ms", 1, "already under way", "no progress", "server #1 is image-installing")
 
-	c.onRemove = func(m *machine) {
-		if m.server != c.base+1 { // an install takes long enough for a look
-			kubelab.Eventually(t, "the IP to reach the first master that is back", func() bool { return routed() == 1 })
+	c.onRemove.Store(new(func(m caph.Machine) {
+		// A real drain takes long enough for a look.
+		kubelab.Eventually(t, "the IP to reach the first master that is back", func() bool { return routed() == 1 })
+		if all := c.caph.Machines(); slices.ContainsFunc(all, func(m caph.Machine) bool { return !m.Running }) || len(all) < 7 {
+			t.Errorf("server %d goes while another is away", m.Server)
 		}
-		if slices.ContainsFunc(c.machines, func(m *machine) bool { return !m.running }) || len(c.machines) < 7 {
-			t.Errorf("server %d goes while another is away", m.server)
-		}
-	}
-	c.during(c.background("upgrade", "--yes", "--interval=100ms"), func() { c.reconcile() }).Want(t, 0, "shop-web: rolled out", "is up to date")
+	}))
+	watch = c.background("upgrade", "--yes", "--interval=500ms")
+	kubelab.Eventually(t, "the watch", func() bool { return strings.Contains(watch.said(), "0 of 3 up to date") })
+	release()
+	c.wait(watch).Want(t, 0, "shop-web: rolled out", "is up to date")
 	var promised []int64
 	for _, step := range p.Steps {
 		for _, m := range step.Machines {
 			promised = append(promised, m.Server)
 		}
 	}
-	c.wantEqual("the order", c.removed, promised)
+	removed := c.removed()
+	c.wantEqual("the number of machines that went", len(removed), len(promised))
+	for _, workers := range [][]int64{removed[3:5], removed[5:], promised[3:5], promised[5:]} {
+		slices.Sort(workers) // within a group of workers, the plan promises no order
+	}
+	c.wantEqual("the order", removed, promised)
 	c.wantEqual("the layout", c.agent(c.base+1, "plan", "-o", "json").Stdout, layout)
 	c.unchanged("upgrade --yes", 0, "is up to date")
-	c.onRemove = nil
+	c.onRemove.Store(nil)
 }
 
 func testWithoutWatch(c *cluster) {
 	c.raisesNothing()
 	templates := len(c.list("hetznerbaremetalmachinetemplates"))
 	c.edit("wipeDisks: false", "imagePath: https://images.example.com/Ubuntu-2404-amd64-2.tar.gz")
-	c.run("upgrade --yes", 0, "OS image", "os-2.tar.gz", "no fault tolerance", "2h20m to 4h40m", "2 steps left")
+	release := c.holdInstalls()
+	c.run("upgrade --yes", 0, "OS image", "amd64-2.tar.gz", "no fault tolerance", "2h20m to 4h40m", "2 steps left")
 	c.wantEqual("templates, old and new", len(c.list("hetznerbaremetalmachinetemplates")), 2*templates)
-	c.reconcile()
-	c.reconcile()
+	c.awaitInstall()
 	c.unchanged("upgrade --yes", 0, "already under way", "2 steps left")
-	c.settle()
-	c.wantEqual("machines replaced by the first step", len(c.removed), 3)
+	release()
+	c.caph.Settle()
+	c.wantEqual("machines replaced by the first step", len(c.removed()), 3)
 	c.run("upgrade --yes", 0, "rolling out shop-data", "1 step left")
-	c.settle()
+	c.caph.Settle()
 	c.run("upgrade --yes", 0, "rolling out shop-web")
-	c.settle()
+	c.caph.Settle()
 	c.unchanged("upgrade --yes", 0, "is up to date")
 
-	defer c.edit("api.example.com", "api.example.com, certSANs: [k8s.example.com]")()
+	defer c.edit(c.endpoint, c.endpoint+", certSANs: [k8s.example.com]")()
 	c.unchanged("bootstrap --apply --yes", 3, "a changed kubeadmConfigSpec", "controlctl upgrade")
 }
 
 func testMoves(c *cluster) {
-	t := c.t
 	watch := func() {
-		t.Helper()
-		c.during(c.background("upgrade", "--yes", "--watch", "--interval=100ms"), func() { c.reconcile() }).Want(t, 0, "move: rolled out")
+		c.t.Helper()
+		c.run("upgrade --yes --watch --interval=500ms", 0, "move: rolled out")
+		c.caph.Settle()
 	}
-	c.removed = nil
+	c.removed()
 	// The newer of the two moves, which a lower replica count alone would not take.
 	c.edit("#4, #5", "#4, #5, #7", "#6, #7", "#6")
 	c.unchanged("bootstrap --apply --yes", 3, "take server #7 out", "controlctl upgrade")
 	watch()
-	c.wantEqual("the machines that went", c.removed, []int64{c.base + 7})
-	c.wantEqual("its group", c.machineOn(c.base+7).group, "shop-data")
+	c.wantEqual("the machines that went", c.removed(), []int64{c.base + 7})
+	c.wantEqual("its group", c.machineOn(c.base+7).Group, "shop-data")
 	c.run("status", 0)
 
 	undo := c.edit("#4, #5, #7", "#4")
@@ -221,7 +229,7 @@ func testMoves(c *cluster) {
 	undo()
 	c.edit("#4, #5, #7", "#4, #7")
 	watch()
-	c.wantEqual("the machines that went", c.removed, []int64{c.base + 7, c.base + 5})
+	c.wantEqual("the machines that went", c.removed(), []int64{c.base + 5})
 	c.wantEqual("the group label of a retired host", c.get("hetznerbaremetalhosts", hostName(c.base+5)).Metadata.Labels["storagectl/group"], "")
 	c.unchanged("upgrade --yes", 0, "is up to date")
 }
