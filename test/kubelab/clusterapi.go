@@ -55,13 +55,6 @@ func (l *Lab) StartClusterAPI(tb testing.TB) {
 			return err == nil && conn.Close() == nil
 		})
 	}
-	tb.Cleanup(func() {
-		for _, p := range running {
-			if tb.Failed() {
-				tb.Logf("%s ends:\n%s", filepath.Base(p.log), p.tail())
-			}
-		}
-	})
 }
 
 func (l *Lab) webhookAt(url string) admission.WebhookClientConfig {

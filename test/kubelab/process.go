@@ -42,14 +42,10 @@ func (p process) mustRun(tb testing.TB) {
 	tb.Helper()
 	select {
 	case <-p.ended:
-		tb.Fatalf("%s ends:\n%s", p.log, p.tail())
+		log, _ := os.ReadFile(p.log)
+		tb.Fatalf("%s ends:\n%s", p.log, log[max(0, len(log)-4000):])
 	default:
 	}
-}
-
-func (p process) tail() []byte {
-	log, _ := os.ReadFile(p.log)
-	return log[max(0, len(log)-4000):]
 }
 
 func freePorts(tb testing.TB, n int) []string {

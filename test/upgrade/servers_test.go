@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"golang.org/x/crypto/ssh"
-	"sigs.k8s.io/yaml"
 
 	"github.com/storagectl/storagectl/test/image"
 	"github.com/storagectl/storagectl/test/kubelab"
@@ -32,7 +31,7 @@ func (c *cluster) install(m caph.Machine) error {
 		return err
 	}
 	approvals := filepath.Join(c.dir, "approvals.json")
-	check(os.WriteFile(approvals, []byte(userFile(m, "/etc/storagectl/approvals.json")), 0o600))
+	check(os.WriteFile(approvals, []byte(m.File("/etc/storagectl/approvals.json")), 0o600))
 	if result := c.agent(m.Server, "plan", "execute", "--approved", approvals); result.Code != 0 {
 		return fmt.Errorf("plan execute: %s", result.Stderr)
 	}
@@ -40,20 +39,6 @@ func (c *cluster) install(m caph.Machine) error {
 	c.patch(c.hostPath(m.Server), `{"spec": {"status": {"hardwareDetails": {"storage": [{"wwn": %q}, {"wwn": %q}]}}}}`,
 		server.Disks[0].WWN, server.Disks[1].WWN)
 	return nil
-}
-
-// userFile returns a file that cloud-init would write.
-func userFile(m caph.Machine, path string) string {
-	var config struct {
-		Files []struct{ Path, Content string } `json:"write_files"`
-	}
-	check(yaml.Unmarshal(m.UserData, &config))
-	for _, file := range config.Files {
-		if file.Path == path {
-			return file.Content
-		}
-	}
-	return ""
 }
 
 // boot starts a server's OS with a new host key.

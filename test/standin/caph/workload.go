@@ -16,7 +16,10 @@ import (
 	"github.com/storagectl/storagectl/test/kubelab"
 )
 
-const system = metav1.NamespaceSystem
+const (
+	system        = metav1.NamespaceSystem
+	uninitialized = "node.cloudprovider.kubernetes.io/uninitialized"
+)
 
 // workload does to the workload cluster what kubeadm, the kubelets and a cloud controller would.
 type workload struct {
@@ -74,6 +77,7 @@ func (w *workload) join(ctx context.Context, m Machine) error {
 	pods := w.client.CoreV1().Pods(system)
 	for _, name := range staticPods(m) {
 		pod := &core.Pod{ObjectMeta: named(system, name)}
+		pod.Labels = map[string]string{"tier": "control-plane", "component": strings.TrimSuffix(name, "-"+m.Node)}
 		pod.Annotations = map[string]string{core.MirrorPodAnnotationKey: "static"}
 		pod.Spec = core.PodSpec{NodeName: m.Node, Containers: []core.Container{{Name: "main", Image: "none"}}}
 		err := created(pods.Create(ctx, pod, metav1.CreateOptions{}))
@@ -83,13 +87,14 @@ func (w *workload) join(ctx context.Context, m Machine) error {
 			return err
 		}
 	}
-	node := &core.Node{ObjectMeta: named("", m.Node)}
-	node.Labels = map[string]string{core.LabelHostname: m.Node}
+	node, err := m.node()
+	if err != nil {
+		return err
+	}
 	if m.Master {
-		node.Labels["node-role.kubernetes.io/control-plane"] = ""
 		w.etcd.add(m.Node)
 	}
-	node.Spec.Taints = []core.Taint{{Key: "node.cloudprovider.kubernetes.io/uninitialized", Value: "true", Effect: "NoSchedule"}}
+	node.Spec.Taints = append(node.Spec.Taints, core.Taint{Key: uninitialized, Value: "true", Effect: core.TaintEffectNoSchedule})
 	node.Status.NodeInfo.KubeletVersion = m.Version
 	node.Status.Addresses = []core.NodeAddress{{Type: core.NodeExternalIP, Address: m.Address}}
 	node.Status.Conditions = conditions(core.ConditionFalse)
@@ -135,7 +140,8 @@ func (w *workload) reconcile(ctx context.Context, all []Machine) error {
 			w.ready[m.Name] = err == nil
 		}
 		if err == nil && has.cloudController && (m.Server == 0 || has.robot) && !w.identified[m.Name] {
-			node.Spec.ProviderID, node.Spec.Taints = m.providerID, nil
+			node.Spec.ProviderID = m.providerID
+			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t core.Taint) bool { return t.Key == uninitialized })
 			_, err = nodes.Update(ctx, node, metav1.UpdateOptions{})
 			w.identified[m.Name] = err == nil
 		}
