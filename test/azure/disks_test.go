@@ -46,6 +46,15 @@ func (u *user) firstBoot(vm string, dataDisks int) binary.Result {
 	return shell.Run(u, "-c", strings.ReplaceAll(script, "/usr/local/sbin/", ""))
 }
 
+func TestDataDisksNeedAnAddressForTheAgent(t *testing.T) {
+	t.Parallel()
+	const file = small + "  - {name: db, count: 1, serverType: Standard_D4s_v5, dataDisks: [{size: 64}]}\n"
+	u := newUser(t, azure.Config{}, file)
+	u.look("bootstrap", 2, "agent.url: is not set")
+	u.edit(file + "agent: {url: 'https://downloads.example.com'}")
+	u.look("bootstrap", 2, "downloads.example.com is a placeholder")
+}
+
 func TestDataDisksBecomeOnePoolAtFirstBoot(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, azure.Config{}, small+`  - {name: one, count: 1, serverType: Standard_D4s_v5, dataDisks: [&d {size: 64}]}

@@ -41,6 +41,12 @@ func (s labServer) Reset(rescue []ssh.PublicKey) []ssh.PublicKey {
 
 func TestFromRobotToACarvedNode(t *testing.T) {
 	t.Parallel()
+	for _, templates := range []string{"1", "2"} {
+		t.Run("templates "+templates, func(t *testing.T) { fromRobotToACarvedNode(t, templates) })
+	}
+}
+
+func fromRobotToACarvedNode(t *testing.T, templates string) {
 	machine, management := lab.New(t), kubelab.Start(t)
 	management.InstallCRDs(t, "v1beta2")
 	namespace := management.Namespace(t)
@@ -59,10 +65,10 @@ func TestFromRobotToACarvedNode(t *testing.T) {
 	defer server.Close()
 
 	w := newWorld(t, fmt.Sprintf(`kubernetes: {version: v1.34.3, endpoint: %s, failoverIP: true}
-clusterAPI: {namespace: %s}
+clusterAPI: {namespace: %s, templates: %s}
 agent: {url: "http://%s/releases", version: v0.1.0, sha256: {amd64: %x}}
 storage: {osSize: 80, rootSize: 50}
-controlPlane: {servers: [1]}`, failoverIP, namespace, downloads, sha256.Sum256(agent)))
+controlPlane: {servers: [1]}`, failoverIP, namespace, templates, downloads, sha256.Sum256(agent)))
 	w.controlctl.Env = append(w.controlctl.Env, management.Env(t)...)
 	rescue, results := bootstrapTheVM(t, w, machine, disks)
 	for len(results) == 0 && !registered(t, management, namespace, 1) { // bootstrap has a deadline

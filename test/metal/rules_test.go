@@ -3,6 +3,7 @@ package metal
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -16,7 +17,7 @@ import (
 
 // shapes are cluster files that between them take every branch of the templates.
 func shapes() map[string]string {
-	return map[string]string{
+	shapes := map[string]string{
 		"metal": usual + `controlPlane: {servers: [1, 2, 3]}
 storage: {osSize: 80, rootSize: 50}
 workers:
@@ -36,13 +37,24 @@ controlPlane: {count: 3, serverType: cx33, locations: [fsn1, nbg1, hel1]}
 workers: [{name: a-very-long-name-for-one-group, count: 1, serverType: cx43}, {name: none, count: 0, serverType: cx43}]
 `,
 	}
+	for name, file := range maps.Clone(shapes) {
+		shapes[name+underTemplates2] = file
+	}
+	return shapes
 }
+
+const underTemplates2 = " under templates 2"
 
 func versions() []string { return []string{"v1beta2", "v1beta1"} }
 
 func (w *world) renderShape(shape, version, namespace string) string {
 	w.tb.Helper()
-	w.cluster(fmt.Sprintf("%sclusterAPI: {version: %s, namespace: %s}", shapes()[shape], version, namespace))
+	generation := 1
+	if strings.HasSuffix(shape, underTemplates2) {
+		generation = 2
+	}
+	w.cluster(fmt.Sprintf("%sclusterAPI: {version: %s, namespace: %s, templates: %d}",
+		shapes()[shape], version, namespace, generation))
 	return w.render().Want(w.tb, 0).Stdout
 }
 
@@ -121,13 +133,22 @@ func brokenRules(m manifests) (broken []string) {
 			for _, file := range files.Content {
 				rule(!paths[get(file, "path")] && (field(file, "content") == nil) != (field(file, "contentFrom") == nil), "a file is there twice, or has two sources")
 				paths[get(file, "path")] = true
+				if from := field(file, "contentFrom.secret"); get(from, "name") == "metal-storagectl" {
+					content := input.String(m.all("Secret")[0], "stringData", get(from, "key"))
+					rule(content != "" && secretKey.MatchString(get(from, "key")), "a file's key is not in the Secret")
+					rule(!jinjaTag.MatchString(content), "Jinja would act on a file")
+				}
 			}
 		}
 	}
 	return broken
 }
 
-var imageURL = regexp.MustCompile(`^oci://|\.(tar|tar\.gz|tar\.bz2?|tar\.xz|tgz|tbz|txz)$`)
+var (
+	imageURL  = regexp.MustCompile(`^oci://|\.(tar|tar\.gz|tar\.bz2?|tar\.xz|tgz|tbz|txz)$`)
+	secretKey = regexp.MustCompile(`^[\w.-]+$`)
+	jinjaTag  = regexp.MustCompile(`\{[{%#]`)
+)
 
 // dangling has an entry for each reference under n, which is true where its object is absent.
 func dangling(m manifests, n *yaml.Node) (absent []bool) {

@@ -1,7 +1,8 @@
 // Package released shows that today's programs open what the released ones stored.
 //
-// Everything in testdata but the cluster files was written by the programs of commit 27b621f. A failure here means
-// that an update would strand a user's disks or re-image their machines: fix the product, and leave the files alone.
+// Everything in testdata but the cluster files was written by the programs of commit 27b621f, and manifests-2 by the
+// first that had those templates. A failure here means that an update would strand a user's disks or re-image their
+// machines: fix the product, and leave the files alone.
 //
 // To add a case, build that commit, and name the folder of its two programs. Only absent files are written:
 //

@@ -88,6 +88,11 @@ func sameMachines(t *testing.T, todays, released string) {
 			templates++
 		default:
 			equal(t, name+": rootDeviceHints", is.Spec, was.Spec)
+			for key := range was.StringData {
+				if is.StringData[key] == "" {
+					t.Errorf("%s no longer has %s, which a machine may need", name, key)
+				}
+			}
 		}
 	}
 	for name, is := range got {
@@ -103,19 +108,29 @@ func sameMachines(t *testing.T, todays, released string) {
 func TestTemplatesStayByteForByte(t *testing.T) {
 	t.Parallel()
 	p, saved := today(t), reports(t)
-	for _, name := range []string{"example", "failover", "every-key", "cloud"} {
-		for _, version := range []string{"v1beta1", "v1beta2"} {
-			t.Run(name+"-"+version, func(t *testing.T) {
-				file := read(t, "testdata", "clusters", name+".yaml") + "clusterAPI: {version: " + version + "}\n"
-				render := func(p programs) string {
-					controlctl := binary.Command{Path: p.controlctl, Stdin: file}
-					return controlctl.Run(t, "render", "-f=-", "--reports", saved, "--state-dir", t.TempDir()).Want(t, 0).Stdout
-				}
-				path := golden(t, filepath.Join("manifests", name+"-"+version+".yaml"), func(release programs, path string) {
-					write(t, render(release), path)
+	for _, generation := range []struct {
+		folder, setting string
+		files           []string
+	}{
+		{"manifests", "", []string{"example", "failover", "every-key", "cloud"}},
+		{"manifests", ", templates: 1", []string{"failover"}},
+		{"manifests-2", ", templates: 2", []string{"failover", "every-key-2", "cloud"}},
+	} {
+		for _, name := range generation.files {
+			for _, version := range []string{"v1beta1", "v1beta2"} {
+				t.Run(name+"-"+version+generation.setting, func(t *testing.T) {
+					file := read(t, "testdata", "clusters", name+".yaml") +
+						"clusterAPI: {version: " + version + generation.setting + "}\n"
+					render := func(p programs) string {
+						controlctl := binary.Command{Path: p.controlctl, Stdin: file}
+						return controlctl.Run(t, "render", "-f=-", "--reports", saved, "--state-dir", t.TempDir()).Want(t, 0).Stdout
+					}
+					path := golden(t, filepath.Join(generation.folder, name+"-"+version+".yaml"), func(release programs, path string) {
+						write(t, render(release), path)
+					})
+					sameMachines(t, render(p), read(t, path))
 				})
-				sameMachines(t, render(p), read(t, path))
-			})
+			}
 		}
 	}
 }
