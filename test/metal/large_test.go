@@ -36,7 +36,8 @@ func (w *world) saveDiskLists(workers, disks int) {
 		var list []string
 		for d := range disks {
 			list = append(list, fmt.Sprintf(`{"name": "sd%c%c", "type": "disk", "size": 960197124096, "rota": false, `+
-				`"tran": "sata", "wwn": "0x50%.7x"}`, 'a'+d/26, 'a'+d%26, sha256.Sum256(fmt.Append(nil, server, " ", d))))
+				`"tran": "sata", "wwn": "0x50%.7x"}`,
+				'a'+d/26, 'a'+d%26, sha256.Sum256(fmt.Append(nil, server, " ", d))))
 		}
 		w.write(fmt.Sprintf("reports/%d.json", server), `{"blockdevices": [`+strings.Join(list, ",")+`]}`)
 	}
@@ -107,7 +108,8 @@ func TestAMachineMadeDuringARolloutInstallsItsOwnVersions(t *testing.T) {
 	machine.WriteFile("bin/curl", []byte("#!/bin/bash\necho curl \"${@: -1}\" >>/tmp/calls\n"+
 		"cp \"/tmp/web/$(basename \"${@: -1}\")\" \"${@: -2:1}\"\n"))
 	for _, program := range []string{"apt-get", "apt-mark", "modprobe", "sysctl", "systemctl"} {
-		machine.WriteFile("bin/"+program, []byte("#!/bin/sh\necho "+program+` "$@" >>/tmp/calls`+"\n"+`[ "$1" != cat ]`+"\n"))
+		machine.WriteFile("bin/"+program,
+			[]byte("#!/bin/sh\necho "+program+` "$@" >>/tmp/calls`+"\n"+`[ "$1" != cat ]`+"\n"))
 	}
 	vm := machine.Boot(lab.Config{NoUdev: true})
 	vm.Must(`mkdir -p /tmp/web/bin; cd /tmp/web; cp /bin/true bin/containerd; cp /bin/true runc.amd64; touch Release.key
@@ -117,7 +119,8 @@ func TestAMachineMadeDuringARolloutInstallsItsOwnVersions(t *testing.T) {
 		sha256sum storagectl_Linux_x86_64 >checksums.txt; rm -f /usr/local/bin/storagectl`)
 	const calls = "; cat /tmp/calls /etc/apt/sources.list.d/kubernetes.list; rm /tmp/calls"
 	vm.Run("sh /lab/old"+calls).
-		Want(t, 0, "approved: 300", "kubeadm=1.33.4-*", "containerd-2.1.4-linux", "/v1.33/deb/ /", "/v1.37/deb/Release.key")
+		Want(t, 0, "approved: 300", "kubeadm=1.33.4-*", "containerd-2.1.4-linux", "/v1.33/deb/ /",
+			"/v1.37/deb/Release.key")
 	vm.Run("sh /lab/next"+calls).
 		Want(t, 0, "approved: 300", "kubeadm=1.38.0-*", "containerd-2.2.1-linux", "/v1.38/deb/Release.key")
 }

@@ -71,7 +71,8 @@ workers: [{name: data, servers: [2, 3]}, {name: web, count: 1, serverType: cx43}
 	secret := second.one(t, "Secret", "")
 	for group, want := range map[string]string{"control-plane": "1", "data": "2 3", "web": ""} {
 		spec := bootSpec(t, second, group)
-		if slices.ContainsFunc(field(spec, "files").Content, func(f *yaml.Node) bool { return field(f, "content") != nil }) {
+		inline := func(f *yaml.Node) bool { return field(f, "content") != nil }
+		if slices.ContainsFunc(field(spec, "files").Content, inline) {
 			t.Errorf("%s: a file's contents are in the template", group)
 		}
 		if document := bootFiles(t, spec, secret)[approvalsPath]; want != "" && approvedServers(t, document) != want {
@@ -166,7 +167,8 @@ func TestRescanRenewsTheApprovalForBothTemplates(t *testing.T) {
 	w.Servers[2].Disks[0].WWN = swapped
 	must(t, w.Servers[2].Save())
 	w.controlctl.Run(t, append([]string{"host", "rescan", "2", "--yes"}, w.Flags()...)...).Want(t, 0, "its approval in")
-	secret := parse(t, lab.Kubectl(t, "", "get", "-n=capi-cluster", "-o=json", "secret", "metal-storagectl").Want(t, 0).Stdout)[0]
+	stored := lab.Kubectl(t, "", "get", "-n=capi-cluster", "-o=json", "secret", "metal-storagectl").Want(t, 0)
+	secret := parse(t, stored.Stdout)[0]
 	for key, want := range map[string]string{"approvals.json": "1 2 3", "approvals-data.json": "2 3"} {
 		document, err := base64.StdEncoding.DecodeString(input.String(secret, "data", key))
 		must(t, err)

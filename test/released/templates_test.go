@@ -123,9 +123,11 @@ func TestTemplatesStayByteForByte(t *testing.T) {
 						"clusterAPI: {version: " + version + generation.setting + "}\n"
 					render := func(p programs) string {
 						controlctl := binary.Command{Path: p.controlctl, Stdin: file}
-						return controlctl.Run(t, "render", "-f=-", "--reports", saved, "--state-dir", t.TempDir()).Want(t, 0).Stdout
+						return controlctl.Run(t, "render", "-f=-", "--reports", saved, "--state-dir", t.TempDir()).
+							Want(t, 0).Stdout
 					}
-					path := golden(t, filepath.Join(generation.folder, name+"-"+version+".yaml"), func(release programs, path string) {
+					recorded := filepath.Join(generation.folder, name+"-"+version+".yaml")
+					path := golden(t, recorded, func(release programs, path string) {
 						write(t, render(release), path)
 					})
 					sameMachines(t, render(p), read(t, path))

@@ -14,7 +14,7 @@ var reservedName = regexp.MustCompile(`(?i)(?:^|\.)(?:example\.(?:com|net|org|ed
 func (c *Cluster) CheckAgentURL() error {
 	const (
 		field = "agent.url"
-		hint  = `put the releases that "make dist" builds on a web server that the nodes can reach, and set agent.url to it`
+		hint  = `put the releases that "make dist" builds on a web server that the nodes reach, and set agent.url`
 	)
 	if c.Agent.URL == "" {
 		return fault.Inputf("%s: is not set, so nodes cannot download storagectl", c.Where(field)).Hintf(hint)

@@ -53,7 +53,8 @@ func (k *checker) clusterAPI() {
 		k.warn("firewall", "has no effect, because Cluster API creates no firewalls")
 	}
 	if cp := k.ControlPlane; cp.Count > 0 && cp.Count%2 == 0 {
-		k.problem(cp.sizeField(), "Cluster API refuses an even control plane of %d, since etcd needs a majority; use %d or %d",
+		k.problem(cp.sizeField(),
+			"Cluster API refuses an even control plane of %d, since etcd needs a majority; use %d or %d",
 			cp.Count, cp.Count-1, cp.Count+1)
 	}
 }

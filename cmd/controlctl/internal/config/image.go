@@ -38,7 +38,7 @@ func (c *Cluster) CheckImages() error {
 		if cause := c.imageProblem(g.Storage.ImagePath); cause != "" && g.BareMetal() && !blamed[field] {
 			blamed[field] = true
 			errs = append(errs, fault.Inputf("%s: %s", c.Where(field), cause).
-				Hintf("give a path in the rescue system or an address that ends like Ubuntu-2404-noble-amd64-mine.tar.gz"))
+				Hintf("give a path or an address that ends like Ubuntu-2404-noble-amd64-mine.tar.gz"))
 		}
 	}
 	return errors.Join(errs...)
@@ -52,7 +52,8 @@ func (c *Cluster) imageProblem(source string) string {
 	case byCAPH && strings.Contains(source, "&"):
 		return `CAPH passes the address to a shell without quotes, which cuts it off at the "&"`
 	case byCAPH && !oci && !downloadableEnding.MatchString(source):
-		return "CAPH downloads only from an address that ends in .tar, .tar.gz, .tgz, .tar.bz, .tar.bz2, .tbz, .tar.xz or .txz"
+		return "CAPH downloads only from an address that ends in " +
+			".tar, .tar.gz, .tgz, .tar.bz, .tar.bz2, .tbz, .tar.xz or .txz"
 	case byCAPH:
 		name = c.ClusterAPI.Templates.ImageName(source)
 	case oci:
@@ -63,10 +64,12 @@ func (c *Cluster) imageProblem(source string) string {
 	}
 	shown, _, _ := strings.Cut(name, "?")
 	if !imageArchitecture.MatchString(name) {
-		return fmt.Sprintf("installimage reads the architecture from the image's name, and %q holds neither -amd64- nor -arm64-", shown)
+		return fmt.Sprintf("installimage reads the architecture from the image's name, "+
+			"and %q holds neither -amd64- nor -arm64-", shown)
 	}
 	if system := distribution(name); system != "ubuntu" && system != "debian" {
-		return fmt.Sprintf("installimage takes %q for another system because of the %q in it, and nodes need Ubuntu or Debian",
+		return fmt.Sprintf("installimage takes %q for another system because of the %q in it, "+
+			"and nodes need Ubuntu or Debian",
 			shown, system)
 	}
 	return ""

@@ -36,11 +36,13 @@ func checkRendered(c *config.Cluster, files map[string]string) error {
 func Warnings(c *config.Cluster, r *diskplan.Review) []string {
 	var warnings []string
 	if cp := c.ControlPlane; cp.BareMetal() && cp.Count < 3 {
-		warnings = append(warnings, c.Where("controlPlane.servers")+": Cluster API allows maxSurge: 0 only from three masters up, so "+
-			"every rollout of this control plane waits for a second server that does not exist; add two servers before the first upgrade")
+		warnings = append(warnings, c.Where("controlPlane.servers")+
+			": Cluster API allows maxSurge: 0 only from three masters up, so every rollout of this control plane "+
+			"waits for a second server that does not exist; add two servers before the first upgrade")
 	}
 	if c.Kubernetes.Endpoint == "" && c.Kubernetes.Port != cloudinit.APIPort {
-		warnings = append(warnings, c.Where("kubernetes.port")+": has no effect without kubernetes.endpoint; CAPH's load balancer listens on 6443")
+		warnings = append(warnings, c.Where("kubernetes.port")+
+			": has no effect without kubernetes.endpoint; CAPH's load balancer listens on 6443")
 	}
 	if len(c.Servers()) > 0 {
 		warnings = append(warnings, asWarnings(c.CheckAgentURL())...)
@@ -55,12 +57,14 @@ func Warnings(c *config.Cluster, r *diskplan.Review) []string {
 func templates1Warnings(c *config.Cluster) []string {
 	warnings := asWarnings(c.CheckImages())
 	if kubeversion.IsOlder(c.Kubernetes.Version) {
-		warnings = append(warnings, fmt.Sprintf("%s: under templates 1 a new machine fetches the package key of its own minor "+
-			"release, which is not renewed for %s; once it has expired, no machine can install Kubernetes; %s",
+		warnings = append(warnings, fmt.Sprintf("%s: under templates 1 a new machine fetches the package key of "+
+			"its own minor release, which is not renewed for %s; once it has expired, "+
+			"no machine can install Kubernetes; %s",
 			c.Where("clusterAPI.templates"), c.Kubernetes.Version, moveToTemplates2))
 	}
 	standard := func(t config.Taint) bool { return t.Key == "node-role.kubernetes.io/control-plane" }
-	if taints := c.ControlPlane.Taints; leavesTaintToKubeadm(c) && len(taints) > 0 && !slices.ContainsFunc(taints, standard) {
+	taints := c.ControlPlane.Taints
+	if leavesTaintToKubeadm(c) && len(taints) > 0 && !slices.ContainsFunc(taints, standard) {
 		warnings = append(warnings, c.Where("controlPlane.taints")+
 			": under templates 1 these take the place of kubeadm's control-plane taint; to keep it, "+moveToTemplates2)
 	}
@@ -73,8 +77,8 @@ func rootSizeWarnings(c *config.Cluster, r *diskplan.Review) []string {
 	for _, g := range c.Groups() {
 		single := func(h *diskplan.Host) bool { return len(h.Plan.OSDisks) == 1 && slices.Contains(g.Servers, h.Server) }
 		if g.Storage.RootSize != g.Storage.OSSize && slices.ContainsFunc(r.Hosts(), single) {
-			warnings = append(warnings, fmt.Sprintf("%s: storage.rootSize has no effect on the group %s, whose OS is on one disk; "+
-				"the root takes all of osSize", c.Where(g.Field), g.Name))
+			warnings = append(warnings, fmt.Sprintf("%s: storage.rootSize has no effect on the group %s, "+
+				"whose OS is on one disk; the root takes all of osSize", c.Where(g.Field), g.Name))
 		}
 	}
 	return warnings

@@ -28,9 +28,10 @@ const (
 )
 
 const (
-	moveToTemplates2 = `set clusterAPI.templates: 2; on a live cluster "controlctl upgrade" then replaces every machine once`
-	splitCluster     = "put further servers into another cluster"
-	splitGroup       = "put further servers into another group"
+	moveToTemplates2 = `set clusterAPI.templates: 2; on a live cluster ` +
+		`"controlctl upgrade" then replaces every machine once`
+	splitCluster = "put further servers into another cluster"
+	splitGroup   = "put further servers into another group"
 )
 
 // inUserData is the size of a file once Cluster API has indented its lines.
@@ -50,7 +51,8 @@ func checkCounts(c *config.Cluster) error {
 	for _, g := range c.Groups() {
 		if len(g.Servers) > largestGroup && c.ClusterAPI.Templates != config.Templates1 {
 			errs = append(errs, fault.Inputf("%s: a group can have %d servers, since each gets the approvals of all "+
-				"in its user data, and this one has %d", c.Where(g.Field+".servers"), largestGroup, len(g.Servers)).Hintf(splitGroup))
+				"in its user data, and this one has %d",
+				c.Where(g.Field+".servers"), largestGroup, len(g.Servers)).Hintf(splitGroup))
 		}
 		for _, server := range g.Servers {
 			smallest = append(smallest, smallestApproval(c, g, server))
@@ -62,9 +64,9 @@ func checkCounts(c *config.Cluster) error {
 	}
 	const room = largestUserData - leastOtherUserData
 	if size := inUserData(files[ApprovalsKey]); size > room && c.ClusterAPI.Templates == config.Templates1 {
-		return fault.Inputf("%s: under templates 1 each server gets the approvals of all %d, and CAPH cannot write user data "+
-			"of more than %d bytes, which is at most %d servers", c.Where("clusterAPI.templates"), len(smallest),
-			largestUserData, len(smallest)*room/size).Hintf(moveToTemplates2)
+		return fault.Inputf("%s: under templates 1 each server gets the approvals of all %d, and CAPH cannot "+
+			"write user data of more than %d bytes, which is at most %d servers",
+			c.Where("clusterAPI.templates"), len(smallest), largestUserData, len(smallest)*room/size).Hintf(moveToTemplates2)
 	}
 	return errors.Join(append(errs, checkSecret(c, files))...)
 }
@@ -107,8 +109,9 @@ func sizeWarnings(c *config.Cluster, files map[string]string) []string {
 	var warnings []string
 	size := inUserData(files[ApprovalsKey])
 	if size > largestUserData-mostOtherUserData && c.ClusterAPI.Templates == config.Templates1 {
-		warnings = append(warnings, fmt.Sprintf("%s: under templates 1 each server gets all approvals, which take %d bytes; "+
-			"CAPH installs no server once they and up to %d KiB of scripts and certificates pass %d bytes; %s",
+		warnings = append(warnings, fmt.Sprintf("%s: under templates 1 each server gets all approvals, "+
+			"which take %d bytes; CAPH installs no server once they and up to %d KiB of scripts and certificates "+
+			"pass %d bytes; %s",
 			c.Where("clusterAPI.templates"), size, mostOtherUserData>>10, largestUserData, moveToTemplates2))
 	}
 	if size := secretSize(files) + otherSecretData; size > largestSecret*4/5 {

@@ -54,7 +54,8 @@ type generation struct {
 func generationOf(c *config.Cluster) generation {
 	if c.ClusterAPI.Templates == config.Templates1 {
 		return generation{
-			cloudinit.StorageStep, cloudinit.InstallStep, cloudinit.FailoverStep, func(string) string { return ApprovalsKey },
+			cloudinit.StorageStep, cloudinit.InstallStep, cloudinit.FailoverStep,
+			func(string) string { return ApprovalsKey },
 		}
 	}
 	return generation{

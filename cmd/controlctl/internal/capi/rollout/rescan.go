@@ -147,7 +147,8 @@ func (r *Rescan) approve(secret kube.Object, approvals report.Approvals, group s
 	if err != nil || slices.Equal(before, after) {
 		return err
 	}
-	body := kube.Patch{}.Set(after, "data", manifests.ApprovalsKey).Set(secret.ResourceVersion, "metadata", "resourceVersion")
+	body := kube.Patch{}.Set(after, "data", manifests.ApprovalsKey).
+		Set(secret.ResourceVersion, "metadata", "resourceVersion")
 	if key := manifests.GroupApprovalsKey(group); input.Field(secret.Node, "data", key) != nil {
 		own, err := manifests.EncodeGroupApprovals(approvals, members)
 		if err != nil {
