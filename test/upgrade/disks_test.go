@@ -47,7 +47,7 @@ func startRook(c *cluster) *rook {
 			r.lab.Kubectl(t, crd, "create", "-f", "-").Want(t, 0)
 		}
 	}
-	r.lab.Kubectl(t, "", "wait", "--for=condition=Established", "crd/cephclusters.ceph.rook.io").Want(t, 0)
+	kubelab.Eventually(t, "Rook's CRD", func() bool { return r.lab.Kubectl(t, "", "get", "cephclusters").Code == 0 })
 	for document := range strings.SplitSeq(c.run("render --format=addons", 0, "chart: rook-ceph", "chart: zfs-localpv").Stdout, "\n---\n") {
 		if strings.Contains(document, "kind: CephCluster") {
 			document = strings.Replace(document, `namespace: "rook-ceph"`, "namespace: "+r.namespace, 1)
