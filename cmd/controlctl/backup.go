@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/backup"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/lifecycle"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/internal/text"
@@ -66,7 +66,7 @@ It refuses a damaged file, another cluster's, and a cluster whose API still answ
 			return err
 		}
 		if err = cloud.Restore(cmd.Context(), args[0], *identity, options); err == nil && !flags.dryRun {
-			a.console.Notef("Cluster %s is restored.\n\n  export KUBECONFIG=%s", cloud.Cluster.Name, text.ShellQuote(cloud.State.Path(lifecycle.KubeconfigFile)))
+			a.console.Notef("Cluster %s is restored.\n\n  export KUBECONFIG=%s", cloud.Cluster.Name, text.ShellQuote(cloud.State.Path(state.KubeconfigFile)))
 		}
 		return err
 	}

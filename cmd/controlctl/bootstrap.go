@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/addons"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kubeadm"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/lifecycle"
@@ -36,6 +38,7 @@ and a run that was killed is finished by the next. A new cluster of cloud server
 
 Dedicated servers are first scanned over SSH, from the rescue system where need be, and you approve their disk plans.
 Under Cluster API the cluster is then written as Cluster API manifests, which --apply hands to a management cluster.
+--apply then waits for the new cluster's API, installs the add-ons, and ends with Ready nodes and a kubeconfig.
 A second run takes up only what the first left undone, and never starts a re-image.`,
 		Example: "  controlctl bootstrap --dry-run\n  controlctl bootstrap -f cluster.yaml",
 	}
@@ -43,7 +46,8 @@ A second run takes up only what the first left undone, and never starts a re-ima
 	cmd.Flags().BoolVar(&flags.offline, "offline", false, "with --dry-run, ask no API")
 	cmd.Flags().BoolVar(&flags.keep, "keep", false, "after a failure, keep the cloud resources that were created")
 	cmd.Flags().DurationVar(&flags.sshTimeout, "ssh-timeout", 5*time.Minute, "how long a new server may take to accept a login")
-	cmd.Flags().DurationVar(&flags.readyTimeout, "ready-timeout", 10*time.Minute, "how long the nodes and CoreDNS may take to turn Ready")
+	cmd.Flags().DurationVar(&flags.readyTimeout, "ready-timeout", 10*time.Minute,
+		"how long the nodes and CoreDNS may take to turn Ready; under Cluster API each further node, and by default 1h")
 	metal := newMetalFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if flags.offline && !flags.dryRun {
@@ -57,6 +61,10 @@ A second run takes up only what the first left undone, and never starts a re-ima
 			return err
 		}
 		if c.ClusterAPI != nil {
+			metal.ReadyTimeout = installTimeout
+			if cmd.Flags().Changed("ready-timeout") {
+				metal.ReadyTimeout = flags.readyTimeout
+			}
 			return a.bootstrapMetal(cmd.Context(), c, flags, metal)
 		}
 		if err := metal.forbid(c); err != nil {
@@ -95,10 +103,7 @@ func (a *app) bootstrapCloud(ctx context.Context, c *config.Cluster, flags boots
 	return ui.Emit(a.console, *flags.format, outcome, func() {
 		switch {
 		case flags.dryRun:
-			a.printPlan(outcome.Resources)
-			for _, addon := range outcome.Addons {
-				a.console.Printf("%s\n", strings.TrimSpace("Add-on "+addon.Name+" "+addon.Version))
-			}
+			a.printPreview(outcome.Resources, outcome.Addons)
 		case outcome.Kubernetes != nil:
 			a.printRunning(c.Name, outcome)
 		default:
@@ -106,6 +111,18 @@ func (a *app) bootstrapCloud(ctx context.Context, c *config.Cluster, flags boots
 		}
 		a.printPending(outcome.Pending)
 	})
+}
+
+func (a *app) printPreview(resources []machine.Resource, list []addons.Summary) {
+	a.printPlan(resources)
+	for _, addon := range list {
+		a.console.Printf("%s\n", strings.TrimSpace("Add-on "+addon.Name+" "+addon.Version))
+	}
+}
+
+func countReady(nodes []kubeadm.NodeStatus) string {
+	ready := slices.DeleteFunc(slices.Clone(nodes), func(n kubeadm.NodeStatus) bool { return !n.Ready })
+	return fmt.Sprintf("%d of %s Ready", len(ready), text.Count(len(nodes), "node"))
 }
 
 func (a *app) printNextSteps(name string, outcome lifecycle.Outcome) {
@@ -125,8 +142,7 @@ func (a *app) printRunning(name string, outcome lifecycle.Outcome) {
 	if joined := len(running.Joined); joined > 0 {
 		done = strings.TrimPrefix(done+", "+text.Count(joined, "node")+" joined", noChange+", ")
 	}
-	ready := len(slices.DeleteFunc(slices.Clone(running.Nodes), func(n kubeadm.NodeStatus) bool { return !n.Ready }))
-	a.console.Printf("Cluster %s: %s. %d of %s Ready.\n", name, done, ready, text.Count(len(running.Nodes), "node"))
+	a.console.Printf("Cluster %s: %s. %s.\n", name, done, countReady(running.Nodes))
 	a.printNodes(outcome.Nodes)
 	a.console.Printf("\n  export KUBECONFIG=%s\n  kubectl get nodes\n", text.ShellQuote(running.Kubeconfig))
 }

@@ -18,6 +18,9 @@ import (
 	"github.com/storagectl/storagectl/internal/text"
 )
 
+// installTimeout is how long Cluster API itself gives a dedicated server to become a node.
+const installTimeout = time.Hour
+
 // metalFlags are the flags of bootstrap for dedicated servers, and for a cluster that is handed to Cluster API.
 type metalFlags struct {
 	handover.Options
@@ -40,6 +43,7 @@ func newMetalFlags(cmd *cobra.Command) *metalFlags {
 	serversFlag(set, &f.WipeHost, "wipe-host", "with wipeDisks, wipe this server despite kubeaid-storagectl's layout")
 	set.DurationVar(&f.rescueTimeout, "rescue-timeout", 10*time.Minute, "how long a server may take to start its rescue system or its new OS")
 	set.DurationVar(&f.RouteTimeout, "route-timeout", 15*time.Minute, "how long CAPH may take to pick the first master")
+	set.DurationVar(&f.APITimeout, "api-timeout", installTimeout, "with --apply, how long the new cluster's API may take to answer")
 	cmd.Flags().AddFlagSet(set)
 	return f
 }
@@ -60,8 +64,8 @@ func (f *metalFlags) forbid(c *config.Cluster) (err error) {
 }
 
 func (a *app) checkMetalFlags(flags bootstrapFlags, own *metalFlags) error {
-	if own.rescueTimeout <= 0 || own.RouteTimeout <= 0 {
-		return fault.Inputf("--rescue-timeout and --route-timeout must be above 0")
+	if own.rescueTimeout <= 0 || own.RouteTimeout <= 0 || own.APITimeout <= 0 {
+		return fault.Inputf("--rescue-timeout, --route-timeout and --api-timeout must be above 0")
 	}
 	if a.file == "-" && !flags.yes && !flags.dryRun {
 		return fault.Inputf("with the cluster file on standard input, no question can be answered").Hintf("name the file with -f, or pass --yes")
@@ -92,7 +96,7 @@ func (a *app) bootstrapMetal(ctx context.Context, c *config.Cluster, flags boots
 		if len(preview.Resources) == 0 {
 			return err
 		}
-		return errors.Join(err, ui.Emit(a.console, *flags.format, preview, func() { a.printPlan(preview.Resources) }))
+		return errors.Join(err, ui.Emit(a.console, *flags.format, preview, func() { a.printPreview(preview.Resources, preview.Addons) }))
 	}
 	done, err := run.Run(ctx)
 	if done.Review == nil || err != nil && *flags.format == ui.Text {
@@ -105,9 +109,17 @@ func (a *app) printHandover(c *config.Cluster, done handover.Result, secrets str
 	out, namespace := a.console, c.ClusterAPI.Namespace
 	out.Printf("Cluster %s: the manifests are in %s.\n", c.Name, done.Manifests)
 	switch {
+	case done.Kubernetes != nil:
+		out.Printf("They are applied in the namespace %s. %s.\n", namespace, countReady(done.Kubernetes.Nodes))
+		printReadiness(out, done.Kubernetes.Nodes)
+		// An exported KUBECONFIG would hide the management cluster from the next command.
+		out.Printf("\n  kubectl --kubeconfig %s get nodes\n", text.ShellQuote(done.Kubernetes.Kubeconfig))
+		a.printPending(done.Kubernetes.Pending)
+		return
 	case done.Applied:
 		out.Printf("They are applied in the namespace %s; \"controlctl status\" follows the installs.\n", namespace)
 		out.Printf("The nodes turn Ready once the cluster has a CNI and Hetzner's cloud controller manager.\n")
+		out.Printf("A run without --wait=false installs both.\n")
 		return
 	case secrets == "":
 		out.Printf("Next, run this again with --apply, or with --secrets-out FILE to apply both files yourself.\n")

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"context"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/workload"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kubeadm"
 )
@@ -13,15 +16,15 @@ func kubeconfigCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "kubeconfig",
 		Short: "Print an administrator's kubeconfig",
-		Long: `Print an administrator's kubeconfig, read over SSH from the first master that answers.
-It holds a private key. bootstrap keeps a copy in the state folder.
+		Long: `Print an administrator's kubeconfig, read over SSH from the first master that answers, or from
+Cluster API's Secret in the management cluster. It holds a private key. bootstrap keeps a copy in the state folder.
 
 With --user it has a new, short-lived certificate for that user instead, who may do what RBAC allows them or their groups.`,
 		Example: "  (umask 077; controlctl kubeconfig >acme.kubeconfig)\n  controlctl kubeconfig --merge\n" +
 			"  controlctl kubeconfig --user ada --group developers --valid 8h",
 	}
 	merge := cmd.Flags().Bool("merge", false, "add it to $KUBECONFIG or ~/.kube/config and switch to it, instead of printing it")
-	access := newFleetFlags(cmd.Flags())
+	access := newHandedFlags(cmd)
 	var user kubeadm.User
 	cmd.Flags().StringVar(&user.Name, "user", "", "make credentials for this user `name`")
 	cmd.Flags().StringArrayVar(&user.Groups, "group", nil, "with --user, a `group` that the user is in; repeatable")
@@ -34,11 +37,11 @@ With --user it has a new, short-lived certificate for that user instead, who may
 		if err != nil {
 			return err
 		}
-		cloud, err := a.loadCloud(access)
+		c, err := a.cluster()
 		if err != nil {
 			return err
 		}
-		kubeconfig, err := cloud.Kubeconfig(cmd.Context(), user)
+		kubeconfig, err := a.kubeconfig(cmd.Context(), c, access, user)
 		if err != nil {
 			return err
 		}
@@ -47,10 +50,29 @@ With --user it has a new, short-lived certificate for that user instead, who may
 			return err
 		}
 		path, err := kube.Merge(kubeconfig)
-		if err == nil {
-			a.console.Printf("The current context of %s is now %s.\n", path, cloud.Cluster.Name)
+		if err != nil {
+			return err
 		}
-		return err
+		a.console.Printf("The current context of %s is now %s.\n", path, c.Name)
+		if c.ClusterAPI != nil && *access.kube == (kube.Config{}) {
+			a.console.Notef("controlctl works on the management cluster: from now on, name that with --context.")
+		}
+		return nil
 	}
 	return cmd
+}
+
+func (a *app) kubeconfig(ctx context.Context, c *config.Cluster, access handedFlags, user kubeadm.User) ([]byte, error) {
+	if c.ClusterAPI == nil {
+		cloud, err := a.cloud(c, access.fleet, false)
+		if err != nil {
+			return nil, err
+		}
+		return cloud.Kubeconfig(ctx, user)
+	}
+	management, err := kube.Connect(*access.kube)
+	if err != nil {
+		return nil, err
+	}
+	return workload.Kubeconfig(ctx, management, c, user)
 }

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/lifecycle"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
 )
 
@@ -21,7 +23,7 @@ The exit code is the command's, or 255 where the login fails.`,
 	}
 	config := cmd.Flags().Bool("config", false, "print an SSH configuration for all nodes")
 	stdio := cmd.Flags().Bool("stdio", false, "join standard input and output to the node's SSH port, for a ProxyCommand")
-	access := newFleetFlags(cmd.Flags())
+	access := newHandedFlags(cmd)
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		switch {
 		case *config && (len(args) > 0 || *stdio):
@@ -34,7 +36,7 @@ The exit code is the command's, or 255 where the login fails.`,
 		return nil
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		cloud, err := a.loadCloud(access)
+		cloud, err := a.logins(cmd.Context(), access)
 		switch {
 		case err != nil:
 		case *config:
@@ -53,4 +55,15 @@ The exit code is the command's, or 255 where the login fails.`,
 		return err
 	}
 	return cmd
+}
+
+func (a *app) logins(ctx context.Context, access handedFlags) (*lifecycle.Cloud, error) {
+	c, err := a.cluster()
+	if err != nil {
+		return nil, err
+	}
+	if c.ClusterAPI != nil {
+		return a.handedLogins(ctx, c, access)
+	}
+	return a.cloud(c, access.fleet, false)
 }

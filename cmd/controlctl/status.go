@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/addons"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/lifecycle"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
@@ -17,7 +18,8 @@ func statusCommand(a *app) *cobra.Command {
 		Short: "Show the cluster's machines, and what is missing",
 		Long: `Show the cluster's machines, and what is missing. The exit code is 3 where the cluster is not healthy.
 Where controlctl manages Kubernetes, it also shows the nodes, etcd and the add-ons.
-Under Cluster API it shows each host's phase and time in it, its disks' health, and whether its layout is the approved one.`,
+Under Cluster API it shows the nodes and the add-ons, and for each host its phase and time in it, its disks' health,
+and whether its layout is the approved one.`,
 	}
 	format, handed := ui.FormatFlag(cmd), newHandedFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -73,11 +75,15 @@ func printKubernetes(c *ui.Console, status *lifecycle.KubernetesStatus) {
 	}
 	c.Printf("\n")
 	nodes.Print()
-	if len(status.Addons) == 0 {
+	printAddons(c, status.Addons)
+}
+
+func printAddons(c *ui.Console, list []addons.Status) {
+	if len(list) == 0 {
 		return
 	}
 	installed := c.Table("ADD-ON", "NAMESPACE", "VERSION", "STATE")
-	for _, a := range status.Addons {
+	for _, a := range list {
 		installed.Row(a.Name, a.Namespace, a.Version, a.State)
 	}
 	c.Printf("\n")

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/addons"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/rollout"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/kubeadm"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 )
 
@@ -17,11 +19,31 @@ func (a *app) handedStatus(ctx context.Context, c *config.Cluster, flags handedF
 	if err != nil {
 		return err
 	}
-	status, err := observed(a, func(o rollout.Observer) (rollout.Status, error) { return live.Status(ctx, o) })
+	layout, err := a.layout(c)
+	if err != nil {
+		return err
+	}
+	set, err := addons.Plan(addons.Input{Cluster: c, Layout: layout})
+	if err != nil {
+		return err
+	}
+	status, err := observed(a, func(o rollout.Observer) (rollout.Status, error) { return live.Status(ctx, set, o) })
 	if err != nil {
 		return err
 	}
 	return cmp.Or(ui.Emit(a.console, format, status, func() { printHosts(a.console, status) }), status.Err())
+}
+
+func printReadiness(c *ui.Console, nodes []kubeadm.NodeStatus) {
+	if len(nodes) == 0 {
+		return
+	}
+	table := c.Table("NODE", "VERSION", "KUBERNETES")
+	for _, n := range nodes {
+		table.Row(n.Name, n.Version, cmp.Or(n.Problem, "Ready"))
+	}
+	c.Printf("\n")
+	table.Print()
 }
 
 func printHosts(c *ui.Console, status rollout.Status) {
@@ -44,8 +66,14 @@ func printHosts(c *ui.Console, status rollout.Status) {
 		hosts.Row(server, h.Group, cmp.Or(h.Node, h.Machine), h.Phase, since, string(h.Health), string(h.Layout))
 	}
 	hosts.Print()
+	own := status.Kubernetes
+	printReadiness(c, own.Nodes)
+	printAddons(c, own.Addons)
 	printDisks(c, status.Disks)
 	var lines []string
+	if own.Problem != "" {
+		lines = append(lines, "Kubernetes: "+own.Problem)
+	}
 	for _, h := range status.Hosts {
 		for _, line := range slices.Concat(h.Problems, h.Remarks) {
 			lines = append(lines, h.Name()+": "+line)

@@ -40,6 +40,8 @@ type Set struct {
 	in Input
 	// base is what makes a node Ready; rest follows the joins.
 	base, rest []*addon
+	// theirs are the built-in add-ons whose job the user's own installation does, by [Set.Yield].
+	theirs []Theirs
 }
 
 // values are a chart's, in the form that Helm takes.
@@ -97,6 +99,31 @@ func Plan(in Input) (*Set, error) {
 		s.rest = append(s.rest, exporter)
 	}
 	return s, err
+}
+
+// WithPlans returns the set for servers whose plans are now known. It keeps the charts that were fetched.
+func (s *Set) WithPlans(plans map[int64]planner.Plan) (*Set, error) {
+	in := s.in
+	in.Plans = plans
+	next, err := Plan(in)
+	if err != nil {
+		return nil, err
+	}
+	for _, a := range next.all() {
+		if earlier := s.find(a.Name); earlier != nil {
+			a.chart = earlier.chart
+		}
+	}
+	return next, nil
+}
+
+func (s *Set) find(name string) *addon {
+	for _, a := range s.all() {
+		if a.Name == name {
+			return a
+		}
+	}
+	return nil
 }
 
 func (s *Set) add(list *[]*addon, a *addon, given config.Addon) error {

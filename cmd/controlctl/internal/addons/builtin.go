@@ -13,14 +13,13 @@ const (
 	// hetznerSecret is the name under which both of Hetzner's charts look for their credentials.
 	hetznerSecret = "hcloud"
 	system        = "kube-system"
+	// providedByLabel is "cloud" or "robot" on the nodes that Hetzner's cloud controller has initialised.
+	providedByLabel = "instance.hetzner.cloud/provided-by"
 )
 
 func builtIn(in Input) []*addon {
 	var list []*addon
 	c := in.Cluster
-	if c.ClusterAPI != nil { // its network and its cloud controller are the user's
-		return nil
-	}
 	if c.Kubernetes.PodNetwork == config.Flannel {
 		list = append(list, flannel(c))
 	}
@@ -34,6 +33,11 @@ func builtIn(in Input) []*addon {
 	return list
 }
 
+// hasPrivateNetwork is false where Cluster API leaves the nodes with their public addresses alone.
+func hasPrivateNetwork(c *config.Cluster) bool {
+	return c.ClusterAPI == nil || c.ClusterAPI.PrivateNetwork
+}
+
 func flannel(c *config.Cluster) *addon {
 	// The private interface's name varies, so it is found by the route to the network's gateway.
 	gateway := c.Network.Range.Addr().Next()
@@ -42,7 +46,11 @@ func flannel(c *config.Cluster) *addon {
 		gateway = v.Gateway()
 		settings["mtu"] = config.VSwitchMTU // cloud servers have more, and all pods need the same
 	}
-	settings["args"] = []string{"--ip-masq", "--kube-subnet-mgr", "--iface-can-reach=" + gateway.String()}
+	if hasPrivateNetwork(c) {
+		settings["args"] = []string{"--ip-masq", "--kube-subnet-mgr", "--iface-can-reach=" + gateway.String()}
+	} else {
+		settings["backend"] = "wireguard" // VXLAN on a public address would take packets from anyone
+	}
 	return &addon{
 		Addon: config.Addon{
 			Name: config.Flannel, Namespace: "kube-flannel", Repo: "https://flannel-io.github.io/flannel", Chart: "flannel", Version: "v0.28.11",
@@ -55,6 +63,16 @@ func flannel(c *config.Cluster) *addon {
 func cloudController(in Input) *addon {
 	c := in.Cluster
 	is := func(value string) values { return values{"value": value} }
+	env := values{
+		"HCLOUD_NETWORK_ROUTES_ENABLED":       is("false"),
+		"HCLOUD_INSTANCES_ZONE_LABEL_ENABLED": is("false"),
+		"HCLOUD_LOAD_BALANCERS_LOCATION":      is(c.HCloud.Location),
+	}
+	if hasPrivateNetwork(c) {
+		env["HCLOUD_NETWORK"] = values{"valueFrom": values{"secretKeyRef": values{"name": hetznerSecret, "key": "network"}}}
+		// The firewalls may close the node ports on the public side.
+		env["HCLOUD_LOAD_BALANCERS_USE_PRIVATE_IP"] = is("true")
+	}
 	return &addon{
 		Addon: config.Addon{
 			Name: config.HCloudCCM, Namespace: system, Repo: hetznerCharts, Chart: "hcloud-cloud-controller-manager", Version: "1.35.0",
@@ -62,14 +80,7 @@ func cloudController(in Input) *addon {
 		values: values{
 			"networking": values{"enabled": false}, "robot": values{"enabled": len(c.Servers()) > 0},
 			"additionalTolerations": append(masterTolerations(in), leavesADeadNode()),
-			"env": values{
-				"HCLOUD_NETWORK":                      values{"valueFrom": values{"secretKeyRef": values{"name": hetznerSecret, "key": "network"}}},
-				"HCLOUD_NETWORK_ROUTES_ENABLED":       is("false"),
-				"HCLOUD_INSTANCES_ZONE_LABEL_ENABLED": is("false"),
-				"HCLOUD_LOAD_BALANCERS_LOCATION":      is(c.HCloud.Location),
-				// The firewalls may close the node ports on the public side.
-				"HCLOUD_LOAD_BALANCERS_USE_PRIVATE_IP": is("true"),
-			},
+			"env":                   env,
 		},
 	}
 }
@@ -82,9 +93,12 @@ func volumeDriver(in Input) *addon {
 	}
 	node := values{"tolerations": []toleration{{Operator: "Exists"}}}
 	if len(c.Servers()) > 0 {
-		notDedicated := values{"key": placement.DedicatedLabel, "operator": "NotIn", "values": []string{"true"}}
+		notDedicated := []values{{"key": placement.DedicatedLabel, "operator": "NotIn", "values": []string{"true"}}}
+		if c.ClusterAPI != nil { // only a cloud controller labels its nodes, and each of the two in its own way
+			notDedicated = append(notDedicated, values{"key": providedByLabel, "operator": "NotIn", "values": []string{"robot"}})
+		}
 		affinity := values{"nodeAffinity": values{"requiredDuringSchedulingIgnoredDuringExecution": values{
-			"nodeSelectorTerms": []values{{"matchExpressions": []values{notDedicated}}},
+			"nodeSelectorTerms": []values{{"matchExpressions": notDedicated}},
 		}}}
 		controller["affinity"], node["affinity"] = affinity, affinity
 		// The masters may be no place for it, and every cloud group may be tainted.

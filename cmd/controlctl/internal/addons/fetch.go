@@ -26,7 +26,9 @@ import (
 const fetchTimeout = 5 * time.Minute
 
 // Fetch downloads the charts and reads the manifests, all at once.
-func (s *Set) Fetch(ctx context.Context) error {
+func (s *Set) Fetch(ctx context.Context) error { return fetch(ctx, s.all()) }
+
+func fetch(ctx context.Context, all []*addon) error {
 	cache, err := os.MkdirTemp("", "controlctl-charts-")
 	if err != nil {
 		return err
@@ -34,14 +36,13 @@ func (s *Set) Fetch(ctx context.Context) error {
 	defer os.RemoveAll(cache) //nolint:errcheck // it holds only public charts
 	ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, fmt.Errorf("timed out after %s", fetchTimeout))
 	defer cancel()
-	all := s.all()
 	errs := make([]error, len(all))
 	var fetching sync.WaitGroup
 	for i, a := range all {
 		fetching.Go(func() {
 			if a.Manifests != "" {
 				errs[i] = a.readManifests()
-			} else if a.Chart != "" && !a.tentative {
+			} else if a.Chart != "" && a.chart == nil && !a.tentative {
 				errs[i] = a.download(ctx, cache)
 			}
 			if errs[i] != nil {

@@ -17,7 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	clientretry "k8s.io/client-go/util/retry"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
@@ -57,7 +59,7 @@ func (s *Set) InstallRest(ctx context.Context, config *rest.Config, progress mac
 			pending = append(pending, drift)
 		}
 	}
-	if s.in.cephIsOn() && len(s.in.Plans) > 0 {
+	if s.in.cephIsOn() && len(s.in.Plans) > 0 && !s.rookIsTheirs() {
 		if err := retry(ctx, func() error { return s.followPlans(ctx, config) }); err != nil {
 			return pending, fmt.Errorf("Rook's list of devices: %w", err) //nolint:staticcheck // a name
 		}
@@ -151,7 +153,10 @@ func (s *Set) storeCredentials(ctx context.Context, config *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	wanted := map[string]string{"token": s.in.Credentials.CloudToken, "network": s.in.Cluster.Name}
+	wanted := map[string]string{"token": s.in.Credentials.CloudToken}
+	if hasPrivateNetwork(s.in.Cluster) {
+		wanted["network"] = s.in.Cluster.Name
+	}
 	if login := s.in.Credentials; login.RobotUser != "" && s.in.Cluster.HasCloudController() {
 		wanted["robot-user"], wanted["robot-password"] = login.RobotUser, login.RobotPassword
 	}
@@ -159,23 +164,34 @@ func (s *Set) storeCredentials(ctx context.Context, config *rest.Config) error {
 		if !a.needsCredentials() {
 			continue
 		}
-		secrets := client.CoreV1().Secrets(a.Namespace)
-		secret, err := secrets.Get(ctx, hetznerSecret, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) {
-			secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: hetznerSecret}, StringData: wanted}
-			_, err = secrets.Create(ctx, secret, metav1.CreateOptions{})
-		} else if err == nil {
-			secret.StringData = maps.Clone(wanted)
-			maps.DeleteFunc(secret.StringData, func(key, _ string) bool { return len(secret.Data[key]) > 0 })
-			if len(secret.StringData) > 0 {
-				_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
-			}
-		}
+		// CAPH writes this Secret too, and at the same moment: as soon as the API answers.
+		raced := func(err error) bool { return apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) }
+		err := clientretry.OnError(clientretry.DefaultRetry, raced, func() error {
+			return addKeys(ctx, client.CoreV1().Secrets(a.Namespace), wanted)
+		})
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func addKeys(ctx context.Context, secrets typedcorev1.SecretInterface, wanted map[string]string) error {
+	secret, err := secrets.Get(ctx, hetznerSecret, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: hetznerSecret}, StringData: wanted}
+		_, err = secrets.Create(ctx, secret, metav1.CreateOptions{})
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	secret.StringData = maps.Clone(wanted)
+	maps.DeleteFunc(secret.StringData, func(key, _ string) bool { return len(secret.Data[key]) > 0 })
+	if len(secret.StringData) > 0 {
+		_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
+	}
+	return err
 }
 
 func (a *addon) needsCredentials() bool {

@@ -105,7 +105,7 @@ func onDedicated(c *config.Cluster) *corev1.NodeAffinity {
 	}
 	// There the label depends on which of the two cloud controllers the user runs.
 	return requiring(labelled(placement.DedicatedLabel, corev1.NodeSelectorOpNotIn, "false"),
-		labelled("instance.hetzner.cloud/provided-by", corev1.NodeSelectorOpNotIn, "cloud"))
+		labelled(providedByLabel, corev1.NodeSelectorOpNotIn, "cloud"))
 }
 
 // cephDriver has the names that Rook expects, and runs the driver for block volumes alone.

@@ -45,10 +45,17 @@ func (s *Set) Status(ctx context.Context, config *rest.Config) ([]Status, error)
 		if err == nil && a.own != nil && status.Healthy {
 			err = a.ownStatus(ctx, config, &status)
 		}
+		// Whoever has equipped the cluster by hand may do without what the file does not name.
+		if len(s.theirs) > 0 && a.BuiltIn() && status.Version == "" && s.in.Cluster.Addon(a.Name).Field == "" {
+			status.Healthy = true
+		}
 		if err != nil {
 			return list, fmt.Errorf("add-on %s: %w", a.Name, err)
 		}
 		list = append(list, status)
+	}
+	for _, t := range s.theirs {
+		list = append(list, Status{Name: t.Name, State: "left out, since the cluster has " + t.Found, Healthy: true})
 	}
 	return list, nil
 }

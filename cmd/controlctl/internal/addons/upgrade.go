@@ -39,6 +39,29 @@ func (s *Set) Outdated(ctx context.Context, config *rest.Config) (differing, sur
 	return differing, surplus, err
 }
 
+// FetchDeployed is [Set.Fetch] for the releases that the cluster has. It returns the names of the other charts.
+func (s *Set) FetchDeployed(ctx context.Context, config *rest.Config) (missing []string, err error) {
+	var installed []*addon
+	for _, a := range s.all() {
+		if a.Chart == "" || a.tentative {
+			continue
+		}
+		helm, err := helmFor(config, a.Namespace)
+		if err != nil {
+			return nil, err
+		}
+		switch deployed, _, err := a.releases(helm); {
+		case err != nil:
+			return nil, fmt.Errorf("add-on %s: %w", a.Name, err)
+		case deployed == nil:
+			missing = append(missing, a.Name)
+		default:
+			installed = append(installed, a)
+		}
+	}
+	return missing, fetch(ctx, installed)
+}
+
 // Upgrade gives each deployed release the file's chart and values, one after another.
 func (s *Set) Upgrade(ctx context.Context, config *rest.Config, progress machine.Progress) error {
 	for _, a := range s.all() {

@@ -62,7 +62,7 @@ func (a Addon) Disabled() bool { return a.Enabled != nil && !*a.Enabled }
 
 // HasCloudController reports whether the kubelets leave their nodes to Hetzner's cloud controller to initialise.
 func (c *Cluster) HasCloudController() bool {
-	return c.Cloud.HasController && c.UsesCloud() && !c.Addon(HCloudCCM).Disabled()
+	return c.Cloud.HasController && (c.UsesCloud() || c.ClusterAPI != nil) && !c.Addon(HCloudCCM).Disabled()
 }
 
 // Helm's limit on the name of a release.

@@ -52,8 +52,10 @@ func (k *checker) manager() {
 func (k *checker) forbidUnmanaged() {
 	if k.Kubernetes.ManagedBy != ByControlctl {
 		const why = "takes effect only with kubernetes.managedBy: controlctl; set that, or remove this"
-		k.forbid("", why, "kubernetes.podNetwork", "kubernetes.apiServerArgs", "kubernetes.kubeletArgs",
-			"hcloud.loadBalancer", "ssh", "hooks", "addons")
+		k.forbid("", why, "kubernetes.apiServerArgs", "kubernetes.kubeletArgs", "hcloud.loadBalancer", "ssh", "hooks")
+		if k.Kubernetes.ManagedBy != ByClusterAPI {
+			k.forbid("", why, "kubernetes.podNetwork", "addons")
+		}
 		for _, g := range k.Groups() {
 			k.forbid(g.Field+".", why, "kubeletArgs", "hooks")
 		}

@@ -35,6 +35,7 @@ const (
 	BareMetalMachineTemplate Kind = "HetznerBareMetalMachineTemplate.infrastructure.cluster.x-k8s.io"
 	Event                    Kind = "Event"
 	Deployment               Kind = "Deployment.apps"
+	Provider                 Kind = "Provider.clusterctl.cluster.x-k8s.io"
 )
 
 // Name is the kind without its group, as in an object's kind field.
@@ -60,6 +61,9 @@ func (k Kind) groupKind() schema.GroupKind { return schema.ParseGroupKind(string
 
 // versions lists those that we can read, newest first.
 func (k Kind) versions() []string {
+	if k == Provider {
+		return []string{"v1alpha3"}
+	}
 	if strings.HasSuffix(k.Group(), "x-k8s.io") {
 		return []string{"v1beta2", "v1beta1"}
 	}

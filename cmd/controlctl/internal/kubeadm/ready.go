@@ -60,14 +60,19 @@ func (cp *ControlPlane) Nodes(ctx context.Context, machines []Machine) ([]NodeSt
 	}
 	var nodes []NodeStatus
 	for _, m := range machines {
-		s := NodeStatus{Name: m.Name, Problem: "has not joined", object: objects[m.Name]}
-		if s.object != nil {
-			s.Version, s.Problem = s.object.Status.NodeInfo.KubeletVersion, problemOf(s.object)
-		}
-		s.Ready = s.Problem == ""
-		nodes = append(nodes, s)
+		nodes = append(nodes, StatusOf(m.Name, objects[m.Name]))
 	}
 	return nodes, nil
+}
+
+// StatusOf judges a machine's Node, which is nil where it has none.
+func StatusOf(name string, object *corev1.Node) NodeStatus {
+	s := NodeStatus{Name: name, Problem: "has not joined", object: object}
+	if object != nil {
+		s.Version, s.Problem = object.Status.NodeInfo.KubeletVersion, problemOf(object)
+	}
+	s.Ready = s.Problem == ""
+	return s
 }
 
 func problemOf(n *corev1.Node) string {

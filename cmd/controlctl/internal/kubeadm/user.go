@@ -9,6 +9,7 @@ import (
 	certificates "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
@@ -38,9 +39,9 @@ func (u User) Check() error {
 	return nil
 }
 
-// ForUser returns an administrator's kubeconfig with a new certificate for u in place of the administrator's.
+// Kubeconfig returns an administrator's kubeconfig with a new certificate for u in place of the administrator's.
 // The cluster signs it, so the private key never leaves this machine.
-func (cp *ControlPlane) ForUser(ctx context.Context, kubeconfig []byte, u User) ([]byte, error) {
+func (u User) Kubeconfig(ctx context.Context, api kubernetes.Interface, kubeconfig []byte) ([]byte, error) {
 	file, err := clientcmd.Load(kubeconfig)
 	if err != nil {
 		return nil, err
@@ -57,7 +58,7 @@ func (cp *ControlPlane) ForUser(ctx context.Context, kubeconfig []byte, u User) 
 	if err != nil {
 		return nil, err
 	}
-	certificate, err := cp.sign(ctx, request, u.Valid)
+	certificate, err := sign(ctx, api, request, u.Valid)
 	if err != nil {
 		return nil, fmt.Errorf("getting a certificate for %s: %w", u.Name, err)
 	}
@@ -69,8 +70,8 @@ func (cp *ControlPlane) ForUser(ctx context.Context, kubeconfig []byte, u User) 
 	return clientcmd.Write(*file)
 }
 
-func (cp *ControlPlane) sign(ctx context.Context, request []byte, valid time.Duration) ([]byte, error) {
-	requests := cp.API.CertificatesV1().CertificateSigningRequests()
+func sign(ctx context.Context, api kubernetes.Interface, request []byte, valid time.Duration) ([]byte, error) {
+	requests := api.CertificatesV1().CertificateSigningRequests()
 	made, err := requests.Create(ctx, &certificates.CertificateSigningRequest{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "controlctl-"},
 		Spec: certificates.CertificateSigningRequestSpec{

@@ -27,7 +27,9 @@ type Cloud struct {
 	Cluster  *config.Cluster
 	Provider machine.Provider
 	// Site is the provider too where the cluster has dedicated servers, and else nil.
-	Site    *dedicated.Site
+	Site *dedicated.Site
+	// Handed are the machines where Cluster API makes them. There is no provider then, and only the logins work.
+	Handed  []machine.Node
 	State   *state.Dir
 	Console machine.Console
 	// Flags make another run of controlctl use the same file and state folder.

@@ -177,7 +177,7 @@ func (c *Cloud) forget(r removal) error {
 	if own, _ := c.ownRecord(); own.ID == "" || own.ID != r.id {
 		return errors.Join(errs...)
 	}
-	for _, name := range []string{placement.FactsFile, state.KnownHostsFile, KubeconfigFile, assumedFile} {
+	for _, name := range []string{placement.FactsFile, state.KnownHostsFile, state.KubeconfigFile, assumedFile} {
 		errs = append(errs, c.State.Remove(name))
 	}
 	if !r.partial {

@@ -16,11 +16,9 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kubeadm"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
 	"github.com/storagectl/storagectl/internal/fault"
 )
-
-// KubeconfigFile is where the state folder keeps the administrator's kubeconfig.
-const KubeconfigFile = "kubeconfig"
 
 // probeTimeout is how long a load balancer may take to notice the masters.
 const probeTimeout = 20 * time.Second
@@ -103,7 +101,7 @@ func (c *Cloud) runKubernetes(ctx context.Context, id string, layout *placement.
 	result, err := c.runWithSite(ctx, &run)
 	c.warn(result.Warnings)
 	outcome.Addons, outcome.Pending = set.List(), append(outcome.Pending, result.Pending...)
-	outcome.Kubernetes = &Running{Nodes: result.Nodes, Joined: result.Joined, Kubeconfig: c.State.Path(KubeconfigFile)}
+	outcome.Kubernetes = &Running{Nodes: result.Nodes, Joined: result.Joined, Kubeconfig: c.State.Path(state.KubeconfigFile)}
 	if result.Kubeconfig == nil {
 		return err
 	}
@@ -126,10 +124,10 @@ func (c *Cloud) runKubernetes(ctx context.Context, id string, layout *placement.
 }
 
 func (c *Cloud) saveKubeconfig(kubeconfig []byte) error {
-	if old, _, _ := c.State.Read(KubeconfigFile); bytes.Equal(old, kubeconfig) {
+	if old, _, _ := c.State.Read(state.KubeconfigFile); bytes.Equal(old, kubeconfig) {
 		return nil
 	}
-	return c.State.Write(KubeconfigFile, kubeconfig)
+	return c.State.Write(state.KubeconfigFile, kubeconfig)
 }
 
 // Running is the cluster as bootstrap left it.

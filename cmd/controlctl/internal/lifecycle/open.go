@@ -54,5 +54,5 @@ func (c *Cloud) Kubeconfig(ctx context.Context, user kubeadm.User) ([]byte, erro
 	if err != nil || user.Name == "" {
 		return kubeconfig, err
 	}
-	return live.ForUser(ctx, kubeconfig, user)
+	return user.Kubeconfig(ctx, live.API, kubeconfig)
 }

@@ -37,7 +37,7 @@ func (c *Cloud) SSH(ctx context.Context, name string, command []string) (code in
 	err = c.reach(ctx, name, func(node machine.Node, address string) error {
 		code = remote.ExitBroken
 		var client *remote.Client
-		if node.Server != 0 {
+		if node.Server != 0 && c.Handed == nil {
 			client, err = c.Site.Login(ctx, node)
 		} else {
 			client, err = c.KnownHosts.Dial(ctx, hostAlias(node), remote.Target{Address: address, User: node.User, Identity: identity})
@@ -126,6 +126,9 @@ func (c *Cloud) route(ctx context.Context, id string, node machine.Node) (addres
 	if address := c.tunnelTo(node); address != "" {
 		return address, func() error { return nil }, nil
 	}
+	if c.Handed != nil {
+		return net.JoinHostPort(node.PublicIP, "22"), func() error { return nil }, nil
+	}
 	route, err := c.Provider.Reach(ctx, id, node)
 	return net.JoinHostPort(route.Host, strconv.Itoa(route.Port)), func() error {
 		if route.Close == nil {
@@ -140,6 +143,9 @@ func (c *Cloud) tunnelTo(node machine.Node) string {
 }
 
 func (c *Cloud) machines(ctx context.Context) (id string, nodes []machine.Node, err error) {
+	if c.Handed != nil {
+		return "", c.Handed, nil
+	}
 	if id, err = c.findID(ctx); id != "" {
 		nodes, err = c.nodes(ctx, id)
 	}

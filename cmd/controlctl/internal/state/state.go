@@ -25,6 +25,8 @@ const (
 	IdentityFile = "cluster.json"
 	// ManifestsFile is there once the cluster has been written for Cluster API.
 	ManifestsFile = "manifests.yaml"
+	// KubeconfigFile is the administrator's, once the cluster runs.
+	KubeconfigFile = "kubeconfig"
 )
 
 // Dir is one cluster's state folder, which need not exist yet.

@@ -22,7 +22,7 @@ const (
 
 // readManagement asks the management cluster where the flags name one, and for a wipe wherever there is one.
 func (m *Handover) readManagement(ctx context.Context) error {
-	named := m.Apply || m.Kube != kube.Config{}
+	named := m.namesManagement()
 	if !named && !slices.ContainsFunc(m.Cluster.Groups(), func(g config.Group) bool { return g.BareMetal() && g.Storage.WipeDisks }) {
 		return nil
 	}
@@ -36,6 +36,8 @@ func (m *Handover) readManagement(ctx context.Context) error {
 	m.client = client
 	return err
 }
+
+func (m *Handover) namesManagement() bool { return m.Apply || m.Kube != kube.Config{} }
 
 // ReadRegistered reads a management cluster, and refuses servers of c that are hosts of another
 // namespace or cluster.
@@ -69,23 +71,32 @@ func (m *Handover) apply(ctx context.Context, credentials []byte, rendered []kub
 		return err
 	}
 	all = append(slices.DeleteFunc(all, func(o kube.Object) bool { return m.locksOut(ctx, o) }), rendered...)
-	if err := m.ensureNamespace(ctx); err != nil {
+	if _, err := m.ensureNamespace(ctx, kube.ApplyOptions{}); err != nil {
 		return err
 	}
 	for _, dryRun := range []bool{true, false} {
-		for _, o := range all {
-			// Hints were pins and Secrets are ours alone, but undoing someone's replicas would delete machines.
-			options := kube.ApplyOptions{DryRun: dryRun, Force: m.ForceConflicts || o.Kind() == kube.Host || o.Kind() == kube.Secret}
-			if err := m.client.Apply(ctx, options, o); fault.CodeOf(err) == fault.Refused {
-				return fault.Wrap(err).Hintf("--force-conflicts sets those fields as the cluster file says")
-			} else if err != nil {
-				return err
-			}
+		if err := m.send(ctx, all, dryRun); err != nil {
+			return err
 		}
 	}
 	for _, h := range m.live.Hosts {
 		if h.Annotated(objects.WipeDiskAnnotation) && slices.Contains(m.Cluster.Servers(), h.ServerID) {
 			m.Console.Warnf(`server %d has CAPH's wipe-disk annotation, which is not ours; "controlctl doctor" says how to remove it`, h.ServerID)
+		}
+	}
+	return nil
+}
+
+func (m *Handover) send(ctx context.Context, all []kube.Object, dryRun bool) error {
+	for _, o := range all {
+		// Hints were pins and Secrets are ours alone, but undoing someone's replicas would delete machines.
+		force := m.ForceConflicts || o.Kind() == kube.Host || o.Kind() == kube.Secret
+		err := m.client.Apply(ctx, kube.ApplyOptions{DryRun: dryRun, Force: force}, o)
+		if fault.CodeOf(err) == fault.Refused {
+			return fault.Wrap(err).Hintf("--force-conflicts sets those fields as the cluster file says")
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
@@ -107,17 +118,17 @@ func (m *Handover) locksOut(ctx context.Context, secret kube.Object) bool {
 	return true
 }
 
-func (m *Handover) ensureNamespace(ctx context.Context) error {
+func (m *Handover) ensureNamespace(ctx context.Context, options kube.ApplyOptions) (wasMissing bool, err error) {
 	name := m.Cluster.ClusterAPI.Namespace
 	// Whoever may not look has been given the namespace.
 	if _, err := m.client.Get(ctx, namespaceKind, "", name); !errors.Is(err, kube.ErrNotFound) {
-		return nil
+		return false, nil
 	}
 	namespace, err := kube.Parse("the namespace", fmt.Appendf(nil, "{apiVersion: v1, kind: Namespace, metadata: {name: %q}}", name))
 	if err != nil {
-		return err
+		return true, err
 	}
-	return m.client.Apply(ctx, kube.ApplyOptions{}, namespace...)
+	return true, m.client.Apply(ctx, options, namespace...)
 }
 
 // routeToFirstMaster does what nothing else will: CAPH picks the first master at random, and knows

@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -60,6 +61,9 @@ func (m *Handover) checkEdits() error {
 		return err
 	}
 	pending, err := compare(c, last.Settings.With(m.settings))
+	if m.settings == nil {
+		err = cmp.Or(m.refuseSavedNetwork(), err)
+	}
 	switch {
 	case err != nil && m.settings != nil:
 		return err
@@ -120,6 +124,9 @@ func (m *Handover) readLiveSettings(ctx context.Context) error {
 	if m.live == nil {
 		return nil
 	}
+	if err := refuseLiveNetwork(ctx, m.client, m.Cluster); err != nil {
+		return err
+	}
 	last, _, err := state.Load[record](m.Fleet.State, recordFile)
 	for _, namespace := range []string{m.Cluster.ClusterAPI.Namespace, last.Namespace} {
 		if err == nil && m.settings == nil && m.live.Cluster(namespace, m.Cluster.Name) != nil {
@@ -131,6 +138,9 @@ func (m *Handover) readLiveSettings(ctx context.Context) error {
 
 // RefuseEdits refuses a file that changes what the live cluster cannot.
 func RefuseEdits(ctx context.Context, client *kube.Client, c *config.Cluster) error {
+	if err := refuseLiveNetwork(ctx, client, c); err != nil {
+		return err
+	}
 	settings, err := liveSettings(ctx, client, c, c.ClusterAPI.Namespace)
 	if err == nil {
 		_, err = compare(c, settings)

@@ -10,8 +10,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/addons"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/manifests"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/workload"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
@@ -40,6 +42,7 @@ type Handover struct {
 	servers map[int64]robot.Server
 	layout  *placement.Layout
 	token   string
+	addons  *addons.Set
 	// Both are nil where no management cluster was asked.
 	client *kube.Client
 	live   *objects.Snapshot
@@ -62,6 +65,7 @@ type Options struct {
 	Wait bool
 	// RouteTimeout is how long CAPH may take to pick the first master.
 	RouteTimeout time.Duration
+	workload.Timeouts
 }
 
 // Result is what a run under Cluster API came to.
@@ -73,13 +77,19 @@ type Result struct {
 	Applied   bool   `json:"applied"`
 	// FailoverServer is where the failover IP leads, after a run that applied the manifests.
 	FailoverServer int64 `json:"failoverServer,omitempty"`
+	// Kubernetes is set once the cluster's API has answered.
+	Kubernetes *workload.Running `json:"kubernetes,omitempty"`
+	Addons     []addons.Summary  `json:"addons,omitempty"`
 	// Pending says what the file asks for and the manifests do not carry out.
 	Pending []string `json:"pending,omitempty"`
 }
 
-// Run scans the servers, has the plans approved, and writes the manifests.
+// Run scans the servers, has the plans approved, writes the manifests, and takes them as far as the options say.
 func (m *Handover) Run(ctx context.Context) (Result, error) {
 	if err := m.check(ctx); err != nil {
+		return Result{}, err
+	}
+	if err := m.fetchAddons(ctx, nil); err != nil {
 		return Result{}, err
 	}
 	dir := m.Fleet.State
@@ -163,6 +173,9 @@ func (m *Handover) check(ctx context.Context) error {
 	if err := m.readManagement(ctx); err != nil {
 		return err
 	}
+	if err := m.checkProvider(ctx); err != nil {
+		return err
+	}
 	if err := m.readLiveSettings(ctx); err != nil {
 		return err
 	}
@@ -194,7 +207,11 @@ func (m *Handover) check(ctx context.Context) error {
 		}
 		m.Fleet.Robot = api
 	}
-	return m.place(facts)
+	if err := m.place(facts); err != nil {
+		return err
+	}
+	m.noteNetwork()
+	return m.rehearse(ctx)
 }
 
 // place lays the cluster out, once the edits to its file are known to be possible.

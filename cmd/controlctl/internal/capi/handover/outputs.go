@@ -59,7 +59,7 @@ func (m *Handover) input(path string) string {
 	for _, agent := range m.Fleet.Agents {
 		inputs[agent.Path] = "the agent"
 	}
-	for _, name := range []string{state.KeyFile, state.KnownHostsFile, state.ManifestsFile, recordFile} { // made by this run
+	for _, name := range []string{state.KeyFile, state.KnownHostsFile, state.ManifestsFile, state.KubeconfigFile, recordFile} { // made by this run
 		inputs[m.Fleet.State.Path(name)] = "a file of the state folder"
 	}
 	_ = fs.WalkDir(os.DirFS(m.Fleet.State.Path()), ".", func(name string, _ fs.DirEntry, _ error) error { // there may be none

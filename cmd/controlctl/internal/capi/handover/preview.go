@@ -23,7 +23,16 @@ func (m *Handover) Preview(ctx context.Context, offline bool) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	review := diskplan.Build(m.Cluster, scan.Sources)
+	if err := m.planAddons(ctx, review); err != nil {
+		return Result{}, err
+	}
+	m.warn(m.addons.Warnings)
+	m.noteTheirs()
 	done := Result{Resources: scan.Resources}
+	if !m.Apply || m.Wait {
+		done.Addons = m.addons.List()
+	}
 	add := func(kind, name string, action machine.Action) {
 		done.Resources = append(done.Resources, machine.Resource{Kind: kind, Name: name, Action: action})
 	}
@@ -31,7 +40,7 @@ func (m *Handover) Preview(ctx context.Context, offline bool) (Result, error) {
 		add("manifests", m.Cluster.Name, machine.Create)
 		return done, scan.Err
 	}
-	rendered, err := m.render(diskplan.Build(m.Cluster, scan.Sources))
+	rendered, err := m.render(review)
 	if err != nil {
 		return done, err
 	}

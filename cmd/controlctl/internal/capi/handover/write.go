@@ -27,6 +27,10 @@ func (m *Handover) handOver(ctx context.Context, done *Result, rendered []byte) 
 		if err := objects.RefuseReimage(ctx, m.client, m.Cluster.ClusterAPI.Namespace, parsed); err != nil {
 			return err
 		}
+		if err := m.fetchAddons(ctx, done.Review); err != nil {
+			return err
+		}
+		m.noteAddons()
 		question = fmt.Sprintf("Approve, and apply the manifests to %s? CAPH then installs the servers that are new.", m.client.Server)
 	} else {
 		m.warnOfRollout(parsed)
@@ -70,8 +74,12 @@ func (m *Handover) handOver(ctx context.Context, done *Result, rendered []byte) 
 	if err := m.saveRecord(true); err != nil {
 		return err
 	}
+	// The API answers only where the failover IP leads to a master.
 	done.FailoverServer, err = m.routeToFirstMaster(ctx)
-	return err
+	if err != nil || !m.Wait {
+		return err
+	}
+	return m.finish(ctx, done, parsed)
 }
 
 func (m *Handover) credentials(ctx context.Context) ([]byte, error) {

@@ -3,7 +3,6 @@ package rollout
 import (
 	"bytes"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"os"
@@ -13,14 +12,12 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/workload"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/ceph"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/input"
 )
 
 // DiskHost is a host that runs a node, for work on its disks.
@@ -89,17 +86,11 @@ func (h *DiskHost) Approve(ctx context.Context) error {
 
 // InCluster reaches the workload cluster with the kubeconfig that Cluster API keeps for it.
 func (h *DiskHost) InCluster(ctx context.Context, work func(context.Context, *rest.Config, ceph.Kubectl) error) error {
-	c := h.cluster
-	secret, err := c.client.Get(ctx, kube.Secret, c.own.Namespace, c.file.Name+"-kubeconfig")
+	w, err := workload.Open(ctx, h.cluster.client, h.cluster.file)
 	if err != nil {
 		return fmt.Errorf("the way to Rook in the workload cluster: %w", err)
 	}
-	kubeconfig, err := base64.StdEncoding.DecodeString(input.String(secret.Node, "data", "value"))
-	config, parseErr := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
-	if err != nil || parseErr != nil || config.ExecProvider != nil {
-		return fault.Failf("%s holds no kubeconfig of the kind that Cluster API writes", secret).Hintf("delete it, and Cluster API writes it again")
-	}
-	return work(ctx, config, func(ctx context.Context, args ...string) ([]byte, error) { return kubectl(ctx, kubeconfig, args) })
+	return work(ctx, w.Config, func(ctx context.Context, args ...string) ([]byte, error) { return kubectl(ctx, w.Kubeconfig, args) })
 }
 
 // kubectl runs the user's own, since the masters may be cloud servers that we cannot log in to.

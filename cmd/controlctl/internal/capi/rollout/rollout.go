@@ -131,7 +131,7 @@ const installsFile = "installs.json"
 func (c *Cluster) expectNewKeys(hosts []*objects.Host) error {
 	seen, _, err := state.Load[map[int64]string](c.fleet.State, installsFile)
 	for _, h := range hosts {
-		if h.State == objects.Provisioned && h.Consumer != seen[h.ServerID] {
+		if hasItsOS(h) && h.Consumer != seen[h.ServerID] {
 			c.fleet.AcceptHostKey = append(slices.Clip(c.fleet.AcceptHostKey), h.ServerID)
 		}
 	}

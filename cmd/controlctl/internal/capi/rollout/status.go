@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/storagectl/storagectl/agent/report"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/addons"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/workload"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
 	"github.com/storagectl/storagectl/disks/smart"
 	"github.com/storagectl/storagectl/internal/fault"
@@ -26,6 +28,8 @@ type Status struct {
 	Hosts []HostStatus `json:"hosts"`
 	// Disks are those of the installed servers, worst first.
 	Disks []diskplan.DiskStatus `json:"disks,omitempty"`
+	// Kubernetes is what the cluster's own API says.
+	Kubernetes workload.Status `json:"kubernetes"`
 }
 
 // GroupStatus is a control plane or a deployment.
@@ -85,8 +89,8 @@ func (s Status) Err() error {
 	return fault.Refusef("the cluster %s is not healthy", s.Name).Hintf(`"controlctl doctor" looks for what holds it up`)
 }
 
-// Status asks each installed host for a report, and sets that beside Cluster API's view.
-func (c *Cluster) Status(ctx context.Context, observer Observer) (Status, error) {
+// Status asks each installed host for a report, and sets that beside Cluster API's view and the cluster's own.
+func (c *Cluster) Status(ctx context.Context, set *addons.Set, observer Observer) (Status, error) {
 	s := Status{Name: c.file.Name, Healthy: true, Groups: []GroupStatus{}, Hosts: []HostStatus{}}
 	if len(c.file.Servers()) > 0 {
 		_, approvals, err := c.approvals(ctx)
@@ -116,7 +120,8 @@ func (c *Cluster) Status(ctx context.Context, observer Observer) (Status, error)
 			}
 		}
 	}
-	s.Healthy = s.Healthy && !slices.ContainsFunc(s.Hosts, func(h HostStatus) bool { return h.Phase != running || len(h.Problems) > 0 })
+	s.Kubernetes = workload.ReadStatus(ctx, c.client, c.file, set)
+	s.Healthy = s.Healthy && s.Kubernetes.Healthy() && !slices.ContainsFunc(s.Hosts, func(h HostStatus) bool { return h.Phase != running || len(h.Problems) > 0 })
 	return s, nil
 }
 

@@ -62,7 +62,7 @@ func rows() []row {
 		{"kubernetes.apiServerArgs", perMaster, unused, nil},
 		{"kubernetes.schedulableMasters", perMaster, applied, nil},
 		{"kubernetes.kubeletArgs", applied, unused, nil}, // through each group's
-		{"kubernetes.podNetwork", synced, unused, nil},
+		{"kubernetes.podNetwork", synced, applied, nil},
 
 		{"hcloud.location", fixed, fixed, onHetzner},
 		{"hcloud.image", perServer, applied, hasHetznerCloudServers},
@@ -81,7 +81,7 @@ func rows() []row {
 		{"firewall", applied, unused, nil},
 		{"ssh.authorizedKeys", synced, unused, nil},
 		{"hooks.beforeJoin", applied, unused, nil}, // through each group's
-		{"addons", synced, unused, nil},
+		{"addons", synced, applied, nil},
 		{"clusterAPI.version", unused, applied, nil},
 		{"clusterAPI.namespace", unused, fixed, nil},
 		{"clusterAPI.templates", unused, applied, nil},
