@@ -2,6 +2,7 @@ package metal
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
@@ -41,6 +42,7 @@ func TestOnARealAPIServer(t *testing.T) {
 	lab.InstallCRDs(t, "v1beta2")
 	t.Run("apply", func(t *testing.T) { testApply(t, lab) })
 	t.Run("from the cluster", func(t *testing.T) { testFromCluster(t, lab) })
+	t.Run("an old CAPH", func(t *testing.T) { testOldCAPH(t, lab) })
 	for _, version := range versions() {
 		t.Run("strict validation of "+version, func(t *testing.T) {
 			lab.InstallCRDs(t, version)
@@ -52,6 +54,8 @@ func TestOnARealAPIServer(t *testing.T) {
 			}
 		})
 	}
+	lab.InstallCRDs(t, "v1beta2")
+	t.Run("a webhook's refusal", func(t *testing.T) { testRehearsal(t, lab) }) // last, since its webhook stays
 }
 
 func testApply(t *testing.T, lab *kubelab.Lab) {
@@ -130,4 +134,58 @@ func testFromCluster(t *testing.T, lab *kubelab.Lab) {
 	w.cluster(file + "clusterAPI: {namespace: " + namespace + "}")
 	host := parse(t, w.controlctl.Run(t, "render", "--from-cluster").Want(t, 0).Stdout).one(t, "HetznerBareMetalHost", "rack-7")
 	wantField(t, host, "spec.rootDeviceHints.raid.wwn", "[0x500000000007000a, 0x500000000007000b]")
+}
+
+// refusedUntouched wants the same end of an apply and of its dry run, and no change at Robot.
+func (w *world) refusedUntouched(code int, phrases ...string) {
+	w.tb.Helper()
+	w.bootstrap("--apply", "--wait=false").Want(w.tb, code, phrases...)
+	w.bootstrap("--apply", "--wait=false", "--dry-run").Want(w.tb, code, phrases...)
+	if changes := w.Robot.Calls("POST"); changes > 0 {
+		w.tb.Errorf("%d changes were made", changes)
+	}
+	w.wantNoManifests()
+}
+
+func testOldCAPH(t *testing.T, lab *kubelab.Lab) {
+	w := newWorld(t, usual+"clusterAPI: {namespace: unborn}\ncontrolPlane: {servers: [21]}", servers(21)...)
+	w.controlctl.Env = append(w.controlctl.Env, lab.Env(t)...)
+	kubectl := func(stdin, line string) { lab.Kubectl(t, stdin, strings.Fields(line)...).Want(t, 0) }
+	kubectl(`{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+		"metadata": {"name": "providers.clusterctl.cluster.x-k8s.io"},
+		"spec": {"group": "clusterctl.cluster.x-k8s.io", "scope": "Namespaced", "names": {"kind": "Provider", "plural": "providers"},
+			"versions": [{"name": "v1alpha3", "served": true, "storage": true,
+				"schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}]}}`, "create -f -")
+	kubectl("", "wait --for=condition=Established crd/providers.clusterctl.cluster.x-k8s.io")
+	kubectl(`{"apiVersion": "clusterctl.cluster.x-k8s.io/v1alpha3", "kind": "Provider", "metadata": {"name": "infrastructure-hetzner"},
+		"providerName": "hetzner", "type": "InfrastructureProvider", "version": "v1.0.7"}`, "create -f -")
+	defer kubectl("", "delete providers --all")
+	w.refusedUntouched(3, "runs CAPH v1.0.7", "v1.1.0 or later")
+
+	kubectl("", "create deployment caph --image=ghcr.io/syself/caph:v1.0.0-beta.43")
+	kubectl("", "label deployment caph cluster.x-k8s.io/provider=infrastructure-hetzner")
+	defer kubectl("", "delete deployment caph")
+	w.refusedUntouched(3, "runs CAPH v1.0.0-beta.43")
+	kubectl("", "set image deployment/caph caph=ghcr.io/syself/caph:v1.1.0")
+	w.bootstrap("--apply", "--wait=false", "--dry-run").Want(t, 0, "robot-server")
+}
+
+func testRehearsal(t *testing.T, lab *kubelab.Lab) {
+	lab.Validate(t, "controlplane.cluster.x-k8s.io", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var review struct{ Request struct{ UID string } }
+		if err := json.NewDecoder(r.Body).Decode(&review); err == nil {
+			fmt.Fprintf(w, `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview",
+				"response": {"uid": %q, "allowed": false, "status": {"message": "no new control planes"}}}`, review.Request.UID)
+		}
+	}))
+	for _, namespace := range []string{lab.Namespace(t), "unborn"} {
+		w := newWorld(t, usual+"clusterAPI: {namespace: "+namespace+"}\ncontrolPlane: {servers: [22]}", servers(22)...)
+		w.controlctl.Env = append(w.controlctl.Env, lab.Env(t)...)
+		kubelab.Eventually(t, "the webhook to take effect", func() bool { return w.bootstrap("--apply", "--dry-run").Code != 0 })
+		w.refusedUntouched(1, "KubeadmControlPlane", "no new control planes", "no server was touched")
+	}
+	lab.Kubectl(t, "", "get", "namespace", "unborn").Want(t, 1, "not found")
+	if registered(t, lab, "default", 22) {
+		t.Error("the dry run stored a host")
+	}
 }
