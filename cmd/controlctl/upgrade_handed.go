@@ -28,9 +28,12 @@ func (a *app) upgradeHanded(ctx context.Context, c *config.Cluster, flags *upgra
 		return err
 	}
 	agent, warnings := servers.Agents.Pin(c)
-	plan, err := observed(a, func(o rollout.Observer) (*rollout.Plan, error) {
-		return live.Plan(ctx, rollout.PlanOptions{Layout: layout, Agent: agent, Config: *flags.kube, Reports: flags.reports}, o)
-	})
+	options := rollout.PlanOptions{Layout: layout, Agent: agent, Config: *flags.kube, Reports: flags.reports}
+	plan, err := observed(a, func(o rollout.Observer) (*rollout.Plan, error) { return live.Plan(ctx, options, o) })
+	if err != nil {
+		return fault.Wrap(err).Hintf("nothing was changed")
+	}
+	addons, err := live.PlanAddons(ctx, plan, options)
 	if err != nil {
 		return fault.Wrap(err).Hintf("nothing was changed")
 	}
@@ -50,7 +53,12 @@ func (a *app) upgradeHanded(ctx context.Context, c *config.Cluster, flags *upgra
 			return err
 		}
 	}
-	left, err := observed(a, func(o rollout.Observer) ([]*rollout.Step, error) { return live.Run(ctx, plan, flags.run, o) })
+	left, err := observed(a, func(o rollout.Observer) ([]*rollout.Step, error) {
+		if err := addons.Apply(ctx, o); err != nil {
+			return nil, err
+		}
+		return live.Run(ctx, plan, flags.run, o)
+	})
 	switch {
 	case err != nil:
 	case len(plan.Steps) == 0 || flags.run.Watch:
