@@ -24,6 +24,8 @@ import (
 	"github.com/storagectl/storagectl/test/binary"
 	"github.com/storagectl/storagectl/test/kubelab"
 	"github.com/storagectl/storagectl/test/standin/caph"
+	"github.com/storagectl/storagectl/test/standin/robot"
+	"github.com/storagectl/storagectl/test/standin/site"
 	"github.com/storagectl/storagectl/test/standin/sshhost"
 )
 
@@ -37,7 +39,7 @@ func TestApplyEndsWithReadyNodes(t *testing.T) {
 	} {
 		running.Go(func() {
 			t.Run(name, func(t *testing.T) {
-				c := s.prepare(t, 2, false)
+				c := s.prepare(t, 0, false)
 				for _, test := range chain {
 					test(c, charts)
 				}
@@ -64,6 +66,12 @@ addons:
   - {name: hcloud-csi, repo: %[4]q}
   - {name: zfs-localpv, repo: %[4]q}
 `, kubernetes, c.namespace, groups, repo)
+}
+
+// addServer puts the server #n into the Robot account.
+func (c *cluster) addServer(n int64) {
+	server := robot.Server{Number: c.base + n, IP: address(c.base + n)}
+	check(c.site.Add(site.Spec{Server: server, SSH: sshhost.Config{Agent: c.storagectl}}))
 }
 
 func (c *cluster) inWorkload(args ...string) string {
@@ -95,6 +103,8 @@ func (c *cluster) save(name, content string) (path string) {
 }
 
 func testFirstApply(c *cluster, charts string) {
+	c.addServer(1)
+	c.addServer(2)
 	c.site.Robot.AddFailover(c.endpoint, 0)
 	c.describe(", failoverIP: true, endpoint: "+c.endpoint,
 		"controlPlane: {servers: [#1]}\nworkers: [{name: data, servers: [#2]}, {name: web, count: 1, serverType: cx43}]", charts)
@@ -268,6 +278,7 @@ func testEquippedByHand(c *cluster, charts string) {
 }
 
 func testRefusedBeforeAReset(c *cluster, _ string) {
+	c.addServer(1)
 	c.edit("workers:\n", "workers:\n  - {name: data, servers: [#1]}\n")
 	// The last of these asks no management cluster.
 	for _, line := range []string{"bootstrap --apply --yes", "bootstrap --apply --dry-run", "upgrade --yes", "bootstrap --yes"} {
@@ -284,6 +295,7 @@ func testPodNetworkAsAnAddon(c *cluster, charts string) {
 	c.run("bootstrap --apply --yes", 0, "2 of 2 nodes Ready")
 	c.wantEqual("the releases", c.releases(), []string{"cilium.v1", "hcloud-ccm.v1", "hcloud-csi.v1"})
 
+	c.addServer(1)
 	c.edit("workers:\n", "workers:\n  - {name: data, servers: [#1]}\n")
 	undo := c.edit("v1.34.3", "v1.35.0")
 	for _, line := range []string{"bootstrap --apply --yes", "bootstrap --apply --dry-run"} {
