@@ -223,7 +223,7 @@ func testSSH(c *cluster, _ string) {
 	cloud := machines[slices.IndexFunc(machines, func(m caph.Machine) bool { return m.Server == 0 })]
 	host := must(sshhost.Start(sshhost.Config{Home: c.t.TempDir(), Images: c.t.TempDir()}))
 	defer host.Close()
-	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(userFile(cloud, "/root/.ssh/authorized_keys")))
+	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(cloud.File("/root/.ssh/authorized_keys")))
 	check(err)
 	host.RunOS(key)
 	c.run(fmt.Sprintf("ssh %s --ssh-address=%s=%s", strings.TrimPrefix(cloud.Node, "shop-"), cloud.Node, host.Address), 0, "logged in at "+host.Address)
