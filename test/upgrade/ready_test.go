@@ -33,9 +33,9 @@ func TestApplyEndsWithReadyNodes(t *testing.T) {
 	s, charts := newSuite(t), serveCharts(t)
 	var running sync.WaitGroup
 	for name, chain := range map[string][]func(*cluster, string){
-		"a new cluster":              {testFirstApply, testStatusOfNodes, testKubeconfig, testSSH, testAddonUpgrade},
+		"a new cluster":              {testFirstApply, testStatusOfNodes, testKubeconfig, testSSH},
 		"equipped by hand":           {testEquippedByHand, testRefusedBeforeAReset},
-		"the file's own pod network": {testPodNetworkAsAnAddon},
+		"the file's own pod network": {testPodNetworkAsAnAddon, testAddonUpgrade},
 	} {
 		running.Go(func() {
 			t.Run(name, func(t *testing.T) {
@@ -161,15 +161,11 @@ func testStatusOfNodes(c *cluster, _ string) {
 			[]byte(`{"status": {"replicas": 1, "readyReplicas": 1}}`))
 	}
 	c.run("status", 0, "bm-shop-#2", "Ready", "flannel", "deployed")
-	setReady := func(status string) {
-		c.caph.Workload.Do(c.t, http.MethodPatch, c.numbered("/api/v1/nodes/bm-shop-#2/status"),
-			fmt.Appendf(nil, `{"status": {"conditions": [{"type": "Ready", "status": %q, "message": "no runtime"}]}}`, status))
-	}
-	setReady("False")
+	c.caph.Workload.Do(c.t, http.MethodPatch, c.numbered("/api/v1/nodes/bm-shop-#2/status"),
+		[]byte(`{"status": {"conditions": [{"type": "Ready", "status": "False", "message": "no runtime"}]}}`))
 	c.run("status -o json", 3, `"problem": "is not Ready: no runtime"`)
 	c.run("bootstrap --apply --yes --ready-timeout=1s", 1, "timed out after 1s (--ready-timeout)",
 		"shop-data has 0 of 1 Ready, and node bm-shop-#2 is not Ready: no runtime")
-	setReady("True")
 }
 
 func testKubeconfig(c *cluster, _ string) {
@@ -281,7 +277,7 @@ func testRefusedBeforeAReset(c *cluster, _ string) {
 	c.addServer(1)
 	c.edit("workers:\n", "workers:\n  - {name: data, servers: [#1]}\n")
 	// The last of these asks no management cluster.
-	for _, line := range []string{"bootstrap --apply --yes", "bootstrap --apply --dry-run", "upgrade --yes", "bootstrap --yes"} {
+	for _, line := range []string{"bootstrap --apply --yes", "bootstrap --apply --dry-run", "bootstrap --yes"} {
 		c.unchanged(line, 3, "the cluster shop cannot take Robot servers", "clusterAPI.privateNetwork: false")
 	}
 	c.wantEqual("the changes at Robot", c.site.Robot.Calls("POST"), 0)
@@ -303,5 +299,7 @@ func testPodNetworkAsAnAddon(c *cluster, charts string) {
 	}
 	c.wantEqual("the changes at Robot", c.site.Robot.Calls("POST"), 0)
 	undo()
-	c.run("bootstrap --apply --yes", 0, "3 of 3 nodes Ready")
+	c.run("bootstrap --apply --yes --ready-timeout=1m", 0, "add-on hcloud-ccm: upgraded", "3 of 3 nodes Ready")
+	c.wantEqual("the releases", c.releases(), []string{"cilium.v1", "hcloud-ccm.v2", "hcloud-csi.v1", "zfs-localpv.v1"})
+	c.caph.Settle()
 }

@@ -1,7 +1,7 @@
 // Package addons installs what a cluster needs beyond kubeadm: Helm releases, and the user's manifests.
 //
 // Start with [Plan], which does no I/O. Each chart is its makers' own, installed as an ordinary release.
-// A release that is deployed is never changed; how it differs from the file is reported instead.
+// A release that is deployed is changed by [Set.Upgrade]; an install only reports how it differs from the file.
 package addons
 
 import (

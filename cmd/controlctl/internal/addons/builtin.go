@@ -92,7 +92,7 @@ func volumeDriver(in Input) *addon {
 		"volumeExtraLabels": values{machine.InstanceLabel: c.Name}, // for destroy to find them
 	}
 	node := values{"tolerations": []toleration{{Operator: "Exists"}}}
-	if len(c.Servers()) > 0 {
+	if len(c.Servers()) > 0 || !hasPrivateNetwork(c) { // the latter may take dedicated servers later
 		notDedicated := []values{{"key": placement.DedicatedLabel, "operator": "NotIn", "values": []string{"true"}}}
 		if c.ClusterAPI != nil { // only a cloud controller labels its nodes, and each of the two in its own way
 			notDedicated = append(notDedicated, values{"key": providedByLabel, "operator": "NotIn", "values": []string{"robot"}})

@@ -36,6 +36,9 @@ func (s *Set) InstallBase(ctx context.Context, config *rest.Config, progress mac
 	if err := retry(ctx, func() error { return s.storeCredentials(ctx, config) }); err != nil {
 		return nil, fmt.Errorf("the Secret %s: %w", hetznerSecret, err)
 	}
+	if err := retry(ctx, func() error { return s.admitRobotServers(ctx, config, progress) }); err != nil {
+		return nil, fmt.Errorf("turning on the cloud controller's support for Robot: %w", err)
+	}
 	pending, errs := make([]string, len(s.base)), make([]error, len(s.base))
 	var installing sync.WaitGroup
 	for i, a := range s.base {
