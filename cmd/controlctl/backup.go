@@ -66,7 +66,8 @@ It refuses a damaged file, another cluster's, and a cluster whose API still answ
 			return err
 		}
 		if err = cloud.Restore(cmd.Context(), args[0], *identity, options); err == nil && !flags.dryRun {
-			a.console.Notef("Cluster %s is restored.\n\n  export KUBECONFIG=%s", cloud.Cluster.Name, text.ShellQuote(cloud.State.Path(state.KubeconfigFile)))
+			a.console.Notef("Cluster %s is restored.\n\n  export KUBECONFIG=%s",
+				cloud.Cluster.Name, text.ShellQuote(cloud.State.Path(state.KubeconfigFile)))
 		}
 		return err
 	}

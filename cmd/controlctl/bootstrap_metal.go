@@ -43,7 +43,8 @@ func newMetalFlags(cmd *cobra.Command) *metalFlags {
 	serversFlag(set, &f.WipeHost, "wipe-host", "with wipeDisks, wipe this server despite kubeaid-storagectl's layout")
 	set.DurationVar(&f.rescueTimeout, "rescue-timeout", 10*time.Minute, "how long a server may take to start its rescue system or its new OS")
 	set.DurationVar(&f.RouteTimeout, "route-timeout", 15*time.Minute, "how long CAPH may take to pick the first master")
-	set.DurationVar(&f.APITimeout, "api-timeout", installTimeout, "with --apply, how long the new cluster's API may take to answer")
+	set.DurationVar(&f.APITimeout, "api-timeout", installTimeout,
+		"with --apply, how long the new cluster's API may take to answer")
 	cmd.Flags().AddFlagSet(set)
 	return f
 }
@@ -96,7 +97,8 @@ func (a *app) bootstrapMetal(ctx context.Context, c *config.Cluster, flags boots
 		if len(preview.Resources) == 0 {
 			return err
 		}
-		return errors.Join(err, ui.Emit(a.console, *flags.format, preview, func() { a.printPreview(preview.Resources, preview.Addons) }))
+		show := func() { a.printPreview(preview.Resources, preview.Addons) }
+		return errors.Join(err, ui.Emit(a.console, *flags.format, preview, show))
 	}
 	done, err := run.Run(ctx)
 	if done.Review == nil || err != nil && *flags.format == ui.Text {

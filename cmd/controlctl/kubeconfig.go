@@ -62,7 +62,9 @@ With --user it has a new, short-lived certificate for that user instead, who may
 	return cmd
 }
 
-func (a *app) kubeconfig(ctx context.Context, c *config.Cluster, access handedFlags, user kubeadm.User) ([]byte, error) {
+func (a *app) kubeconfig(
+	ctx context.Context, c *config.Cluster, access handedFlags, user kubeadm.User,
+) ([]byte, error) {
 	if c.ClusterAPI == nil {
 		cloud, err := a.cloud(c, access.fleet, false)
 		if err != nil {

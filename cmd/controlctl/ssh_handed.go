@@ -28,7 +28,8 @@ func (a *app) handedLogins(ctx context.Context, c *config.Cluster, flags handedF
 		return nil, err
 	}
 	known := remote.NewKnownHosts(dir)
-	live, err := rollout.Open(ctx, c, client, &dedicated.Fleet{State: dir, KnownHosts: known, AcceptHostKey: flags.fleet.acceptHostKey})
+	servers := &dedicated.Fleet{State: dir, KnownHosts: known, AcceptHostKey: flags.fleet.acceptHostKey}
+	live, err := rollout.Open(ctx, c, client, servers)
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +38,8 @@ func (a *app) handedLogins(ctx context.Context, c *config.Cluster, flags handedF
 		return nil, err
 	}
 	if len(nodes) == 0 {
-		return nil, fault.Failf("cluster %s: no machine has started its OS yet", c.Name).Hintf(`"controlctl status" shows how far they are`)
+		return nil, fault.Failf("cluster %s: no machine has started its OS yet", c.Name).
+			Hintf(`"controlctl status" shows how far they are`)
 	}
 	addresses := maps.Clone(tunnels)
 	for name, address := range tunnels {

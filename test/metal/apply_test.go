@@ -153,11 +153,14 @@ func testOldCAPH(t *testing.T, lab *kubelab.Lab) {
 	kubectl := func(stdin, line string) { lab.Kubectl(t, stdin, strings.Fields(line)...).Want(t, 0) }
 	kubectl(`{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
 		"metadata": {"name": "providers.clusterctl.cluster.x-k8s.io"},
-		"spec": {"group": "clusterctl.cluster.x-k8s.io", "scope": "Namespaced", "names": {"kind": "Provider", "plural": "providers"},
+		"spec": {"group": "clusterctl.cluster.x-k8s.io", "scope": "Namespaced",
+			"names": {"kind": "Provider", "plural": "providers"},
 			"versions": [{"name": "v1alpha3", "served": true, "storage": true,
-				"schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}]}}`, "create -f -")
+				"schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}]}}`,
+		"create -f -")
 	kubectl("", "wait --for=condition=Established crd/providers.clusterctl.cluster.x-k8s.io")
-	kubectl(`{"apiVersion": "clusterctl.cluster.x-k8s.io/v1alpha3", "kind": "Provider", "metadata": {"name": "infrastructure-hetzner"},
+	kubectl(`{"apiVersion": "clusterctl.cluster.x-k8s.io/v1alpha3", "kind": "Provider",
+		"metadata": {"name": "infrastructure-hetzner"},
 		"providerName": "hetzner", "type": "InfrastructureProvider", "version": "v1.0.7"}`, "create -f -")
 	defer kubectl("", "delete providers --all")
 	w.refusedUntouched(3, "runs CAPH v1.0.7", "v1.1.0 or later")
@@ -175,13 +178,16 @@ func testRehearsal(t *testing.T, lab *kubelab.Lab) {
 		var review struct{ Request struct{ UID string } }
 		if err := json.NewDecoder(r.Body).Decode(&review); err == nil {
 			fmt.Fprintf(w, `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview",
-				"response": {"uid": %q, "allowed": false, "status": {"message": "no new control planes"}}}`, review.Request.UID)
+				"response": {"uid": %q, "allowed": false, "status": {"message": "no new control planes"}}}`,
+				review.Request.UID)
 		}
 	}))
 	for _, namespace := range []string{lab.Namespace(t), "unborn"} {
 		w := newWorld(t, usual+"clusterAPI: {namespace: "+namespace+"}\ncontrolPlane: {servers: [22]}", servers(22)...)
 		w.controlctl.Env = append(w.controlctl.Env, lab.Env(t)...)
-		kubelab.Eventually(t, "the webhook to take effect", func() bool { return w.bootstrap("--apply", "--dry-run").Code != 0 })
+		kubelab.Eventually(t, "the webhook to take effect", func() bool {
+			return w.bootstrap("--apply", "--dry-run").Code != 0
+		})
 		w.refusedUntouched(1, "KubeadmControlPlane", "no new control planes", "no server was touched")
 	}
 	lab.Kubectl(t, "", "get", "namespace", "unborn").Want(t, 1, "not found")

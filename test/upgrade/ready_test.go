@@ -107,7 +107,8 @@ func testFirstApply(c *cluster, charts string) {
 	c.addServer(2)
 	c.site.Robot.AddFailover(c.endpoint, 0)
 	c.describe(", failoverIP: true, endpoint: "+c.endpoint,
-		"controlPlane: {servers: [#1]}\nworkers: [{name: data, servers: [#2]}, {name: web, count: 1, serverType: cx43}]", charts)
+		"controlPlane: {servers: [#1]}\n"+
+			"workers: [{name: data, servers: [#2]}, {name: web, count: 1, serverType: cx43}]", charts)
 	var preview struct{ Addons []struct{ Name string } }
 	check(json.Unmarshal([]byte(c.run("bootstrap --dry-run --apply -o json", 0).Stdout), &preview))
 	c.wantEqual("the add-ons", fmt.Sprint(preview.Addons), "[{flannel} {hcloud-ccm} {hcloud-csi} {zfs-localpv}]")
@@ -118,17 +119,21 @@ func testFirstApply(c *cluster, charts string) {
 	undo()
 
 	release := c.holdInstalls()
-	c.run("bootstrap --apply --yes --api-timeout=1s", 1, "timed out after 1s (--api-timeout)", "run this again to finish")
+	c.run("bootstrap --apply --yes --api-timeout=1s", 1,
+		"timed out after 1s (--api-timeout)", "run this again to finish")
 	c.wantEqual("where the failover IP leads", c.site.Robot.Routed(c.endpoint), c.base+1)
 	c.run("status", 3, "Kubernetes: the cluster's API at", "does not answer")
 	c.run("ssh #1", 1, "no machine has started its OS yet")
 	c.run("render --format addons", 0, "backend: wireguard", "chart: hcloud-cloud-controller-manager", "zfs-local")
 
 	killed := c.background("bootstrap", "--apply", "--yes")
-	kubelab.Eventually(c.t, "the wait for the API", func() bool { return strings.Contains(killed.said(), "phase image-installing") })
+	kubelab.Eventually(c.t, "the wait for the API", func() bool {
+		return strings.Contains(killed.said(), "phase image-installing")
+	})
 	release()
 	kubelab.Eventually(c.t, "a release to be begun", func() bool {
-		return strings.Contains(string(c.caph.Workload.Do(c.t, http.MethodGet, "/api/v1/secrets", nil)), "helm.sh/release")
+		secrets := c.caph.Workload.Do(c.t, http.MethodGet, "/api/v1/secrets", nil)
+		return strings.Contains(string(secrets), "helm.sh/release")
 	})
 	check(killed.cmd.Process.Kill())
 	c.wantEqual("the exit code of the killed run", c.wait(killed).Code, -1)
@@ -139,10 +144,12 @@ func testFirstApply(c *cluster, charts string) {
 	}
 	kubeconfig := filepath.Join(c.dir, "state/controlctl/shop/kubeconfig")
 	c.wantEqual("the kubeconfig's mode", must(os.Stat(kubeconfig)).Mode().Perm(), os.FileMode(0o600))
-	c.as(kubeconfig, "get", "nodes", "-o=jsonpath={..providerID}").Want(c.t, 0, c.numbered("hrobot://#1"), c.numbered("hrobot://#2"), "hcloud://")
+	c.as(kubeconfig, "get", "nodes", "-o=jsonpath={..providerID}").
+		Want(c.t, 0, c.numbered("hrobot://#1"), c.numbered("hrobot://#2"), "hcloud://")
 	c.as(kubeconfig, "get", "storageclass", "zfs-local", "-o=yaml").Want(c.t, 0, c.numbered("bm-shop-#2"))
 	// A pod that names a key which the Secret lacks never starts.
-	if keys := c.inWorkload("get", "-n", "kube-system", "secret/hcloud", "deploy/hcloud-cloud-controller-manager", "-o=json"); strings.Contains(keys, `"network"`) {
+	keys := c.inWorkload("get", "-n=kube-system", "secret/hcloud", "deploy/hcloud-cloud-controller-manager", "-o=json")
+	if strings.Contains(keys, `"network"`) {
 		c.t.Fatalf("a cluster with Robot servers has no network, and yet:\n%s", keys)
 	}
 
@@ -222,7 +229,8 @@ func testSSH(c *cluster, _ string) {
 	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(cloud.File("/root/.ssh/authorized_keys")))
 	check(err)
 	host.RunOS(key)
-	c.run(fmt.Sprintf("ssh %s --ssh-address=%s=%s", strings.TrimPrefix(cloud.Node, "shop-"), cloud.Node, host.Address), 0, "logged in at "+host.Address)
+	c.run(fmt.Sprintf("ssh %s --ssh-address=%s=%s", strings.TrimPrefix(cloud.Node, "shop-"), cloud.Node, host.Address),
+		0, "logged in at "+host.Address)
 	c.run("ssh --config", 0, "Host "+cloud.Node+"\n  HostName "+cloud.Address,
 		"Host bm-shop-#1\n  HostName "+address(c.base+1), "HostKeyAlias robot.#1")
 	c.run("ssh nobody", 2, `has no node "nobody"`)
@@ -230,7 +238,8 @@ func testSSH(c *cluster, _ string) {
 
 func testAddonUpgrade(c *cluster, _ string) {
 	replicas := func() string {
-		return c.inWorkload("get", "-n", "kube-system", "deploy/hcloud-cloud-controller-manager", "-o=jsonpath={.spec.replicas}")
+		return c.inWorkload("get", "-n", "kube-system", "deploy/hcloud-cloud-controller-manager",
+			"-o=jsonpath={.spec.replicas}")
 	}
 	const differs = "add-on hcloud-ccm: it is installed with other values"
 	c.run("upgrade --yes", 0, "is up to date")
@@ -250,21 +259,26 @@ func testEquippedByHand(c *cluster, charts string) {
 	c.describe("", cloudGroups, charts)
 	const advice = "set clusterAPI.privateNetwork: false before this first apply"
 	c.run("bootstrap --apply --yes --wait=false", 0, advice, "once the cluster has a CNI")
-	kubelab.Eventually(c.t, "the first master", func() bool { return len(c.caph.Machines()) > 0 && c.caph.Machines()[0].Running })
+	kubelab.Eventually(c.t, "the first master", func() bool {
+		return len(c.caph.Machines()) > 0 && c.caph.Machines()[0].Running
+	})
 	c.wantEqual("the releases", len(c.releases()), 0)
 	undo := c.edit("v1.34.3", "v1.34.3, podNetwork: none", "name: hcloud-c", "enabled: false, name: hcloud-c")
-	c.run("bootstrap --apply --yes", 0, "once you have installed a pod network and a cloud controller", "0 of 1 node Ready")
+	c.run("bootstrap --apply --yes", 0,
+		"once you have installed a pod network and a cloud controller", "0 of 1 node Ready")
 	undo()
 
 	c.caph.Workload.Kubectl(c.t, daemonSet("cilium", "quay.io/cilium/cilium:v1.18.2"), "create", "-f", "-").Want(c.t, 0)
 	c.inWorkload("create", "deployment", "my-cloud-controller", "--image=example.com/unheard-of")
-	c.caph.Workload.Do(c.t, http.MethodPost, "/apis/storage.k8s.io/v1/csidrivers", []byte(`{"metadata": {"name": "csi.hetzner.cloud"}, "spec": {}}`))
+	c.caph.Workload.Do(c.t, http.MethodPost, "/apis/storage.k8s.io/v1/csidrivers",
+		[]byte(`{"metadata": {"name": "csi.hetzner.cloud"}, "spec": {}}`))
 	c.caph.Settle()
 	// No chart is asked for, so a cluster in a closed network goes on working.
 	c.edit(charts, charts+"/absent")
 	done := c.run("bootstrap --apply --yes", 0, "2 of 2 nodes Ready",
 		"a pod network of its own (the DaemonSet default/cilium)", "kubernetes.podNetwork: none",
-		"a cloud controller of its own (the node", "{name: hcloud-ccm, enabled: false}", "the CSIDriver csi.hetzner.cloud")
+		"a cloud controller of its own (the node", "{name: hcloud-ccm, enabled: false}",
+		"the CSIDriver csi.hetzner.cloud")
 	if strings.Contains(done.Stderr, advice) {
 		c.t.Fatal("the advice on the private network came again")
 	}

@@ -69,7 +69,8 @@ func cloudController(in Input) *addon {
 		"HCLOUD_LOAD_BALANCERS_LOCATION":      is(c.HCloud.Location),
 	}
 	if hasPrivateNetwork(c) {
-		env["HCLOUD_NETWORK"] = values{"valueFrom": values{"secretKeyRef": values{"name": hetznerSecret, "key": "network"}}}
+		stored := values{"name": hetznerSecret, "key": "network"}
+		env["HCLOUD_NETWORK"] = values{"valueFrom": values{"secretKeyRef": stored}}
 		// The firewalls may close the node ports on the public side.
 		env["HCLOUD_LOAD_BALANCERS_USE_PRIVATE_IP"] = is("true")
 	}
@@ -95,7 +96,8 @@ func volumeDriver(in Input) *addon {
 	if len(c.Servers()) > 0 || !hasPrivateNetwork(c) { // the latter may take dedicated servers later
 		notDedicated := []values{{"key": placement.DedicatedLabel, "operator": "NotIn", "values": []string{"true"}}}
 		if c.ClusterAPI != nil { // only a cloud controller labels its nodes, and each of the two in its own way
-			notDedicated = append(notDedicated, values{"key": providedByLabel, "operator": "NotIn", "values": []string{"robot"}})
+			notDedicated = append(notDedicated,
+				values{"key": providedByLabel, "operator": "NotIn", "values": []string{"robot"}})
 		}
 		affinity := values{"nodeAffinity": values{"requiredDuringSchedulingIgnoredDuringExecution": values{
 			"nodeSelectorTerms": []values{{"matchExpressions": notDedicated}},

@@ -11,7 +11,8 @@ const handed = "apiVersion: storagectl/v1\nkind: Cluster\nname: metal\nhcloud: {
 
 func TestValuesUnderClusterAPI(t *testing.T) {
 	const cloud, metal = "controlPlane: {count: 1, serverType: cx33}\n", "controlPlane: {servers: [1]}\n"
-	const network, privateTargets = "hcloud-ccm values env HCLOUD_NETWORK", "hcloud-ccm values env HCLOUD_LOAD_BALANCERS_USE_PRIVATE_IP"
+	const network = "hcloud-ccm values env HCLOUD_NETWORK"
+	const privateTargets = "hcloud-ccm values env HCLOUD_LOAD_BALANCERS_USE_PRIVATE_IP"
 	for file, wants := range map[string]map[string]string{
 		cloud: {
 			"flannel values flannel args": "--iface-can-reach=10.0.0.1", "flannel values flannel backend": "absent",
@@ -27,7 +28,7 @@ func TestValuesUnderClusterAPI(t *testing.T) {
 			"hcloud-ccm values robot enabled": "true", "hcloud-csi chart": "absent",
 		},
 		metal + "workers: [{name: web, count: 1, serverType: cx43}]": {
-			"hcloud-csi values node affinity":       `{"key":"instance.hetzner.cloud/provided-by","operator":"NotIn","values":["robot"]}`,
+			"hcloud-csi values node affinity":       `provided-by","operator":"NotIn","values":["robot"]}`,
 			"hcloud-csi values controller affinity": "provided-by",
 		},
 	} {

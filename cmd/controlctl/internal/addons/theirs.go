@@ -109,8 +109,10 @@ func survey(ctx context.Context, cluster *rest.Config) (equipment, error) {
 	if err = cmp.Or(clientErr, err); err != nil {
 		return e, err
 	}
-	names := []string{config.Flannel, config.HCloudCCM, config.HCloudCSI, config.ZFSLocalPV, config.RookCeph, config.CephCSI}
-	builtIn, all := metav1.ListOptions{LabelSelector: "owner=helm,name in (" + strings.Join(names, ",") + ")"}, metav1.ListOptions{}
+	names := strings.Join([]string{
+		config.Flannel, config.HCloudCCM, config.HCloudCSI, config.ZFSLocalPV, config.RookCeph, config.CephCSI,
+	}, ",")
+	builtIn, all := metav1.ListOptions{LabelSelector: "owner=helm,name in (" + names + ")"}, metav1.ListOptions{}
 	releases, releasesErr := client.CoreV1().Secrets("").List(ctx, builtIn)
 	deployments, deploymentsErr := client.AppsV1().Deployments("").List(ctx, all)
 	daemonSets, daemonSetsErr := client.AppsV1().DaemonSets("").List(ctx, all)
@@ -144,7 +146,8 @@ func survey(ctx context.Context, cluster *rest.Config) (equipment, error) {
 
 // These match a program's name or its image.
 var (
-	podNetworks      = regexp.MustCompile(`(?:^|/)(?:cilium|calico|canal|(?:kube-)?flannel|weave-net|antrea|kube-router|kube-ovn|tigera)\b`)
+	podNetworks = regexp.MustCompile(
+		`(?:^|/)(?:cilium|calico|canal|(?:kube-)?flannel|weave-net|antrea|kube-router|kube-ovn|tigera)\b`)
 	cloudControllers = regexp.MustCompile(`cloud-controller-manager|ccm-(?:hetzner|hcloud)`)
 	rookOperators    = regexp.MustCompile(`rook-ceph-operator`)
 )
@@ -180,8 +183,8 @@ func as(job, sign string) string {
 
 func (e equipment) program(known *regexp.Regexp) string {
 	for _, p := range e.programs {
-		hasImage := slices.ContainsFunc(p.pod.Containers, func(c corev1.Container) bool { return known.MatchString(c.Image) })
-		if hasImage || known.MatchString(p.Name) {
+		runsIt := func(c corev1.Container) bool { return known.MatchString(c.Image) }
+		if known.MatchString(p.Name) || slices.ContainsFunc(p.pod.Containers, runsIt) {
 			return fmt.Sprintf("the %s %s/%s", p.kind, p.Namespace, p.Name)
 		}
 	}

@@ -101,7 +101,9 @@ func (c *Cloud) runKubernetes(ctx context.Context, id string, layout *placement.
 	result, err := c.runWithSite(ctx, &run)
 	c.warn(result.Warnings)
 	outcome.Addons, outcome.Pending = set.List(), append(outcome.Pending, result.Pending...)
-	outcome.Kubernetes = &Running{Nodes: result.Nodes, Joined: result.Joined, Kubeconfig: c.State.Path(state.KubeconfigFile)}
+	outcome.Kubernetes = &Running{
+		Nodes: result.Nodes, Joined: result.Joined, Kubeconfig: c.State.Path(state.KubeconfigFile),
+	}
 	if result.Kubeconfig == nil {
 		return err
 	}

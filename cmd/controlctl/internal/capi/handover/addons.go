@@ -87,7 +87,8 @@ func (m *Handover) finish(ctx context.Context, done *Result, applied []kube.Obje
 	m.noteTheirs()
 	if running != nil {
 		m.warn(running.Warnings)
-		done.Kubernetes, done.Addons, done.Pending = running, m.addons.List(), slices.Concat(done.Pending, running.Pending)
+		done.Kubernetes, done.Addons = running, m.addons.List()
+		done.Pending = slices.Concat(done.Pending, running.Pending)
 	}
 	if err == nil {
 		return nil

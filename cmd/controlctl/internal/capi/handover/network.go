@@ -24,7 +24,8 @@ func refuseNetwork(c *config.Cluster, hetznerCluster kube.Object) error {
 			Hintf("no server was touched; take them out of the file, or create another cluster under another name").
 			Hintf("a cloud cluster can take them later if it has %s: false from its first apply", networkKey)
 	case has:
-		return fault.Refusef("%s: the cluster %s has a private network, which CAPH cannot turn off", c.Where(networkKey), c.Name).
+		return fault.Refusef("%s: the cluster %s has a private network, which CAPH cannot turn off",
+			c.Where(networkKey), c.Name).
 			Hintf("remove that key; it counts only before the first apply")
 	}
 	return fault.Refusef("the cluster %s was created without a private network, and CAPH cannot add one", c.Name).

@@ -59,7 +59,8 @@ func (m *Handover) input(path string) string {
 	for _, agent := range m.Fleet.Agents {
 		inputs[agent.Path] = "the agent"
 	}
-	for _, name := range []string{state.KeyFile, state.KnownHostsFile, state.ManifestsFile, state.KubeconfigFile, recordFile} { // made by this run
+	madeByThisRun := []string{state.KeyFile, state.KnownHostsFile, state.ManifestsFile, state.KubeconfigFile, recordFile}
+	for _, name := range madeByThisRun {
 		inputs[m.Fleet.State.Path(name)] = "a file of the state folder"
 	}
 	_ = fs.WalkDir(os.DirFS(m.Fleet.State.Path()), ".", func(name string, _ fs.DirEntry, _ error) error { // there may be none

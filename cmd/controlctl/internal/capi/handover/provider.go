@@ -37,7 +37,8 @@ func (m *Handover) checkProvider(ctx context.Context) error {
 			switch found, err := version.ParseSemantic(caphVersion(o)); {
 			case err != nil:
 			case found.LessThan(version.MustParseSemantic(oldestCAPH)):
-				return fault.Refusef("%s runs CAPH v%s (%s), and the manifests need %s or later", m.client.Server, found, o, oldestCAPH).
+				return fault.Refusef("%s runs CAPH v%s (%s), and the manifests need %s or later",
+					m.client.Server, found, o, oldestCAPH).
 					Hintf(`no server was touched; "clusterctl upgrade plan" shows how to upgrade it`)
 			default:
 				return nil

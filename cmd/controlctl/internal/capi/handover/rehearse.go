@@ -65,7 +65,8 @@ func (m *Handover) tryElsewhere(ctx context.Context) error {
 // outline renders c as far as that takes no report and no credentials.
 func (m *Handover) outline(c *config.Cluster) (secrets, rendered []kube.Object, err error) {
 	agent, _ := m.Fleet.Agents.Pin(c) // the real manifests bring its warnings
-	documents, err := manifests.Render(manifests.Input{Cluster: c, Layout: m.layout, Agent: agent, Hosts: m.expectedHosts()})
+	in := manifests.Input{Cluster: c, Layout: m.layout, Agent: agent, Hosts: m.expectedHosts()}
+	documents, err := manifests.Render(in)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -84,10 +85,11 @@ func (m *Handover) expectedHosts() map[int64]manifests.Host {
 	hosts := map[int64]manifests.Host{}
 	for _, g := range m.Cluster.Groups() {
 		members := slices.DeleteFunc(slices.Clone(m.live.Hosts), func(h *objects.Host) bool {
-			return h.Labels[objects.OwnClusterLabel] != m.Cluster.Name || h.Labels[objects.OwnGroupLabel] != g.Name ||
-				h.Namespace != m.Cluster.ClusterAPI.Namespace || len(h.Hints) == 0
+			return !slices.Contains(g.Servers, h.ServerID) || h.Labels[objects.OwnGroupLabel] != g.Name ||
+				len(h.Hints) == 0
 		})
-		disks, onNVMe := 2, !slices.ContainsFunc(members, func(h *objects.Host) bool { return h.Labels["disk"] != "nvme" })
+		onNVMe := !slices.ContainsFunc(members, func(h *objects.Host) bool { return h.Labels["disk"] != "nvme" })
+		disks := 2
 		if len(members) > 0 {
 			disks = len(members[0].Hints)
 		}

@@ -18,7 +18,8 @@ func (c *Cluster) PlanAddons(ctx context.Context, p *Plan, options PlanOptions) 
 	if err != nil {
 		return nil, err
 	}
-	set, err := addons.Plan(addons.Input{Cluster: c.file, Layout: options.Layout, Plans: diskplan.Build(c.file, sources).Plans()})
+	plans := diskplan.Build(c.file, sources).Plans()
+	set, err := addons.Plan(addons.Input{Cluster: c.file, Layout: options.Layout, Plans: plans})
 	if err != nil {
 		return nil, err
 	}

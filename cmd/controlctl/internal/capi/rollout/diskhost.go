@@ -90,7 +90,9 @@ func (h *DiskHost) InCluster(ctx context.Context, work func(context.Context, *re
 	if err != nil {
 		return fmt.Errorf("the way to Rook in the workload cluster: %w", err)
 	}
-	return work(ctx, w.Config, func(ctx context.Context, args ...string) ([]byte, error) { return kubectl(ctx, w.Kubeconfig, args) })
+	return work(ctx, w.Config, func(ctx context.Context, args ...string) ([]byte, error) {
+		return kubectl(ctx, w.Kubeconfig, args)
+	})
 }
 
 // kubectl runs the user's own, since the masters may be cloud servers that we cannot log in to.

@@ -121,7 +121,8 @@ func (c *Cluster) Status(ctx context.Context, set *addons.Set, observer Observer
 		}
 	}
 	s.Kubernetes = workload.ReadStatus(ctx, c.client, c.file, set)
-	s.Healthy = s.Healthy && s.Kubernetes.Healthy() && !slices.ContainsFunc(s.Hosts, func(h HostStatus) bool { return h.Phase != running || len(h.Problems) > 0 })
+	unwell := func(h HostStatus) bool { return h.Phase != running || len(h.Problems) > 0 }
+	s.Healthy = s.Healthy && s.Kubernetes.Healthy() && !slices.ContainsFunc(s.Hosts, unwell)
 	return s, nil
 }
 

@@ -22,10 +22,13 @@ type AddonChanges struct {
 
 // PlanAddons changes nothing, and fetches only the charts that are installed. An API that does not answer is no
 // error, since the upgrade may be what mends it.
-func PlanAddons(ctx context.Context, management *kube.Client, c *config.Cluster, set *addons.Set) (*AddonChanges, error) {
+func PlanAddons(
+	ctx context.Context, management *kube.Client, c *config.Cluster, set *addons.Set,
+) (*AddonChanges, error) {
 	w, unreachable := Reach(ctx, management, c)
 	if unreachable != nil {
-		return &AddonChanges{Pending: []string{"the add-ons were not compared with the file: " + oneLine(unreachable)}}, ctx.Err()
+		skipped := "the add-ons were not compared with the file: " + oneLine(unreachable)
+		return &AddonChanges{Pending: []string{skipped}}, ctx.Err()
 	}
 	if err := set.Yield(ctx, w.Config); err != nil {
 		return nil, err
@@ -40,7 +43,8 @@ func PlanAddons(ctx context.Context, management *kube.Client, c *config.Cluster,
 	}
 	if len(missing) > 0 {
 		changes.Pending = append(changes.Pending, fmt.Sprintf(
-			`add-ons that are not installed: %s; "controlctl bootstrap --apply" installs them`, strings.Join(missing, ", ")))
+			`add-ons that are not installed: %s; "controlctl bootstrap --apply" installs them`,
+			strings.Join(missing, ", ")))
 	}
 	for _, t := range set.Theirs() {
 		if c.Addon(t.Name).Field != "" { // what the file says of it has no effect

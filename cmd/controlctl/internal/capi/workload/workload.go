@@ -42,7 +42,8 @@ func Open(ctx context.Context, management *kube.Client, c *config.Cluster) (*Clu
 	namespace, name := c.ClusterAPI.Namespace, c.Name+"-kubeconfig"
 	secret, err := management.Get(ctx, kube.Secret, namespace, name)
 	if errors.Is(err, kube.ErrNotFound) {
-		return nil, fault.Failf("Cluster API has not written the Secret %s/%s on %s", namespace, name, management.Server).
+		return nil, fault.Failf("Cluster API has not written the Secret %s/%s on %s",
+			namespace, name, management.Server).
 			Hintf(`check --context; a new cluster gets it once CAPH has given it an endpoint`)
 	}
 	if err != nil {
@@ -86,7 +87,8 @@ func credentials(secret kube.Object, name string) *clientcmdapi.Config {
 	file.CurrentContext = name
 	file.Contexts[name] = &clientcmdapi.Context{Cluster: name, AuthInfo: admin}
 	file.Clusters[name] = &clientcmdapi.Cluster{
-		Server: cluster.Server, TLSServerName: cluster.TLSServerName, CertificateAuthorityData: cluster.CertificateAuthorityData,
+		Server: cluster.Server, TLSServerName: cluster.TLSServerName,
+		CertificateAuthorityData: cluster.CertificateAuthorityData,
 	}
 	file.AuthInfos[admin] = &clientcmdapi.AuthInfo{
 		ClientCertificateData: user.ClientCertificateData, ClientKeyData: user.ClientKeyData, Token: user.Token,
