@@ -9,6 +9,8 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/rollout"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/robot"
@@ -61,7 +63,7 @@ func (a *app) upgradeHanded(ctx context.Context, c *config.Cluster, flags *upgra
 	})
 	switch {
 	case err != nil:
-	case len(plan.Steps) == 0 || flags.run.Watch:
+	case len(plan.Steps) == 0 || flags.run.Watch || !plan.Steps[0].Waits():
 		a.console.Notef("Cluster %s is up to date.", c.Name)
 	case len(left) == 0:
 		a.console.Notef(`Cluster API is rolling out %s; "controlctl status" shows how far it is.`, plan.Steps[0].Name)
@@ -77,34 +79,19 @@ func printRollout(c *ui.Console, p *rollout.Plan) {
 		c.Printf("Cluster %s is up to date.\n", p.Cluster)
 		return
 	}
-	if len(p.Updates) > 0 {
-		c.Printf("%s\n", c.Paint(ui.Strong, "Applied first, with no rollout"))
-		for _, object := range p.Updates {
-			c.Printf("  %s\n", object)
-		}
-		c.Printf("\n")
+	printList(c, "Deleted", p.Deletes)
+	var edits []string
+	for _, edit := range p.HandEdits {
+		edits = append(edits, describeHandEdit(edit))
 	}
-	if len(p.Steps) == 0 {
+	printList(c, "Edited by hand, and taken over", edits)
+	printList(c, "Applied first, with no rollout", p.Updates)
+	for i, s := range p.Steps {
+		printStep(c, i+1, s)
+	}
+	if len(p.Disturbs) == 0 {
 		c.Printf("No machine is replaced.\n")
 		return
-	}
-	for i, s := range p.Steps {
-		c.Printf("%s: %s\n", c.Paint(ui.Strong, fmt.Sprintf("Step %d, %s", i+1, s.Name)), strings.Join(s.Reasons, ", "))
-		if !s.Ordered && len(s.Machines) > 1 {
-			c.Printf("  One at a time, in an order that Cluster API picks.\n")
-		}
-		table := c.Table("  SERVER", "MACHINE", "DATA", "BACK AFTER")
-		for _, r := range s.Machines {
-			server := "cloud"
-			if r.Server != 0 {
-				server = fmt.Sprint(r.Server)
-			}
-			table.Row("  "+server, r.Machine, r.Data, span(r.Minutes))
-		}
-		if len(s.Machines) > 0 {
-			table.Print()
-		}
-		c.Printf("\n")
 	}
 	c.Printf("Expected time: %s, at 20 to 40 minutes a host.\n", span(p.Minutes))
 	if len(p.EtcdWindows) > 0 {
@@ -117,6 +104,55 @@ func printRollout(c *ui.Console, p *rollout.Plan) {
 		}
 		c.Printf("  %s, for 20m to 40m: server %d is away, which leaves %s\n", when, w.Server, text.Count(w.Members, "member"))
 	}
+}
+
+func printList(c *ui.Console, title string, lines []string) {
+	if len(lines) == 0 {
+		return
+	}
+	c.Printf("%s\n", c.Paint(ui.Strong, title))
+	for _, line := range lines {
+		c.Printf("  %s\n", text.Clean(line))
+	}
+	c.Printf("\n")
+}
+
+func describeHandEdit(edit kube.HandEdit) string {
+	change := "its value is not shown"
+	switch {
+	case edit.New != nil:
+		change = fmt.Sprintf("%s becomes %s", edit.Live, edit.New)
+	case edit.Live != nil:
+		change = fmt.Sprintf("%s is removed", edit.Live)
+	}
+	if edit.Manager != "" {
+		change += " (set by " + edit.Manager + ")"
+	}
+	return fmt.Sprintf("%s: %s: %s", edit.Object, edit.Field, change)
+}
+
+func printStep(c *ui.Console, number int, s *rollout.Step) {
+	c.Printf("%s: %s\n", c.Paint(ui.Strong, fmt.Sprintf("Step %d, %s", number, s.Name)), strings.Join(s.Reasons, ", "))
+	replaced := 0
+	table := c.Table("  SERVER", "MACHINE", "DATA", "BACK AFTER")
+	for _, r := range s.Machines {
+		server, back := "cloud", "removed"
+		if r.Server != 0 {
+			server = fmt.Sprint(r.Server)
+		}
+		if r.Action != machine.Retire {
+			back = span(r.Minutes)
+			replaced++
+		}
+		table.Row("  "+server, r.Machine, r.Data, back)
+	}
+	if !s.Ordered && replaced > 1 {
+		c.Printf("  One at a time, in an order that Cluster API picks.\n")
+	}
+	if len(s.Machines) > 0 {
+		table.Print()
+	}
+	c.Printf("\n")
 }
 
 func span(s rollout.Span) string {

@@ -99,7 +99,7 @@ func (c *Client) Patch(ctx context.Context, o Object, patch Patch, subresource .
 	if err != nil {
 		return err
 	}
-	request, err := c.write(o, types.MergePatchType)
+	request, err := c.write(o, types.MergePatchType, fieldManager)
 	if err != nil {
 		return err
 	}
@@ -137,17 +137,19 @@ func (c *Client) Apply(ctx context.Context, options ApplyOptions, objects ...Obj
 	return nil
 }
 
-// preview returns what o would be after a forced apply, with the server's defaults, and stores nothing.
-func (c *Client) preview(ctx context.Context, o Object) (Object, error) {
-	return c.apply(ctx, ApplyOptions{DryRun: true, Force: true}, o)
-}
-
 func (c *Client) apply(ctx context.Context, options ApplyOptions, o Object) (Object, error) {
 	body, err := yaml.Marshal(o.Node)
 	if err != nil {
 		return o, fmt.Errorf("%s: %w", o, err)
 	}
-	request, err := c.write(o, types.ApplyYAMLPatchType)
+	return c.change(ctx, options, o, types.ApplyYAMLPatchType, fieldManager, body)
+}
+
+// change sends a patch of any type, and returns the object as it then is.
+func (c *Client) change(
+	ctx context.Context, options ApplyOptions, o Object, patchType types.PatchType, manager string, body []byte,
+) (Object, error) {
+	request, err := c.write(o, patchType, manager)
 	if err != nil {
 		return o, err
 	}
@@ -192,13 +194,13 @@ func (c *Client) request(verb string, kind Kind, namespace string, versions ...s
 		NamespaceIfScoped(namespace, scoped).Resource(resource.Resource), nil
 }
 
-func (c *Client) write(o Object, patchType types.PatchType) (*rest.Request, error) {
+func (c *Client) write(o Object, patchType types.PatchType, manager string) (*rest.Request, error) {
 	request, err := c.request(http.MethodPatch, o.Kind(), o.Namespace, o.Version())
 	if err != nil {
 		return nil, err
 	}
 	return request.Name(o.Name).SetHeader("Content-Type", string(patchType)).
-		Param("fieldManager", fieldManager).Param("fieldValidation", "Strict"), nil
+		Param("fieldManager", manager).Param("fieldValidation", "Strict"), nil
 }
 
 func (c *Client) send(ctx context.Context, request *rest.Request) ([]Object, error) {

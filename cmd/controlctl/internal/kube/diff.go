@@ -1,20 +1,65 @@
 package kube
 
 import (
-	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
+	"maps"
+	"reflect"
 	"slices"
+	"strings"
 
-	"go.yaml.in/yaml/v3"
 	"golang.org/x/sync/errgroup"
-
-	"github.com/storagectl/storagectl/internal/input"
+	corev1 "k8s.io/api/core/v1"
 )
 
-// Differing returns the objects of a namespace that a forced apply would create or change. The
-// server validates them all, and stores nothing.
-func (c *Client) Differing(ctx context.Context, namespace string, objects []Object) ([]Object, error) {
+// Difference is an object that [Client.TakeOver] would create or change.
+type Difference struct {
+	Object
+	HandEdits []HandEdit
+
+	changed []string
+}
+
+// HandEdit is a field that someone else has set, and that a take-over changes.
+type HandEdit struct {
+	Object string `json:"object"`
+	Field  string `json:"field"`
+	// Manager is the field manager that set it, where the server tells.
+	Manager string `json:"manager,omitempty"`
+	// Live and New are JSON. New is absent where the field is removed, and both are for a Secret.
+	Live json.RawMessage `json:"live,omitempty"`
+	New  json.RawMessage `json:"new,omitempty"`
+}
+
+// Changes reports whether anything changes at or below a field, such as spec.replicas.
+func (d Difference) Changes(field string) bool {
+	return slices.ContainsFunc(d.changed, func(f string) bool { return strings.HasPrefix(f+".", field+".") })
+}
+
+// Differing returns the objects of a namespace that a take-over would create or change. Only the server can
+// tell, since its webhooks fill in defaults and convert between versions. It validates them, and stores nothing.
+func (c *Client) Differing(ctx context.Context, namespace string, objects []Object) ([]Difference, error) {
+	live, err := c.liveCopies(ctx, namespace, objects)
+	if err != nil {
+		return nil, err
+	}
+	all := make([]Difference, len(objects))
+	running, ctx := errgroup.WithContext(ctx)
+	running.SetLimit(8)
+	for i, o := range objects {
+		running.Go(func() (err error) {
+			all[i], err = c.difference(ctx, live[o.String()], o)
+			return err
+		})
+	}
+	if err := running.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(all, func(d Difference) bool { return len(d.changed) == 0 }), nil
+}
+
+func (c *Client) liveCopies(ctx context.Context, namespace string, objects []Object) (map[string]Object, error) {
 	live, listed := map[string]Object{}, map[Kind]bool{}
 	for _, o := range objects {
 		var found []Object
@@ -25,56 +70,106 @@ func (c *Client) Differing(ctx context.Context, namespace string, objects []Obje
 		} else if !listed[o.Kind()] {
 			found, err = c.list(ctx, o.Kind(), namespace, o.Version())
 		}
-		if listed[o.Kind()] = true; err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrNotInstalled) {
+		listed[o.Kind()] = true
+		if err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrNotInstalled) {
 			return nil, err
 		}
 		for _, f := range found {
 			live[f.String()] = f
 		}
 	}
-	same := make([]bool, len(objects))
-	running, ctx := errgroup.WithContext(ctx)
-	running.SetLimit(8)
-	for i, o := range objects {
-		running.Go(func() error {
-			after, err := c.preview(ctx, o)
-			before, exists := live[o.String()]
-			same[i] = exists && !slices.ContainsFunc([][]string{{"spec"}, {"data"}, {"metadata", "labels"}, {"metadata", "annotations"}},
-				func(path []string) bool { return !sameAt(before, after, path...) })
-			return err
-		})
+	return live, nil
+}
+
+func (c *Client) difference(ctx context.Context, before, o Object) (Difference, error) {
+	after, err := c.preview(ctx, before, o)
+	if err != nil || before.Node == nil {
+		return Difference{Object: o, changed: []string{"spec"}}, err
 	}
-	if err := running.Wait(); err != nil {
-		return nil, err
-	}
-	var differing []Object
-	for i, o := range objects {
-		if !same[i] {
-			differing = append(differing, o)
+	// What a controller has written since the list would pass for a difference.
+	for tries := 3; tries > 0 && after.ResourceVersion != before.ResourceVersion; tries-- {
+		if before, err = c.get(ctx, o.Kind(), o.Namespace, o.Name, o.Version()); err != nil {
+			return Difference{}, err
+		}
+		if after, err = c.preview(ctx, before, o); err != nil {
+			return Difference{}, err
 		}
 	}
-	return differing, nil
+	have, err := before.unstructured()
+	if err != nil {
+		return Difference{}, err
+	}
+	want, err := after.unstructured()
+	if err != nil {
+		return Difference{}, err
+	}
+	all := ownersOf(have)
+	d := differ{Difference: Difference{Object: o}, converted: all.include(func(other owner) bool {
+		return other.foreign() && other.APIVersion != o.APIVersion && strings.HasPrefix(other.Manager, "kubectl")
+	})}
+	for _, key := range []string{"metadata", "spec", "data"} {
+		d.compare(key, have.Object[key], want.Object[key], all.of(key))
+	}
+	return d.Difference, nil
 }
 
-// ChangesAt reports whether a forced apply of o, which exists, would change what lies at a path of
-// keys. Only the server can tell, since its webhooks fill in defaults and convert between versions.
-func (c *Client) ChangesAt(ctx context.Context, o Object, path ...string) (bool, error) {
-	before, err := c.get(ctx, o.Kind(), o.Namespace, o.Name, o.Version())
-	absent := errors.Is(err, ErrNotFound)
-	if err != nil && !absent {
-		return false, err
-	}
-	after, err := c.preview(ctx, o)
-	return err == nil && (absent || !sameAt(before, after, path...)), err
+// differ collects the fields in which two copies of an object differ.
+type differ struct {
+	Difference
+	// converted is set where the object was edited in another API version, whose fields have other paths.
+	converted bool
 }
 
-// sameAt reports whether two replies of a server, which sorts keys, are equal at a path of keys.
-func sameAt(a, b Object, path ...string) bool {
-	x, y := input.Field(a.Node, path...), input.Field(b.Node, path...)
-	if x == nil || y == nil {
-		return x == y
+func ignored(field string) bool {
+	return slices.Contains([]string{
+		"metadata.managedFields", "metadata.resourceVersion", "metadata.generation", "metadata.finalizers",
+		"metadata.ownerReferences", "metadata.annotations." + corev1.LastAppliedConfigAnnotation, "spec.status",
+	}, field)
+}
+
+func (d *differ) compare(field string, have, want any, own owners) {
+	if ignored(field) || reflect.DeepEqual(have, want) {
+		return
 	}
-	textX, errX := yaml.Marshal(x)
-	textY, errY := yaml.Marshal(y)
-	return errX == nil && errY == nil && bytes.Equal(textX, textY)
+	haveMap, wasMap := have.(fields)
+	wantMap, isMap := want.(fields)
+	haveList, wantList := arguments(have), arguments(want)
+	switch {
+	case (wasMap || have == nil) && (isMap || want == nil):
+		keys := slices.AppendSeq(slices.Collect(maps.Keys(haveMap)), maps.Keys(wantMap))
+		slices.Sort(keys)
+		for _, key := range slices.Compact(keys) {
+			d.compare(field+"."+key, haveMap[key], wantMap[key], own.of(key))
+		}
+	case haveList != nil && wantList != nil:
+		d.changed = append(d.changed, field)
+		for _, old := range haveList {
+			if next, wanted := findArgument(wantList, old.Name); !wanted {
+				d.blame(field+"["+old.Name+"]", old.Value, nil, own.ofArgument(old))
+			} else if next != old {
+				d.blame(field+"["+old.Name+"]", old.Value, next.Value, own.ofArgument(old))
+			}
+		}
+	default:
+		d.changed = append(d.changed, field)
+		d.blame(field, have, want, own)
+	}
+}
+
+// blame notes a changing field as a hand edit, unless its live value is one that we set.
+func (d *differ) blame(field string, have, want any, own owners) {
+	if have == nil || own.include(owner.isUs) || len(own) == 0 && !d.converted {
+		return
+	}
+	edit := HandEdit{Object: d.String(), Field: field}
+	if len(own) > 0 {
+		edit.Manager = own[0].Manager
+	}
+	if d.Kind() != Secret {
+		edit.Live, _ = json.Marshal(have) // both were read from JSON
+		if want != nil {
+			edit.New, _ = json.Marshal(want)
+		}
+	}
+	d.HandEdits = append(d.HandEdits, edit)
 }

@@ -26,6 +26,7 @@ const (
 	ClusterClass             Kind = "ClusterClass.cluster.x-k8s.io"
 	Machine                  Kind = "Machine.cluster.x-k8s.io"
 	MachineDeployment        Kind = "MachineDeployment.cluster.x-k8s.io"
+	MachineSet               Kind = "MachineSet.cluster.x-k8s.io"
 	MachineHealthCheck       Kind = "MachineHealthCheck.cluster.x-k8s.io"
 	ControlPlane             Kind = "KubeadmControlPlane.controlplane.cluster.x-k8s.io"
 	ConfigTemplate           Kind = "KubeadmConfigTemplate.bootstrap.cluster.x-k8s.io"
@@ -33,6 +34,10 @@ const (
 	Host                     Kind = "HetznerBareMetalHost.infrastructure.cluster.x-k8s.io"
 	BareMetalMachine         Kind = "HetznerBareMetalMachine.infrastructure.cluster.x-k8s.io"
 	BareMetalMachineTemplate Kind = "HetznerBareMetalMachineTemplate.infrastructure.cluster.x-k8s.io"
+	BareMetalRemediation     Kind = "HetznerBareMetalRemediationTemplate.infrastructure.cluster.x-k8s.io"
+	CloudMachine             Kind = "HCloudMachine.infrastructure.cluster.x-k8s.io"
+	CloudMachineTemplate     Kind = "HCloudMachineTemplate.infrastructure.cluster.x-k8s.io"
+	CloudRemediation         Kind = "HCloudRemediationTemplate.infrastructure.cluster.x-k8s.io"
 	Event                    Kind = "Event"
 	Deployment               Kind = "Deployment.apps"
 	Provider                 Kind = "Provider.clusterctl.cluster.x-k8s.io"
@@ -135,6 +140,27 @@ func (o Object) String() string {
 		return o.KindName + "/" + o.Name
 	}
 	return o.KindName + "/" + o.Namespace + "/" + o.Name
+}
+
+// With returns a copy of o whose Node has value at a path of keys.
+func (o Object) With(value *yaml.Node, path ...string) Object {
+	o.Node = with(o.Node, value, path)
+	return o
+}
+
+func with(n, value *yaml.Node, path []string) *yaml.Node {
+	if len(path) == 0 {
+		return value
+	}
+	copied := &yaml.Node{Kind: yaml.MappingNode}
+	for key, old := range input.Entries(n) {
+		if key.Value != path[0] {
+			copied.Content = append(copied.Content, key, old)
+		}
+	}
+	key := &yaml.Node{Kind: yaml.ScalarNode, Value: path[0]}
+	copied.Content = append(copied.Content, key, with(input.Field(n, path[0]), value, path[1:]))
+	return copied
 }
 
 // Decode fills out from the object by its json tags, as [input.Decode] does.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -54,6 +55,8 @@ type Group struct {
 	ClusterName string
 	Replicas    int
 	Kubernetes  string
+	// FailureDomain is the location of a deployment's cloud machines.
+	FailureDomain string
 	// Infrastructure is the machine template.
 	Infrastructure kube.Ref
 	// Bootstrap is a deployment's KubeadmConfigTemplate, and Kubeadm a control plane's kubeadmConfigSpec.
@@ -80,6 +83,7 @@ type Group struct {
 
 type machineSpec struct {
 	Version        string   `json:"version"`
+	FailureDomain  string   `json:"failureDomain"`
 	Infrastructure kube.Ref `json:"infrastructureRef"`
 	Bootstrap      struct {
 		Config kube.Ref `json:"configRef"`
@@ -160,6 +164,7 @@ func readGroup(o kube.Object) (*Group, error) {
 	g.MachineLabels, g.MachineAnnotations = own, template.Meta.Annotations
 	g.Kubernetes, g.Bootstrap = cmp.Or(spec.Version, template.Spec.Version), template.Spec.Bootstrap.Config.Name
 	g.Infrastructure = cmp.Or(template.Spec.Infrastructure, template.Infrastructure)
+	g.FailureDomain = template.Spec.FailureDomain
 	return g, g.setStrategy(cmp.Or(spec.Rollout.Strategy, spec.RolloutStrategy, spec.Strategy))
 }
 
@@ -202,6 +207,35 @@ func (g *Group) Current() int {
 
 // Settled reports whether the group has just its replicas, all of them current.
 func (g *Group) Settled() bool { return len(g.Machines) == g.Replicas && g.Current() == g.Replicas }
+
+// Remaining returns the machines that are not being deleted, oldest first.
+func (g *Group) Remaining() []*Machine {
+	return OldestFirst(slices.DeleteFunc(slices.Clone(g.Machines), (*Machine).Deleting))
+}
+
+// RolloutAfterPath is where a control plane's API version keeps the time before which its machines are outdated.
+func (g *Group) RolloutAfterPath() []string {
+	if g.Version() == "v1beta1" {
+		return []string{"spec", "rolloutAfter"}
+	}
+	return []string{"spec", "rollout", "after"}
+}
+
+// FailureDomains returns the locations, sorted, over which Cluster API spreads new masters.
+func (c *Cluster) FailureDomains() []string {
+	var names []string
+	domains := input.Field(c.Node, "status", "failureDomains")
+	for name := range input.Entries(domains) { // v1beta1 has a map
+		names = append(names, name.Value)
+	}
+	if domains != nil && domains.Kind == yaml.SequenceNode {
+		for _, domain := range domains.Content {
+			names = append(names, input.String(domain, "name"))
+		}
+	}
+	slices.Sort(names)
+	return names
+}
 
 // StrategyPath is where the group's API version keeps its rollout strategy.
 func (g *Group) StrategyPath() []string {

@@ -11,12 +11,16 @@ import (
 	"github.com/storagectl/storagectl/internal/input"
 )
 
+// clonedFromAnnotation names the template that an infrastructure machine was made from.
+const clonedFromAnnotation = "cluster.x-k8s.io/cloned-from-name"
+
 // Machine is a Machine with its HetznerBareMetalMachine, if it has one.
 type Machine struct {
 	kube.Object
 	ClusterName    string
 	Kubernetes     string
 	Infrastructure kube.Ref
+	FailureDomain  string
 	Phase          string
 	// Since is when the phase began.
 	Since time.Time
@@ -93,7 +97,7 @@ func readMachine(o kube.Object) (*Machine, error) {
 	spec, status := doc.Spec, doc.Status
 	m := &Machine{
 		Object: o, ClusterName: cmp.Or(spec.ClusterName, o.Labels[ClusterLabel]), Kubernetes: spec.Version,
-		Infrastructure: spec.Infrastructure, ProviderID: spec.ProviderID,
+		Infrastructure: spec.Infrastructure, ProviderID: spec.ProviderID, FailureDomain: spec.FailureDomain,
 		Phase: status.Phase, Since: cmp.Or(status.LastUpdated, o.Created), Node: status.Node.Name, Conditions: status.all(),
 	}
 	for _, a := range status.Addresses {
@@ -171,7 +175,18 @@ func (m *Machine) APIAddress() string {
 
 // Outdated reports whether the machine is known to differ from what its group would make now.
 func (m *Machine) Outdated() bool {
-	g, template := m.Group, m.InfrastructureAnnotations["cluster.x-k8s.io/cloned-from-name"]
+	g, template := m.Group, m.InfrastructureAnnotations[clonedFromAnnotation]
 	return g != nil && (m.Kubernetes != g.Kubernetes || template != "" && template != g.Infrastructure.Name ||
 		m.Conditions.Find("UpToDate").Status == "False")
+}
+
+// Marked reports whether the machine is the first that a lower replica count takes.
+func (m *Machine) Marked() bool { return has(m.Annotations, DeleteMachineAnnotation) }
+
+// NodeName returns the name of the machine's node, or its own before it has joined.
+func (m *Machine) NodeName() string { return cmp.Or(m.Node, m.Name) }
+
+// OldestFirst returns a sorted copy of machines.
+func OldestFirst(machines []*Machine) []*Machine {
+	return slices.SortedStableFunc(slices.Values(machines), func(a, b *Machine) int { return a.Created.Compare(b.Created) })
 }

@@ -37,9 +37,9 @@ func CheckFile(file *config.Cluster) error {
 func (c *Cluster) checkLive(ctx context.Context, config kube.Config) error {
 	errs := []error{c.checkVersions()}
 	for _, server := range c.file.Servers() {
-		if c.live.Host(server) == nil {
+		if c.live.Host(server).NewTo(c.file.Name) {
 			errs = append(errs, fault.Refusef("server %d is new, and its disks have not been approved", server).
-				Hintf(`add servers with "controlctl bootstrap --apply", before or after the other changes to the file`))
+				Hintf(`run "controlctl bootstrap --apply" first; it leaves the edits that take a machine for the upgrade`))
 		}
 	}
 	if c.own.Paused || objects.Paused(c.own.Object) {
@@ -54,10 +54,15 @@ func (c *Cluster) checkLive(ctx context.Context, config kube.Config) error {
 	return errors.Join(append(errs, err)...)
 }
 
-// doctorErrors leaves out those of other clusters in the namespace.
+// doctorErrors leaves out those of other clusters in the namespace, and of hosts that the file has dropped, for
+// which the upgrade is the cure.
 func (c *Cluster) doctorErrors(ctx context.Context, config kube.Config) ([]doctor.Finding, error) {
 	r, err := doctor.Examine(ctx, c.client, c.live.Only(c.own), doctor.Options{Namespace: c.own.Namespace, Config: config})
-	return r.Errors(), err
+	return slices.DeleteFunc(r.Errors(), func(f doctor.Finding) bool {
+		return slices.ContainsFunc(c.live.Hosts, func(h *objects.Host) bool {
+			return c.dropped(h) && (f.Object == h.String() || h.Machine != nil && f.Object == h.Machine.String())
+		})
+	}), err
 }
 
 // checkVersions goes by the machines too, since a rollout may not have finished.
@@ -86,26 +91,7 @@ func (c *Cluster) checkVersions() error {
 	return nil
 }
 
-func (c *Cluster) checkMoves(changes []objects.Change) error {
-	var errs []error
-	for _, change := range changes {
-		switch g := change.Live; {
-		case len(change.Leaving) == 0:
-		case change.Next == nil:
-			errs = append(errs, fault.Refusef("%s is no longer in the file, and still holds server %d", g, change.Leaving[0].ServerID).
-				Hintf("move its servers one at a time; before the last, delete the MachineDeployment"))
-		case len(change.Leaving) > 1:
-			errs = append(errs, fault.Refusef("%d servers would leave %s at once, which could take down every copy of some data", len(change.Leaving), g).
-				Hintf("move one server at a time"))
-		case slices.ContainsFunc(c.own.Groups, func(g *objects.Group) bool { return g.Kubernetes != c.file.Kubernetes.Version }):
-			errs = append(errs, fault.Refusef("server %d would leave %s while the Kubernetes version changes", change.Leaving[0].ServerID, g).
-				Hintf("make one of the two changes at a time"))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-// checkDisks judges the hosts that will be re-imaged, by reports that must be new.
+// checkDisks judges the hosts that will be installed, by reports that must be new.
 func (c *Cluster) checkDisks(sources map[int64]diskplan.Source, scans map[int64]scan, reimaged []int64) (*diskplan.Review, error) {
 	var errs []error
 	for _, server := range reimaged {

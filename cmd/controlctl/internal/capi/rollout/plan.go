@@ -1,10 +1,8 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -16,7 +14,6 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/dedicated"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
-	"github.com/storagectl/storagectl/planner"
 )
 
 // Plan is what an upgrade will do.
@@ -24,6 +21,10 @@ type Plan struct {
 	Cluster string `json:"cluster"`
 	// Updates are the objects that change without replacing a machine.
 	Updates []string `json:"updates"`
+	// HandEdits are the fields that someone else has set, and that the upgrade takes over.
+	HandEdits []kube.HandEdit `json:"handEdits"`
+	// Deletes lists the objects and placement groups that the steps delete.
+	Deletes []string `json:"deletes"`
 	// Steps run one after another.
 	Steps []*Step `json:"steps"`
 	// Disturbs lists the machines of all the steps.
@@ -34,54 +35,12 @@ type Plan struct {
 	Warnings    []string `json:"warnings"`
 
 	updates []kube.Object
-	// retired are the hosts that the file no longer lists.
+	// retired are the hosts that the file no longer lists, and that no step takes out.
 	retired []*objects.Host
 }
 
 // Empty reports whether there is nothing to do.
 func (p *Plan) Empty() bool { return len(p.Updates)+len(p.Steps) == 0 }
-
-// Step is the rollout of one group, or a host's move between groups.
-type Step struct {
-	Name    string   `json:"name"`
-	Reasons []string `json:"reasons"`
-	// Underway is set where an earlier run has started it.
-	Underway bool `json:"underway"`
-	// Ordered is set where Cluster API takes the machines in the order given.
-	Ordered  bool          `json:"ordered"`
-	Machines []Replacement `json:"machines"`
-
-	// groups are those that must settle, and objects what is applied to start the step.
-	groups, objects []kube.Object
-	leaving         []*objects.Machine
-}
-
-// Replacement is one machine that goes.
-type Replacement struct {
-	Machine string `json:"machine"`
-	// Server is 0 for a cloud machine.
-	Server int64 `json:"server,omitempty"`
-	// Data says what becomes of the host's partitions.
-	Data string `json:"data,omitempty"`
-	// Minutes is when it is back, counted from the start.
-	Minutes Span `json:"minutes"`
-
-	machine *objects.Machine
-}
-
-// Span is an estimate in minutes.
-type Span struct {
-	Least int `json:"least"`
-	Most  int `json:"most"`
-}
-
-// Window is the time for which one master is away.
-type Window struct {
-	Server  int64 `json:"server"`
-	Members int   `json:"members"`
-	From    Span  `json:"fromMinute"`
-	Until   Span  `json:"untilMinute"`
-}
 
 // PlanOptions is what a plan needs besides the cluster.
 type PlanOptions struct {
@@ -112,23 +71,25 @@ func (c *Cluster) Plan(ctx context.Context, options PlanOptions, observer Observ
 	if err != nil {
 		return nil, err
 	}
-	changes, err := objects.Changes(ctx, c.client, c.live, wanted)
+	comparison, err := objects.Compare(ctx, c.client, c.live, wanted)
 	if err != nil {
 		return nil, err
 	}
-	differing, err := c.client.Differing(ctx, c.own.Namespace, wanted)
+	// A placement group stays until the last step, when its machines are gone.
+	differing, err := c.client.Differing(ctx, c.own.Namespace, comparison.Manifests(comparison.Dropped...))
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{Cluster: c.file.Name, Updates: []string{}, Steps: c.steps(changes, differing), EtcdWindows: []Window{}, retired: c.retired()}
-	review, err := c.checkDisks(sources, scans, p.reimaged())
-	if err := errors.Join(c.checkMoves(changes), err); err != nil {
+	p := &Plan{Cluster: c.file.Name, Steps: buildSteps(comparison), EtcdWindows: []Window{}}
+	review, err := c.checkDisks(sources, scans, c.installs(p))
+	if err := errors.Join(c.checkMoves(comparison), err); err != nil {
 		return nil, err
 	}
+	p.retired = c.retired(comparison, p)
 	p.addUpdates(differing)
 	p.schedule(review)
-	p.listDisturbed()
-	p.Warnings = slices.Concat(c.warnings(p), review.Warnings(), manifests.Warnings(c.file, review))
+	p.listLosses()
+	p.Warnings = slices.Concat(c.warnings(comparison, p), review.Warnings(), manifests.Warnings(c.file, review))
 	return p, nil
 }
 
@@ -160,95 +121,70 @@ func (c *Cluster) gather(ctx context.Context, folder string, observer Observer) 
 	return sources, scans, err
 }
 
-// steps puts what is under way first, then moves, then the control plane, then each deployment.
-func (c *Cluster) steps(changes []objects.Change, differing []kube.Object) []*Step {
-	var steps []*Step
-	underway, move := []*Step{}, &Step{Name: "move"}
-	for _, change := range changes {
-		for _, h := range change.Leaving {
-			to := cmp.Or(diskplan.GroupOf(c.file, h.ServerID).Name, "no group")
-			move.Reasons = append(move.Reasons, fmt.Sprintf("server %d from %s to %s", h.ServerID, change.Live.Name, to))
-			move.leaving = append(move.leaving, h.Machine)
-			move.add(h.Machine)
-		}
-	}
-	for _, g := range c.own.Groups {
-		s := &Step{Name: g.Name, Ordered: g.IsControlPlane(), groups: []kube.Object{g.Object}}
-		s.objects = slices.DeleteFunc(slices.Clone(differing), func(o kube.Object) bool { return c.live.Group(o) != g })
-		if i := slices.IndexFunc(changes, func(change objects.Change) bool { return change.Live == g }); i >= 0 {
-			s.Reasons = changes[i].Reasons
-		}
-		for _, m := range oldestFirst(g.Machines) {
-			if (len(s.Reasons) > 0 || m.Outdated()) && !m.Deleting() && !slices.Contains(move.leaving, m) {
-				s.add(m)
-			}
-		}
-		switch {
-		case c.takesPart(g, move.leaving):
-			// Its new replica count cannot be applied apart from its new templates.
-			move.Reasons, move.Machines = append(move.Reasons, s.Reasons...), append(move.Machines, s.Machines...)
-			move.groups, move.objects = append(move.groups, s.groups...), append(move.objects, s.objects...)
-		case len(s.Reasons) > 0:
-			steps = append(steps, s)
-		case len(s.Machines) > 0 || slices.ContainsFunc(g.Machines, func(m *objects.Machine) bool { return !m.Joined() || m.Deleting() }):
-			s.Underway, s.Reasons, s.objects = true, []string{"already under way"}, nil
-			underway = append(underway, s)
-		}
-	}
-	if len(move.leaving) > 0 {
-		steps = append([]*Step{move}, steps...)
-	}
-	return append(underway, steps...)
-}
-
-// takesPart reports whether the group loses or gains the host of a leaving machine.
-func (c *Cluster) takesPart(g *objects.Group, leaving []*objects.Machine) bool {
-	return slices.ContainsFunc(leaving, func(m *objects.Machine) bool {
-		to := diskplan.GroupOf(c.file, m.Host.ServerID).Name
-		return m.Group == g || to != "" && g.Template != nil && g.Template.Selector.Labels[objects.OwnGroupLabel] == to
-	})
-}
-
-func (s *Step) add(m *objects.Machine) {
-	r := Replacement{Machine: m.Name, machine: m}
-	if m.Host != nil {
-		r.Server = m.Host.ServerID
-	}
-	s.Machines = append(s.Machines, r)
-}
-
-func oldestFirst(machines []*objects.Machine) []*objects.Machine {
-	return slices.SortedStableFunc(slices.Values(machines), func(a, b *objects.Machine) int { return a.Created.Compare(b.Created) })
-}
-
-// retired returns the hosts that a group of the file could still claim, though the file has dropped them.
-func (c *Cluster) retired() []*objects.Host {
-	return slices.DeleteFunc(slices.Clone(c.live.Hosts), func(h *objects.Host) bool {
-		_, groupStays := c.file.Group(h.Labels[objects.OwnGroupLabel])
-		return h.Labels[objects.OwnClusterLabel] != c.file.Name || !groupStays || diskplan.GroupOf(c.file, h.ServerID).Name != ""
-	})
-}
-
-func (p *Plan) reimaged() []int64 {
+// installs returns the servers that the plan has installed: again, or in the place of one that leaves.
+func (c *Cluster) installs(p *Plan) []int64 {
 	var servers []int64
-	for _, s := range p.Steps {
-		for _, r := range s.Machines {
-			if r.Server != 0 {
-				servers = append(servers, r.Server)
+	for _, r := range p.machines() {
+		if r.Server != 0 {
+			servers = append(servers, r.Server)
+		}
+	}
+	if slices.ContainsFunc(p.Steps, func(s *Step) bool { return len(s.leaving) > 0 }) {
+		for _, server := range c.file.Servers() {
+			if c.live.Host(server).Consumer == "" {
+				servers = append(servers, server)
 			}
 		}
 	}
 	return servers
 }
 
+// retired returns the hosts with our labels that the file has dropped, and that neither a step nor someone
+// else's group is concerned with.
+func (c *Cluster) retired(comparison *objects.Comparison, p *Plan) []*objects.Host {
+	return slices.DeleteFunc(slices.Clone(c.live.Hosts), func(h *objects.Host) bool {
+		theirs := func(change *objects.Change) bool { return change.Foreign && change.Live.Selects(h) }
+		return !c.dropped(h) || h.Machine != nil && p.names(h.Machine) ||
+			slices.ContainsFunc(comparison.Changes, theirs) && !c.hasGroup(h.Labels[objects.OwnGroupLabel])
+	})
+}
+
+// dropped reports whether h has the cluster's label, and the file no longer lists it.
+func (c *Cluster) dropped(h *objects.Host) bool {
+	return h.Labels[objects.OwnClusterLabel] == c.file.Name && diskplan.GroupOf(c.file, h.ServerID).Name == ""
+}
+
+func (c *Cluster) hasGroup(name string) bool {
+	_, found := c.file.Group(name)
+	return found
+}
+
+func (p *Plan) machines() []Replacement {
+	var all []Replacement
+	for _, s := range p.Steps {
+		all = append(all, s.Machines...)
+	}
+	return all
+}
+
+// names reports whether the plan says that m goes.
+func (p *Plan) names(m *objects.Machine) bool {
+	return slices.ContainsFunc(p.Steps, func(s *Step) bool { return s.replaces(m) })
+}
+
 // addUpdates takes what no step holds back.
-func (p *Plan) addUpdates(differing []kube.Object) {
-	for _, o := range differing {
-		held := func(s *Step) bool {
-			return slices.ContainsFunc(s.objects, func(h kube.Object) bool { return h.Node == o.Node })
+func (p *Plan) addUpdates(differing []kube.Difference) {
+	held := map[string]bool{}
+	for _, s := range p.Steps {
+		for _, o := range s.objects {
+			held[o.String()] = o.Kind() != kube.HetznerCluster // all of it but the dropped placement groups goes first
 		}
-		if !slices.ContainsFunc(p.Steps, held) {
-			p.updates, p.Updates = append(p.updates, o), append(p.Updates, o.String())
+	}
+	p.Updates, p.HandEdits = []string{}, []kube.HandEdit{}
+	for _, d := range differing {
+		p.HandEdits = append(p.HandEdits, d.HandEdits...)
+		if !held[d.String()] {
+			p.updates, p.Updates = append(p.updates, d.Object), append(p.Updates, d.String())
 		}
 	}
 	for _, h := range p.retired {
@@ -256,86 +192,14 @@ func (p *Plan) addUpdates(differing []kube.Object) {
 	}
 }
 
-func (p *Plan) schedule(review *diskplan.Review) {
-	data := map[int64]string{}
-	for _, h := range review.Hosts() {
-		data[h.Server] = describeData(h.Plan)
-	}
+func (p *Plan) listLosses() {
+	p.Disturbs, p.Deletes = []machine.Disturbance{}, []string{}
 	for _, s := range p.Steps {
-		if s.Machines == nil {
-			s.Machines = []Replacement{}
-		}
-		for i := range s.Machines {
-			r, from := &s.Machines[i], p.Minutes
-			takes := Span{5, 10}
-			if r.machine.BareMetal() {
-				takes, r.Data = Span{20, 40}, cmp.Or(data[r.Server], "stays on its disks")
-			}
-			p.Minutes = Span{from.Least + takes.Least, from.Most + takes.Most}
-			r.Minutes = p.Minutes
-			// etcd bears a loss from three members up. A master that is deleted first leaves one fewer.
-			if g := r.machine.Group; g.IsControlPlane() && g.BareMetal() {
-				if members := g.Replicas - 1 + g.MaxSurge; members < 3 {
-					p.EtcdWindows = append(p.EtcdWindows, Window{Server: r.Server, Members: members, From: from, Until: p.Minutes})
-				}
-			}
-		}
-	}
-}
-
-func (p *Plan) listDisturbed() {
-	p.Disturbs = []machine.Disturbance{}
-	for _, s := range p.Steps {
+		p.Deletes = append(p.Deletes, s.deletes...)
 		for _, r := range s.Machines {
-			action := machine.Replace
-			if slices.Contains(p.retired, r.machine.Host) {
-				action = machine.Retire
-			} else if r.machine.BareMetal() {
-				action = machine.Reimage
-			}
 			p.Disturbs = append(p.Disturbs, machine.Disturbance{
-				Node: cmp.Or(r.machine.Node, r.Machine), Action: action, Reason: strings.Join(s.Reasons, ", "),
+				Node: r.machine.NodeName(), Action: r.Action, Reason: strings.Join(s.Reasons, ", "),
 			})
 		}
 	}
-}
-
-func describeData(plan planner.Plan) string {
-	var kept, created []string
-	for _, d := range plan.Disks {
-		for _, part := range d.Partitions {
-			if part.Action == planner.Create {
-				created = append(created, planner.RoleName(part.Role))
-			} else {
-				kept = append(kept, planner.RoleName(part.Role))
-			}
-		}
-	}
-	var parts []string
-	for i, roles := range [][]string{kept, created} {
-		if slices.Sort(roles); len(roles) > 0 {
-			parts = append(parts, []string{"keeps ", "creates "}[i]+strings.Join(slices.Compact(roles), " and "))
-		}
-	}
-	return cmp.Or(strings.Join(parts, ", "), "has none")
-}
-
-func (c *Cluster) warnings(p *Plan) []string {
-	warnings := []string{}
-	for _, s := range p.Steps {
-		for _, r := range s.Machines {
-			if m := r.machine; m.Group.IsControlPlane() && !m.Healthy() {
-				warnings = append(warnings, fmt.Sprintf("the master %s is not healthy, and Cluster API replaces no other until it is", m.Name))
-			}
-		}
-		for _, o := range s.groups {
-			if g := c.live.Group(o); g.Paused || g.OnDelete {
-				warnings = append(warnings, fmt.Sprintf("%s is paused or rolls only on delete, so its step waits for you", g))
-			}
-		}
-	}
-	for _, h := range p.retired {
-		warnings = append(warnings, fmt.Sprintf("server %d is no longer in the file: it leaves the cluster, and its disks and %s stay", h.ServerID, h))
-	}
-	return warnings
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/patience"
+	"github.com/storagectl/storagectl/internal/text"
 )
 
 // statusLag is how long a group's status may go on describing the time before a change.
@@ -34,6 +35,7 @@ type RunOptions struct {
 type runner struct {
 	*Cluster
 	RunOptions
+	plan     *Plan
 	observer Observer
 	failover *failover
 	warned   map[string]bool
@@ -41,7 +43,7 @@ type runner struct {
 
 // Run carries out a plan, and returns the steps that it has not started.
 func (c *Cluster) Run(ctx context.Context, p *Plan, options RunOptions, observer Observer) ([]*Step, error) {
-	r := &runner{Cluster: c, RunOptions: options, observer: observer, warned: map[string]bool{}}
+	r := &runner{Cluster: c, RunOptions: options, plan: p, observer: observer, warned: map[string]bool{}}
 	if options.Watch && len(p.Steps) > 0 && HasFailoverIP(c.file) {
 		r.failover = newFailover(c.fleet.Robot, c.file.Kubernetes.FailoverIP.String(), observer)
 		// Wrong credentials must show before the first master goes.
@@ -49,15 +51,18 @@ func (c *Cluster) Run(ctx context.Context, p *Plan, options RunOptions, observer
 			return p.Steps, fault.Wrap(err).Hintf("nothing was changed; --watch=false leaves the failover IP to you")
 		}
 	}
-	if err := r.update(ctx, p); err != nil {
+	if err := r.update(ctx); err != nil {
 		return p.Steps, err
 	}
 	for i, s := range p.Steps {
 		if err := r.start(ctx, s); err != nil {
 			return p.Steps[i:], err
 		}
+		if !s.Waits() {
+			continue
+		}
 		if !options.Watch {
-			return p.Steps[1:], nil
+			return p.Steps[i+1:], nil
 		}
 		if err := r.watch(ctx, s); err != nil {
 			return p.Steps[i+1:], r.stopped(s, err)
@@ -71,50 +76,16 @@ func HasFailoverIP(file *config.Cluster) bool {
 	return file.Kubernetes.FailoverIP.IsValid() && file.ControlPlane.BareMetal()
 }
 
-func (r *runner) update(ctx context.Context, p *Plan) error {
-	for _, h := range p.retired {
-		unlabel := kube.Patch{}.Set(kube.Patch{objects.OwnClusterLabel: nil, objects.OwnGroupLabel: nil}, "metadata", "labels")
-		if err := r.client.Patch(ctx, h.Object, unlabel); err != nil {
-			return err
-		}
-	}
-	return r.client.Apply(ctx, kube.ApplyOptions{Force: true}, p.updates...)
-}
-
-func (r *runner) start(ctx context.Context, s *Step) error {
-	// Hours may have passed since the plan's check, in which someone could arm a wipe.
-	if err := r.refresh(ctx); err != nil {
-		return err
-	}
-	if err := r.checkLive(ctx, r.Config); err != nil {
-		return fault.Wrap(err).Hintf("the step %s was not started; run the upgrade again to go on", s.Name)
-	}
-	if !s.Underway {
-		if err := r.failover.keep(ctx, r.masters(), s.replaces); err != nil {
-			return err
-		}
-	}
-	// A lower replica count takes the marked machine, and no other.
-	for _, m := range s.leaving {
-		if err := r.client.Patch(ctx, m.Object, kube.Patch{}.Set("true", "metadata", "annotations", objects.DeleteMachineAnnotation)); err != nil {
-			return err
-		}
-	}
-	if err := r.client.Apply(ctx, kube.ApplyOptions{Force: true}, s.objects...); err != nil {
-		return err
-	}
-	// Where another host takes its place, the count stays.
-	for _, m := range s.leaving {
-		if err := r.client.Delete(ctx, m.Object); err != nil {
-			return err
-		}
+func (r *runner) controlPlane() *objects.Group {
+	if i := slices.IndexFunc(r.own.Groups, (*objects.Group).IsControlPlane); i >= 0 {
+		return r.own.Groups[i]
 	}
 	return nil
 }
 
 func (r *runner) masters() []*objects.Machine {
-	if i := slices.IndexFunc(r.own.Groups, (*objects.Group).IsControlPlane); i >= 0 {
-		return r.own.Groups[i].Machines
+	if g := r.controlPlane(); g != nil {
+		return g.Machines
 	}
 	return nil
 }
@@ -122,7 +93,7 @@ func (r *runner) masters() []*objects.Machine {
 // watch outlasts errors: the management cluster may be the very one whose masters are going.
 func (r *runner) watch(ctx context.Context, s *Step) error {
 	began, status := time.Now(), ""
-	pending := func(m *objects.Machine) bool { return m.Outdated() || s.replaces(m) }
+	pending := func(m *objects.Machine) bool { return m.Outdated() || r.plan.names(m) }
 	for moved := began; ; {
 		err := r.refresh(ctx)
 		lagging := time.Since(began) < statusLag && r.untouched(s)
@@ -153,21 +124,31 @@ func (r *runner) watch(ctx context.Context, s *Step) error {
 	}
 }
 
-func (s *Step) replaces(m *objects.Machine) bool {
-	return slices.ContainsFunc(s.Machines, func(r Replacement) bool { return r.Machine == m.Name })
-}
-
 // untouched reports whether a step that this run started still has all its machines.
 func (r *runner) untouched(s *Step) bool {
 	left := slices.DeleteFunc(slices.Clone(r.live.Machines), func(m *objects.Machine) bool { return !s.replaces(m) || m.Deleting() })
 	return !s.Underway && len(s.Machines) > 0 && len(left) == len(s.Machines)
 }
 
+// settled reports whether each group of the step has just its replicas, all of them healthy and up to date. It
+// does not wait for the machines that a later step takes.
 func (r *runner) settled(s *Step) bool {
-	return !slices.ContainsFunc(s.groups, func(o kube.Object) bool {
+	for _, o := range s.groups {
 		g := r.live.Group(o)
-		return g != nil && !g.Settled()
-	})
+		if g == nil {
+			continue
+		}
+		spared := 0
+		for _, m := range g.Machines {
+			if !m.Deleting() && !s.replaces(m) && r.plan.names(m) && (!m.Healthy() || m.Outdated()) {
+				spared++
+			}
+		}
+		if !g.Deleted.IsZero() || len(g.Machines) != g.Replicas || g.Current()+spared < g.Replicas {
+			return false
+		}
+	}
+	return true
 }
 
 func (r *runner) describe(s *Step) string {
@@ -177,6 +158,9 @@ func (r *runner) describe(s *Step) string {
 		g := r.live.Group(o)
 		if g == nil {
 			continue
+		}
+		if !g.Deleted.IsZero() {
+			return text.Count(len(g.Machines), "machine") + " left to delete"
 		}
 		current, replicas = current+g.Current(), replicas+g.Replicas
 		for _, m := range g.Machines {
