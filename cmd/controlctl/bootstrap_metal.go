@@ -118,6 +118,9 @@ func (a *app) printHandover(c *config.Cluster, done handover.Result, secrets str
 		out.Printf("\n  kubectl --kubeconfig %s get nodes\n", text.ShellQuote(done.Kubernetes.Kubeconfig))
 		a.printPending(done.Kubernetes.Pending)
 		return
+	case done.Applied && done.OnlyRegisters:
+		out.Printf("The new servers are registered in the namespace %s. Next, run \"controlctl upgrade\".\n", namespace)
+		return
 	case done.Applied:
 		out.Printf("They are applied in the namespace %s; \"controlctl status\" follows the installs.\n", namespace)
 		out.Printf("The nodes turn Ready once the cluster has a CNI and Hetzner's cloud controller manager.\n")

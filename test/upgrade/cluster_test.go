@@ -164,7 +164,11 @@ func (c *cluster) command(args []string) (binary.Command, []string) {
 		args[i] = c.numbered(arg)
 	}
 	if args[0] != "doctor" && args[0] != "render" {
-		args = append(append(args, c.site.Flags()...), "--agent", c.storagectl)
+		// bootstrap refuses the address of a server that the file does not have.
+		flags := slices.DeleteFunc(c.site.Flags(), func(flag string) bool {
+			return args[0] == "bootstrap" && !strings.Contains(c.numbered(c.file), strings.Split(flag, "=")[1])
+		})
+		args = append(append(args, flags...), "--agent", c.storagectl)
 	}
 	env := slices.Concat(c.site.Env(), c.lab.Env(c.t))
 	if c.tools != "" {

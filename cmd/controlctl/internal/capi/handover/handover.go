@@ -75,6 +75,8 @@ type Result struct {
 	// Manifests is the path of the file.
 	Manifests string `json:"manifests,omitempty"`
 	Applied   bool   `json:"applied"`
+	// OnlyRegisters is set where just the new servers are applied, because the other edits take machines.
+	OnlyRegisters bool `json:"onlyRegisters,omitempty"`
 	// FailoverServer is where the failover IP leads, after a run that applied the manifests.
 	FailoverServer int64 `json:"failoverServer,omitempty"`
 	// Kubernetes is set once the cluster's API has answered.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
@@ -55,7 +54,7 @@ func (m *Handover) Preview(ctx context.Context, offline bool) (Result, error) {
 		add(o.KindName, o.Name, action)
 	}
 	if err == nil && m.Apply && m.client != nil {
-		err = objects.RefuseReimage(ctx, m.client, m.Cluster.ClusterAPI.Namespace, parsed)
+		_, err = m.additions(ctx, &done, parsed)
 	}
 	return done, err
 }

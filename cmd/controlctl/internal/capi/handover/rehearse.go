@@ -37,7 +37,7 @@ func (m *Handover) tryOutline(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := objects.RefuseReimage(ctx, m.client, namespace, outline); err != nil {
+	if outline, _, err = objects.Additions(ctx, m.client, namespace, outline); err != nil {
 		return err
 	}
 	return m.send(ctx, slices.Concat(secrets, outline), true)

@@ -24,13 +24,15 @@ func (m *Handover) handOver(ctx context.Context, done *Result, rendered []byte) 
 	}
 	question := "Approve, and write the manifests?"
 	if m.Apply {
-		if err := objects.RefuseReimage(ctx, m.client, m.Cluster.ClusterAPI.Namespace, parsed); err != nil {
+		if parsed, err = m.additions(ctx, done, parsed); err != nil {
 			return err
 		}
-		if err := m.fetchAddons(ctx, done.Review); err != nil {
-			return err
+		if !done.OnlyRegisters {
+			if err := m.fetchAddons(ctx, done.Review); err != nil {
+				return err
+			}
+			m.noteAddons()
 		}
-		m.noteAddons()
 		question = fmt.Sprintf("Approve, and apply the manifests to %s? CAPH then installs the servers that are new.", m.client.Server)
 	} else {
 		m.warnOfRollout(parsed)
@@ -71,7 +73,7 @@ func (m *Handover) handOver(ctx context.Context, done *Result, rendered []byte) 
 		return err
 	}
 	done.Applied = true
-	if err := m.saveRecord(true); err != nil {
+	if err := m.saveRecord(true); err != nil || done.OnlyRegisters {
 		return err
 	}
 	// The API answers only where the failover IP leads to a master.
@@ -80,6 +82,16 @@ func (m *Handover) handOver(ctx context.Context, done *Result, rendered []byte) 
 		return err
 	}
 	return m.finish(ctx, done, parsed)
+}
+
+// additions returns the part of the manifests that deletes no machine, and notes what that leaves pending.
+func (m *Handover) additions(ctx context.Context, done *Result, all []kube.Object) ([]kube.Object, error) {
+	additions, pending, err := objects.Additions(ctx, m.client, m.Cluster.ClusterAPI.Namespace, all)
+	for _, edit := range pending {
+		m.Console.Warnf("pending: %s", edit)
+	}
+	done.Pending, done.OnlyRegisters = append(done.Pending, pending...), len(pending) > 0
+	return additions, err
 }
 
 func (m *Handover) credentials(ctx context.Context) ([]byte, error) {
