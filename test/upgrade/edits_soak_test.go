@@ -1,0 +1,82 @@
+package upgrade_test
+
+import (
+	"testing"
+
+	"github.com/storagectl/storagectl/test/standin/caph"
+)
+
+func TestSoakEdits(t *testing.T) {
+	newSuite(t).runAll(t, map[string]func(suite, *testing.T){
+		"only master":           testOnlyMasterReplaced,
+		"dedicated groups":      testServerGroupEdits,
+		"fewer and new masters": testFewerAndNewMasters,
+	})
+}
+
+func TestSoakEditsInV1beta1(t *testing.T) {
+	s := newSuite(t)
+	s.version = "v1beta1"
+	s.runAll(t, map[string]func(suite, *testing.T){
+		"cloud workers": testCloudWorkerEdits,
+		"cloud masters": testCloudMasterEdits,
+		"hand edits":    testHandEdits,
+		"kubectl apply": testEditsAfterKubectl,
+	})
+}
+
+func testOnlyMasterReplaced(s suite, t *testing.T) {
+	c := s.startWith(t, 2, "controlPlane: {servers: [#1]}")
+	defer c.keepsRunning(1)()
+	c.edit("#1", "#2")
+	c.add("pending: ", "take server #1 out")
+	c.run("upgrade --yes --watch --interval=1s --timeout=2m", 0, "server #1 from shop-control-plane to no group")
+	c.caph.Settle()
+	c.wantEqual("the machines that went", c.removed(), []int64{c.base + 1})
+	c.wantEqual("the new master", c.machineOn(c.base+2).Master, true)
+}
+
+func testServerGroupEdits(s suite, t *testing.T) {
+	c := s.startWith(t, 3, oneMaster+"workers: [{name: data, servers: [#1, #2]}, {name: web, servers: [#3]}]")
+	stop := c.keepsRunning(3)
+	c.edit("name: data", "name: store")
+	c.refusesToAdd("shop-data: it is no longer in the file")
+	c.upgrade("reimage reimage")
+	c.wantNothingOf("shop-data")
+
+	// Each host is installed once, although both groups get new templates.
+	c.edit("#1, #2]", "#1], labels: {a: b}", "#3]", "#2, #3], labels: {a: b}")
+	c.upgrade("reimage reimage reimage")
+	c.wantUserData("shop-web", "a=b", true)
+	c.wantUserData("shop-store", "a=b", true)
+	stop()
+
+	c.edit("{name: store, servers: [#1], labels: {a: b}}, ", "")
+	c.upgrade("remove")
+	c.wantNothingOf("shop-store")
+	c.edit("#2, #3", "#1, #2, #3")
+	c.unchanged("upgrade --yes", 3, "server #1 is new")
+	c.add()
+	c.wantEqual("its group", c.machineOn(c.base+1).Group, "shop-web")
+}
+
+func testFewerAndNewMasters(s suite, t *testing.T) {
+	c := s.startWith(t, 0, "controlPlane: {count: 3, serverType: cx33}")
+	c.edit("count: 3, serverType: cx33", "count: 1, serverType: cx43")
+	c.refusesToAdd("count would fall from 3 to 1")
+	c.upgrade("remove remove replace")
+
+	// An argument that was given another value by hand is replaced, and one that was added stays.
+	c.edit("cx43", "cx43, labels: {tier: a}")
+	c.upgrade("replace")
+	const arguments = "/spec/kubeadmConfigSpec/joinConfiguration/nodeRegistration/kubeletExtraArgs"
+	c.kubectl("", "patch", "kubeadmcontrolplane", "shop-control-plane", "--type=json", "--patch", `[
+		{"op": "replace", "path": "`+arguments+`/1/value", "value": "tier=mine"},
+		{"op": "add", "path": "`+arguments+`/-", "value": {"name": "max-pods", "value": "200"}}]`)
+	c.caph.Settle()
+	c.caph.Gone()
+	c.upgrade("replace", `kubeletExtraArgs[node-labels]: "tier=mine" becomes`)
+	c.wantUserData("shop-control-plane", "max-pods", true)
+	c.wantUserData("shop-control-plane", "tier=mine", false)
+	c.wantEqual("the type", c.describe("shop", func(m caph.Machine) string { return m.Type }), "cx43")
+}
