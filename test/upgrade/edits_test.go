@@ -55,7 +55,7 @@ func (c *cluster) add(phrases ...string) {
 	c.t.Helper()
 	c.run("bootstrap --apply --yes --wait=false", 0, phrases...)
 	c.caph.Settle()
-	c.wantEqual("the machines that bootstrap deleted", c.caph.Gone(), []caph.Machine(nil))
+	c.wantEqual("the machines that bootstrap deleted", nodes(c.caph.Gone()), []string(nil))
 }
 
 type editPlan struct {
@@ -78,24 +78,27 @@ func (c *cluster) plan() (p editPlan) {
 }
 
 // upgrade wants a plan with the actions, in order, and the controllers to delete just the machines that it names.
-func (c *cluster) upgrade(actions string, phrases ...string) (gone []caph.Machine) {
+func (c *cluster) upgrade(actions string, phrases ...string) {
 	c.t.Helper()
-	var planned, named, went []string
+	var planned, named []string
 	for _, d := range c.plan().Disturbs {
 		planned, named = append(planned, d.Action), append(named, d.Node)
 	}
 	c.wantEqual("the plan's actions", strings.Join(planned, " "), actions)
 	c.run("upgrade --yes --watch --interval=1s --timeout=2m", 0, phrases...)
 	c.caph.Settle()
-	gone = c.caph.Gone()
-	for _, m := range gone {
-		went = append(went, m.Node)
-	}
-	slices.Sort(went)
 	slices.Sort(named)
-	c.wantEqual("the machines that went", went, named)
+	c.wantEqual("the machines that went", nodes(c.caph.Gone()), named)
 	c.run("upgrade --dry-run", 0, "Cluster shop is up to date")
-	return gone
+}
+
+func nodes(machines []caph.Machine) []string {
+	var names []string
+	for _, m := range machines {
+		names = append(names, m.Node)
+	}
+	slices.Sort(names)
+	return names
 }
 
 // refusesToAdd wants bootstrap to refuse the file.
@@ -141,7 +144,8 @@ func (c *cluster) whenRemoving(problem func(caph.Machine) string) (stop func()) 
 // keepsRunning has the test fail where a machine goes and leaves fewer than so many running.
 func (c *cluster) keepsRunning(least int) (stop func()) {
 	return c.whenRemoving(func(going caph.Machine) string {
-		others := slices.DeleteFunc(c.caph.Machines(), func(m caph.Machine) bool { return !m.Running || m.Name == going.Name })
+		away := func(m caph.Machine) bool { return !m.Running || m.Name == going.Name }
+		others := slices.DeleteFunc(c.caph.Machines(), away)
 		if len(others) < least {
 			return fmt.Sprintf("only %d others run", len(others))
 		}
@@ -260,7 +264,8 @@ func testHandEdits(s suite, t *testing.T) {
 	c.caph.Settle()
 	c.refusesToAdd("count would fall from 2 to 1")
 	deployment := "MachineDeployment/" + c.namespace + "/shop-web"
-	c.wantEqual("the hand edits", c.plan().HandEdits, []handEdit{{deployment, "spec.replicas", []byte("2"), []byte("1")}})
+	scaled := handEdit{deployment, "spec.replicas", []byte("2"), []byte("1")}
+	c.wantEqual("the hand edits", c.plan().HandEdits, []handEdit{scaled})
 	c.upgrade("remove", deployment+": spec.replicas: 2 becomes 1")
 
 	// The machines from before an edit that is still rolling out stay, and its new one goes.
@@ -275,18 +280,19 @@ func testHandEdits(s suite, t *testing.T) {
 	c.run("upgrade --yes --watch --interval=1s", 0)
 	release()
 	c.caph.Settle()
-	c.wantEqual("the machines that went", c.caph.Gone(), []caph.Machine{stuck})
+	c.wantEqual("the machines that went", nodes(c.caph.Gone()), []string{stuck.Node})
 
 	// A copy of our deployment under another name is not ours, and neither is its placement group.
 	ours := c.caph.PlacementGroups()
 	var copies []string
+	rename := strings.NewReplacer("shop-web", "shop-mine", `"`+ours[1]+`"`, "mine")
 	for document := range strings.SplitSeq(c.run("render", 0).Stdout, "---\n") {
 		if strings.Contains(document, `name: "shop-web`) {
-			copies = append(copies, strings.NewReplacer("shop-web", "shop-mine", `"`+ours[1]+`"`, "mine").Replace(document))
+			copies = append(copies, rename.Replace(document))
 		}
 	}
-	c.kubectl("", "patch", "hetznercluster", "shop", "--type=json",
-		"--patch", `[{"op": "add", "path": "/spec/hcloudPlacementGroups/0", "value": {"name": "mine", "type": "spread"}}]`)
+	c.kubectl("", "patch", "hetznercluster", "shop", "--type=json", "--patch",
+		`[{"op": "add", "path": "/spec/hcloudPlacementGroups/0", "value": {"name": "mine", "type": "spread"}}]`)
 	c.kubectl(strings.Join(copies, "---\n"), "apply", "-f", "-")
 	c.add()
 	c.file = c.file[:strings.Index(c.file, "workers:")] + "workers: [{name: db, count: 1, serverType: cx43}]"
@@ -296,14 +302,16 @@ func testHandEdits(s suite, t *testing.T) {
 	c.upgrade("remove")
 	c.wantNothingOf("shop-db")
 	c.wantEqual("the placement groups", c.caph.PlacementGroups(), []string{"mine", ours[0]})
-	c.wantEqual("their machines", c.describe("shop-mine", func(m caph.Machine) string { return m.PlacementGroup }), "mine")
+	c.wantEqual("their machines",
+		c.describe("shop-mine", func(m caph.Machine) string { return m.PlacementGroup }), "mine")
 }
 
 func testEditsAfterKubectl(s suite, t *testing.T) {
 	const masters = "shop-control-plane"
 	c := s.startWith(t, 0, "controlPlane: {count: 1, serverType: cx33, labels: {tier: a}}")
 	managers := func() string {
-		return c.kubectl("", "get", "kubeadmcontrolplane", masters, "-o", "jsonpath={.metadata.managedFields[*].manager}")
+		return c.kubectl("", "get", "kubeadmcontrolplane", masters,
+			"-o", "jsonpath={.metadata.managedFields[*].manager}")
 	}
 	// kubectl owns what it changes, and shares what it applies server-side.
 	for _, flags := range [][]string{{"--server-side=false"}, {"--server-side", "--force-conflicts"}} {
@@ -345,7 +353,7 @@ workers: [{name: data, servers: [#4]}, {name: web, servers: [#5]}]`)
 	c.upgrade("", "No machine is replaced")
 
 	undo := c.edit("#3", "#4", "#4", "#3")
-	c.unchanged("upgrade --yes", 3, "server #4 cannot move", "straight into the control plane", "take the server out of the file")
+	c.unchanged("upgrade --yes", 3, "server #4 cannot move", "into the control plane", "out of the file")
 	undo()
 
 	defer c.keepsRunning(4)()

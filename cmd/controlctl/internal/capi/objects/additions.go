@@ -36,7 +36,8 @@ func Additions(
 	}
 	if len(hosts) == 0 {
 		return nil, nil, fault.Refusef("%s", strings.Join(losses, "\n")).
-			Hintf(`nothing was applied; "controlctl upgrade" checks that the data is safe, shows the rollout and starts it`)
+			Hintf(`nothing was applied; "controlctl upgrade" checks that the data is safe, ` +
+				"shows the rollout and starts it")
 	}
 	secrets := slices.DeleteFunc(slices.Clone(manifests), func(o kube.Object) bool { return o.Kind() != kube.Secret })
 	return append(secrets, hosts...),

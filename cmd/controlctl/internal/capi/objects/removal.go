@@ -57,5 +57,6 @@ func (c *Comparison) Belongings(g *Group) []kube.Object {
 
 func remediationOf(check *HealthCheck) string {
 	spec := input.Field(check.Node, "spec")
-	return cmp.Or(input.String(spec, "remediation", "templateRef", "name"), input.String(spec, "remediationTemplate", "name"))
+	return cmp.Or(input.String(spec, "remediation", "templateRef", "name"),
+		input.String(spec, "remediationTemplate", "name"))
 }

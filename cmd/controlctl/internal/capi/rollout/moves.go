@@ -24,7 +24,7 @@ func (c *Cluster) checkMoves(comparison *objects.Comparison) error {
 		switch g := change.Live; {
 		case len(change.Leaving) == 0:
 		case change.Foreign:
-			errs = append(errs, fault.Refusef("%s holds server %d, and controlctl did not make it", g, serverOf(change)).
+			errs = append(errs, fault.Refusef("%s holds server %d, and is not controlctl's", g, serverOf(change)).
 				Hintf("free the server first, by deleting that MachineDeployment or lowering its replicas"))
 		case versionChanges:
 			errs = append(errs, fault.Refusef("server %d would leave %s while the Kubernetes version changes",
@@ -52,15 +52,16 @@ func checkLeavingWorkers(comparison *objects.Comparison, change *objects.Change)
 	}
 	switch {
 	case retiring > 1:
-		return fault.Refusef("%d servers of %s would leave the cluster, which could take every copy of some data", retiring, g).
-			Hintf("take out one server at a time, and let Ceph recover in between")
+		return fault.Refusef("%d servers of %s would leave the cluster, which could take every copy of some data",
+			retiring, g).Hintf("take out one server at a time, and let Ceph recover in between")
 	case change.Next == nil:
 	case len(change.Surplus) > 0:
 		return fault.Refusef("server %d would leave %s, which has more replicas than servers", serverOf(change), g).
 			Hintf(oneChangeHint)
 	case len(change.Reasons) > 0 && len(arrivals(comparison, change.Next)) > 0:
-		return fault.Refusef("%s would lose server %d, gain another and get new templates, which re-images a host twice",
-			g, serverOf(change)).Hintf(oneChangeHint).Hintf("where the templates change because of the disks, " + detourHint)
+		return fault.Refusef("%s would lose server %d, gain another and get new templates, "+
+			"which re-images a host twice", g, serverOf(change)).
+			Hintf(oneChangeHint).Hintf("where the templates change because of the disks, " + detourHint)
 	}
 	return nil
 }
@@ -69,23 +70,24 @@ func (c *Cluster) checkLeavingMasters(comparison *objects.Comparison, change *ob
 	g, replicas := change.Live, change.Next.Replicas
 	for _, m := range change.Leaving {
 		if m.Host.IPv4 != "" && m.Host.IPv4 == c.own.Endpoint {
-			return fault.Refusef("server %d has the API's address %s, which cannot change", m.Host.ServerID, c.own.Endpoint).
+			return fault.Refusef("server %d has the API's address %s, which cannot change",
+				m.Host.ServerID, c.own.Endpoint).
 				Hintf("keep it among the masters; only a failover IP, a name or a load balancer outlives a server")
 		}
 		if comparison.Destination(m) != nil && !replacesMaster(change) && change.Shrinks() {
-			return fault.Refusef("server %d would move while the control plane shrinks, so two hosts would be away at once",
-				m.Host.ServerID).Hintf(detourHint)
+			return fault.Refusef("server %d would move while the control plane shrinks, "+
+				"so two hosts would be away at once", m.Host.ServerID).Hintf(detourHint)
 		}
 	}
 	switch {
 	case !replacesMaster(change) && len(change.Reasons) > 0 && replicas < 3 && change.Shrinks():
-		return fault.Refusef("%s would get new templates with one master, which has no spare server to roll onto", g).
+		return fault.Refusef("%s would get new templates with one master, and no spare server to roll onto", g).
 			Hintf("change the templates first, and the count afterwards")
 	case !replacesMaster(change):
 		return nil
 	case len(change.Leaving) > 1:
-		return fault.Refusef("%d masters would leave %s at once, which could cost etcd its quorum", len(change.Leaving), g).
-			Hintf("replace one server at a time")
+		return fault.Refusef("%d masters would leave %s at once, which could cost etcd its quorum",
+			len(change.Leaving), g).Hintf("replace one server at a time")
 	case replicas != g.Replicas:
 		return fault.Refusef("server %d would be replaced while the count of masters changes", serverOf(change)).
 			Hintf(oneChangeHint)
@@ -101,17 +103,19 @@ func (c *Cluster) checkLeavingMasters(comparison *objects.Comparison, change *ob
 
 // checkQuorum refuses to let a master go unless all the others are there and healthy.
 func checkQuorum(masters *objects.Group, leaving string) error {
-	others := slices.DeleteFunc(slices.Clone(masters.Machines), func(m *objects.Machine) bool { return m.Name == leaving })
+	isLeaving := func(m *objects.Machine) bool { return m.Name == leaving }
+	others := slices.DeleteFunc(slices.Clone(masters.Machines), isLeaving)
 	const hint = `mend the other masters first; "controlctl status" and "controlctl doctor" say what is wrong`
 	for _, m := range others {
 		// A single master's successor is waited for.
 		if !m.Healthy() && masters.Replicas > 1 {
-			return fault.Refusef("the master %s is not healthy, so etcd could lose its quorum when %s goes", m.Name, leaving).
-				Hintf(hint)
+			return fault.Refusef("the master %s is not healthy, so etcd could lose its quorum when %s goes",
+				m.Name, leaving).Hintf(hint)
 		}
 	}
 	if len(others) < masters.Replicas-1 {
-		return fault.Refusef("%s lacks a master, so etcd could lose its quorum when %s goes", masters, leaving).Hintf(hint)
+		return fault.Refusef("%s lacks a master, so etcd could lose its quorum when %s goes", masters, leaving).
+			Hintf(hint)
 	}
 	return nil
 }

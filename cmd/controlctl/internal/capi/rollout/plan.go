@@ -95,7 +95,9 @@ func (c *Cluster) Plan(ctx context.Context, options PlanOptions, observer Observ
 
 // gather takes a new report of each installed host that the folder has none for. A host that gives
 // none keeps its last, which is good enough unless it is to be re-imaged.
-func (c *Cluster) gather(ctx context.Context, folder string, observer Observer) (map[int64]diskplan.Source, map[int64]scan, error) {
+func (c *Cluster) gather(
+	ctx context.Context, folder string, observer Observer,
+) (map[int64]diskplan.Source, map[int64]scan, error) {
 	hosts := slices.DeleteFunc(c.installed(), func(h *objects.Host) bool {
 		_, found, err := diskplan.Folders{Given: folder}.Find(h.ServerID)
 		return found || err != nil // Gather says what is wrong with it
@@ -108,7 +110,8 @@ func (c *Cluster) gather(ctx context.Context, folder string, observer Observer) 
 	if err != nil {
 		return nil, nil, err
 	}
-	sources, err := objects.Gather(c.file, c.live, diskplan.Folders{Given: folder, Saved: c.fleet.State.Path(dedicated.ReportsFolder)})
+	folders := diskplan.Folders{Given: folder, Saved: c.fleet.State.Path(dedicated.ReportsFolder)}
+	sources, err := objects.Gather(c.file, c.live, folders)
 	for server, source := range sources {
 		if s, asked := scans[server]; asked && s.err == nil {
 			source.Earlier = false

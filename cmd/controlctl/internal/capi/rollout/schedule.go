@@ -54,7 +54,8 @@ func (p *Plan) schedule(review *diskplan.Review) {
 			// etcd bears a loss from three members up. A master that is deleted first leaves one fewer.
 			members := g.Replicas - 1 + g.MaxSurge
 			if succeeded && g.IsControlPlane() && g.BareMetal() && members < 3 {
-				p.EtcdWindows = append(p.EtcdWindows, Window{Server: r.Server, Members: members, From: from, Until: p.Minutes})
+				window := Window{Server: r.Server, Members: members, From: from, Until: p.Minutes}
+				p.EtcdWindows = append(p.EtcdWindows, window)
 			}
 		}
 		p.Minutes = p.Minutes.plus(s.adding)

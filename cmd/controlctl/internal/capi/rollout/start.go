@@ -29,7 +29,8 @@ func (r *runner) update(ctx context.Context) error {
 
 // unlabel keeps every group from claiming the hosts.
 func (r *runner) unlabel(ctx context.Context, hosts []*objects.Host) error {
-	patch := kube.Patch{}.Set(kube.Patch{objects.OwnClusterLabel: nil, objects.OwnGroupLabel: nil}, "metadata", "labels")
+	labels := kube.Patch{objects.OwnClusterLabel: nil, objects.OwnGroupLabel: nil}
+	patch := kube.Patch{}.Set(labels, "metadata", "labels")
 	for _, h := range hosts {
 		if err := r.client.Patch(ctx, h.Object, patch); err != nil {
 			return err
@@ -54,7 +55,8 @@ func (r *runner) start(ctx context.Context, s *Step) error {
 		return err
 	}
 	if s.lower != nil {
-		if err := r.client.PatchMeanwhile(ctx, s.lower.group, kube.Patch{}.Set(s.lower.replicas, "spec", "replicas")); err != nil {
+		patch := kube.Patch{}.Set(s.lower.replicas, "spec", "replicas")
+		if err := r.client.PatchMeanwhile(ctx, s.lower.group, patch); err != nil {
 			return err
 		}
 	}
@@ -62,7 +64,8 @@ func (r *runner) start(ctx context.Context, s *Step) error {
 		return err
 	}
 	if g := r.controlPlane(); !s.rolloutAfter.IsZero() && g != nil {
-		if err := r.client.Patch(ctx, g.Object, kube.Patch{}.Set(s.rolloutAfter.UTC(), g.RolloutAfterPath()...)); err != nil {
+		patch := kube.Patch{}.Set(s.rolloutAfter.UTC(), g.RolloutAfterPath()...)
+		if err := r.client.Patch(ctx, g.Object, patch); err != nil {
 			return err
 		}
 	}
@@ -94,7 +97,8 @@ func (r *runner) checkStart(ctx context.Context, s *Step) error {
 	}
 	for _, g := range r.own.Groups {
 		for _, m := range g.Machines {
-			if m.Host != nil && m.Host.Labels[objects.OwnClusterLabel] == r.file.Name && !m.Healthy() && !s.replaces(m) {
+			ours := m.Host != nil && m.Host.Labels[objects.OwnClusterLabel] == r.file.Name
+			if ours && !m.Healthy() && !s.replaces(m) {
 				return fault.Refusef("server %d is not a healthy node, so server %d does not go yet",
 					m.Host.ServerID, s.leaving[0].Host.ServerID).Hintf(`"controlctl status" shows how far it is`)
 			}
@@ -114,8 +118,8 @@ func (r *runner) awaitRegions(ctx context.Context, regions []string) error {
 			return nil
 		}
 		if time.Since(began) > regionsDeadline {
-			return fault.Failf("%s still has the failure domains %s after %s", r.own, strings.Join(known, ", "), regionsDeadline).
-				Hintf("check that CAPH is running")
+			return fault.Failf("%s still has the failure domains %s after %s",
+				r.own, strings.Join(known, ", "), regionsDeadline).Hintf("check that CAPH is running")
 		}
 		if patience.Sleep(ctx, min(r.Interval, time.Second)) != nil {
 			return fault.Failf("interrupted")
@@ -136,8 +140,8 @@ func (r *runner) checkLimit(s *Step) error {
 		}
 	}
 	if len(unnamed) > s.limit.room {
-		return fault.Refusef("the machines of %s have changed since the plan, and the step could take one that it does not list: %s",
-			g, strings.Join(unnamed, ", "))
+		return fault.Refusef("the machines of %s have changed since the plan, "+
+			"and the step could take one that it does not list: %s", g, strings.Join(unnamed, ", "))
 	}
 	return nil
 }

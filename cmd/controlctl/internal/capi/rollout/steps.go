@@ -27,7 +27,9 @@ type stepper struct {
 // buildSteps adds before it removes. First comes what is under way, then the control plane, the deployments that
 // roll or grow, the hosts that move, the groups that shrink, and the groups that are removed.
 func buildSteps(comparison *objects.Comparison) []*Step {
-	b := &stepper{Comparison: comparison, steps: []*Step{}, replicas: map[string]int{}, rolled: map[*objects.Change]bool{}}
+	b := &stepper{
+		Comparison: comparison, steps: []*Step{}, replicas: map[string]int{}, rolled: map[*objects.Change]bool{},
+	}
 	for _, change := range b.Changes {
 		b.replicas[change.Live.Name] = change.Live.Replicas
 		b.follow(change)
@@ -68,8 +70,9 @@ func buildSteps(comparison *objects.Comparison) []*Step {
 // follow adds a step for what Cluster API is doing already, unless the plan may be what gets it unstuck.
 func (b *stepper) follow(change *objects.Change) {
 	g := change.Live
+	needsPlan := func(m *objects.Machine) bool { return g.IsControlPlane() || !m.Healthy() }
 	if change.Next == nil || len(change.Reasons) > 0 || change.Shrinks() && len(change.Leaving) == 0 ||
-		slices.ContainsFunc(change.Leaving, func(m *objects.Machine) bool { return g.IsControlPlane() || !m.Healthy() }) {
+		slices.ContainsFunc(change.Leaving, needsPlan) {
 		return
 	}
 	s := newStep(g, "already under way")
@@ -100,7 +103,8 @@ func (b *stepper) prepare(next *objects.Group) {
 	switch {
 	case change == nil && replicas > 0:
 		s := newStep(next, "a new deployment of "+text.Count(replicas, "machine"))
-		s.onlyAdds, s.adding, s.objects = true, installTime(next.BareMetal()), []kube.Object{withReplicas(next, replicas)}
+		s.onlyAdds, s.adding = true, installTime(next.BareMetal())
+		s.objects = []kube.Object{withReplicas(next, replicas)}
 		b.steps, b.replicas[next.Name] = append(b.steps, s), replicas
 	case change == nil:
 	case len(change.Leaving) == 0 && change.Shrinks():

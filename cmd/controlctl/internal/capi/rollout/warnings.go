@@ -47,7 +47,7 @@ func (c *Cluster) warnings(comparison *objects.Comparison, p *Plan) []string {
 			warn("with one master, etcd has no fault tolerance; take a snapshot first")
 		}
 		if g.IsControlPlane() && len(change.Leaving) > 0 && c.own.NoBalancer && !HasFailoverIP(c.file) {
-			warn("%s must lead to a master that stays, before server %d goes", c.own.Endpoint, change.Leaving[0].Host.ServerID)
+			warn("%s must lead to a master that stays, before server %d goes", c.own.Endpoint, serverOf(change))
 		}
 	}
 	return warnings
