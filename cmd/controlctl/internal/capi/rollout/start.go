@@ -92,7 +92,9 @@ func (r *runner) checkStart(ctx context.Context, s *Step) error {
 	if g := r.controlPlane(); s.replacesMaster && g != nil {
 		return checkQuorum(g, s.leaving[0].Name)
 	}
-	if !slices.ContainsFunc(s.leaving, (*objects.Machine).Healthy) {
+	// A marked master is in Cluster API's hands already.
+	stillHere := func(m *objects.Machine) bool { return m.Healthy() && (!m.Group.IsControlPlane() || !m.Marked()) }
+	if !slices.ContainsFunc(s.leaving, stillHere) {
 		return nil
 	}
 	for _, g := range r.own.Groups {
