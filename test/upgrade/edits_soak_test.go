@@ -1,3 +1,5 @@
+//go:build soak
+
 package upgrade_test
 
 import (
@@ -9,6 +11,8 @@ import (
 func TestSoakEdits(t *testing.T) {
 	newSuite(t).runAll(t, map[string]func(suite, *testing.T){
 		"only master":           testOnlyMasterReplaced,
+		"quorum":                testQuorumAndShrinking,
+		"stale plan":            testStalePlan,
 		"dedicated groups":      testServerGroupEdits,
 		"fewer and new masters": testFewerAndNewMasters,
 	})
@@ -34,6 +38,40 @@ func testOnlyMasterReplaced(s suite, t *testing.T) {
 	c.caph.Settle()
 	c.wantEqual("the machines that went", c.removed(), []int64{c.base + 1})
 	c.wantEqual("the new master", c.machineOn(c.base+2).Master, true)
+}
+
+func testQuorumAndShrinking(s suite, t *testing.T) {
+	c := s.startWith(t, 4, "controlPlane: {servers: [#1, #2, #3]}")
+	release := c.holdInstalls()
+	c.kubectl("", "delete", "machine", c.machineOn(c.base+1).Name, "--wait=false")
+	c.awaitInstall()
+	c.edit("#3", "#4")
+	c.run("bootstrap --apply --yes", 0, "The new servers are registered")
+	c.unchanged("upgrade --yes", 3, "is not healthy, so etcd could lose its quorum")
+	release()
+	c.caph.Settle()
+	c.removed()
+	c.upgrade("remove")
+
+	c.edit("#1, #2, #4", "#2")
+	c.refusesToAdd("count would fall from 3 to 1")
+	c.run("upgrade --yes --watch --interval=1s --timeout=2m", 0)
+	c.caph.Settle()
+	c.wantEqual("the machines that went", nodes(c.caph.Gone()), []string{hostName(c.base + 1), hostName(c.base + 4)})
+}
+
+func testStalePlan(s suite, t *testing.T) {
+	c := s.startWith(t, 0, oneMaster+"workers: [{name: a, count: 1, serverType: cx43}, {name: b, count: 1, serverType: cx43}]")
+	c.edit("cx43", "cx53")
+	release := c.holdInstalls()
+	watch := c.background("upgrade", "--yes", "--watch", "--interval=1s")
+	c.awaitInstall()
+	c.kubectl("", "delete", "machine", "--selector=cluster.x-k8s.io/deployment-name=shop-b")
+	release()
+	c.wait(watch).Want(t, 3, "have changed since the plan", "the step shop-b was not started")
+	c.caph.Settle()
+	c.removed()
+	c.upgrade("replace")
 }
 
 func testServerGroupEdits(s suite, t *testing.T) {
@@ -78,5 +116,5 @@ func testFewerAndNewMasters(s suite, t *testing.T) {
 	c.upgrade("replace", `kubeletExtraArgs[node-labels]: "tier=mine" becomes`)
 	c.wantUserData("shop-control-plane", "max-pods", true)
 	c.wantUserData("shop-control-plane", "tier=mine", false)
-	c.wantEqual("the type", c.describe("shop", func(m caph.Machine) string { return m.Type }), "cx43")
+	c.wantEqual("the type", c.summarize("shop", func(m caph.Machine) string { return m.Type }), "cx43")
 }

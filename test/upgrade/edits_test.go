@@ -107,8 +107,8 @@ func (c *cluster) refusesToAdd(phrases ...string) {
 	c.unchanged("bootstrap --apply --yes --wait=false --force-conflicts", 3, append(phrases, "controlctl upgrade")...)
 }
 
-// describe returns a sorted line for each machine of the groups whose names start so.
-func (c *cluster) describe(group string, line func(caph.Machine) string) string {
+// summarize returns a sorted line for each machine of the groups whose names start so.
+func (c *cluster) summarize(group string, line func(caph.Machine) string) string {
 	var lines []string
 	for _, m := range c.caph.Machines() {
 		if strings.HasPrefix(m.Group, group) {
@@ -176,24 +176,24 @@ func testCloudWorkerEdits(s suite, t *testing.T) {
 	c.edit("count: 3, serverType: cx43", "count: 2, serverType: cx53")
 	c.refusesToAdd("server type cx43 to cx53")
 	c.upgrade("remove replace replace")
-	c.wantEqual("the types", c.describe("shop-web", func(m caph.Machine) string { return m.Type }), "cx53 cx53")
+	c.wantEqual("the types", c.summarize("shop-web", func(m caph.Machine) string { return m.Type }), "cx53 cx53")
 
 	defer c.keepsRunning(3)()
 	c.edit("cx53", "cx53, locations: [fsn1, nbg1]")
 	c.refusesToAdd("count would fall from 2 to 1")
 	c.upgrade("remove")
-	c.wantEqual("the locations", c.describe("shop-web", location), "fsn1 nbg1")
+	c.wantEqual("the locations", c.summarize("shop-web", location), "fsn1 nbg1")
 
 	c.edit("[fsn1, nbg1]", "[nbg1]")
 	c.refusesToAdd("MachineDeployment/" + c.namespace + "/shop-web: it is no longer in the file")
 	c.upgrade("remove")
-	c.wantEqual("the locations", c.describe("shop-web", location), "nbg1 nbg1")
+	c.wantEqual("the locations", c.summarize("shop-web", location), "nbg1 nbg1")
 
 	before := c.caph.PlacementGroups()
 	c.edit("name: web", "name: shop")
 	c.refusesToAdd("shop-web-nbg1: it is no longer in the file", "the placement group "+before[1]+" would be deleted")
 	c.upgrade("remove remove", "Deleted\n  MachineHealthCheck/", "placement group "+before[1])
-	c.wantEqual("the groups", c.describe("shop-shop", location), "nbg1 nbg1")
+	c.wantEqual("the groups", c.summarize("shop-shop", location), "nbg1 nbg1")
 	c.wantEqual("the old placement group stays", slices.Contains(c.caph.PlacementGroups(), before[1]), false)
 	c.wantNothingOf("shop-web")
 }
@@ -219,13 +219,13 @@ func testCloudMasterEdits(s suite, t *testing.T) {
 	c.edit("cx33", "cx33, locations: [fsn1, nbg1]")
 	c.refusesToAdd("masters move to fsn1 and nbg1")
 	c.upgrade("replace")
-	c.wantEqual("the locations", c.describe("shop", location), "fsn1 fsn1 nbg1")
+	c.wantEqual("the locations", c.summarize("shop", location), "fsn1 fsn1 nbg1")
 	stop()
 
 	c.edit("count: 3", "count: 1", "[fsn1, nbg1]", "[nbg1]")
 	c.refusesToAdd("count would fall from 3 to 1")
 	c.upgrade("remove remove", "no fault tolerance")
-	c.wantEqual("the locations", c.describe("shop", location), "nbg1")
+	c.wantEqual("the locations", c.summarize("shop", location), "nbg1")
 }
 
 func testWholeClusterEdits(s suite, t *testing.T) {
@@ -303,7 +303,7 @@ func testHandEdits(s suite, t *testing.T) {
 	c.wantNothingOf("shop-db")
 	c.wantEqual("the placement groups", c.caph.PlacementGroups(), []string{"mine", ours[0]})
 	c.wantEqual("their machines",
-		c.describe("shop-mine", func(m caph.Machine) string { return m.PlacementGroup }), "mine")
+		c.summarize("shop-mine", func(m caph.Machine) string { return m.PlacementGroup }), "mine")
 }
 
 func testEditsAfterKubectl(s suite, t *testing.T) {
@@ -340,7 +340,7 @@ func testServerEdits(s suite, t *testing.T) {
 	c := s.startWith(t, 7, `controlPlane: {servers: [#1, #2, #3]}
 workers: [{name: data, servers: [#4]}, {name: web, servers: [#5]}]`)
 	groups := func() string {
-		return c.describe("shop", func(m caph.Machine) string { return fmt.Sprint(m.Server-c.base, ":", m.Group[5:8]) })
+		return c.summarize("shop", func(m caph.Machine) string { return fmt.Sprint(m.Server-c.base, ":", m.Group[5:8]) })
 	}
 	c.edit("v0.1.0", "v0.2.0")
 	c.patch(c.path("secrets", "shop-storagectl"), `{"stringData": {"agent.env": "hunter2"}}`)
