@@ -17,7 +17,8 @@ func hostUnblockCommand(a *app) *cobra.Command {
 It refuses for a disk that is FAILING_NOW. ID is a Robot server number or a host's name.`,
 		Example: "  controlctl host unblock 1234567",
 	}
-	force := cmd.Flags().Bool("force", false, "also accept a slow read, a failed overall assessment or a disk that was not judged; never FAILING_NOW")
+	force := cmd.Flags().Bool("force", false,
+		"also accept a slow read, a failed overall assessment or a disk that was not judged; never FAILING_NOW")
 	return editHost(a, cmd, func(_ *kube.Client, h *objects.Host) (doctor.Edit, error) {
 		return doctor.Unblock(h, *force)
 	})
@@ -52,7 +53,8 @@ ID is a Robot server number or a host's name.`,
 }
 
 // editHost asks no question: the command names the host and the change, and touches no node that runs.
-func editHost(a *app, cmd *cobra.Command, decide func(*kube.Client, *objects.Host) (doctor.Edit, error)) *cobra.Command {
+func editHost(a *app, cmd *cobra.Command,
+	decide func(*kube.Client, *objects.Host) (doctor.Edit, error)) *cobra.Command {
 	config, namespace, change := kubeFlags(cmd), namespaceFlag(cmd), changeFlags(cmd)
 	cmd.Args = ui.OneArgument("a Robot server number or a host's name")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

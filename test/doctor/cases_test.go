@@ -17,12 +17,14 @@ type testCase struct {
 func checkDiskMessage(wwn string, lines ...string) string {
 	prefix := wwn + " (/dev/sda): "
 	return checkOutput(wwn, "OK: "+wwn+" (/dev/sda, HDD): read bandwidth 171 MiB/s\ncheck-disk failed!\n"+prefix+
-		"ID# ATTRIBUTE_NAME FLAG VALUE WORST THRESH TYPE UPDATED WHEN_FAILED RAW_VALUE\n"+prefix+strings.Join(lines, "\n"+prefix))
+		"ID# ATTRIBUTE_NAME FLAG VALUE WORST THRESH TYPE UPDATED WHEN_FAILED RAW_VALUE\n"+
+		prefix+strings.Join(lines, "\n"+prefix))
 }
 
 // checkOutput has the form of CAPH's message, with what its script prints for any disk.
 func checkOutput(wwn, ending string) string {
-	return "CheckDisk failed (permanent error): CheckDisk for [" + wwn + "] failed: Checking WWN=" + wwn + " device=sda\n" +
+	return "CheckDisk failed (permanent error): CheckDisk for [" + wwn + "] failed: Checking WWN=" + wwn +
+		" device=sda\n" +
 		"Running fio sequential read check on /dev/sda (HDD, threshold: 19 MiB/s)...\n" + ending +
 		"\n. . Process exited with status 1 (set annotation \"" + ignoreCheckDisk + "\" on hbmh to skip)"
 }
@@ -140,7 +142,8 @@ func nameCases() []testCase {
 	return []testCase{
 		{"no certSANs", func(w *world) { w.SANs = nil }, "warning endpoint-not-in-sans KubeadmControlPlane/shop-masters",
 			[]string{"lacks api.example.com", "kubeadm adds this name itself", "adds no SAN", "regenerated"}},
-		{"no certSANs, and a failover IP", func(w *world) { w.SANs, w.Command = nil, bind }, sans, []string{"and 203.0.113.9"}},
+		{"no certSANs, and a failover IP", func(w *world) { w.SANs, w.Command = nil, bind }, sans,
+			[]string{"and 203.0.113.9"}},
 		{"no endpoint and no balancer", func(w *world) { w.Endpoint, w.Masters.Machines, w.Workers.Machines = "", nil, nil },
 			"error no-endpoint HetznerCluster/shop-infra", []string{"Set API_HOST"}},
 		{"a wildcard in capitals", func(w *world) { w.SANs = []string{"*.EXAMPLE.com"} }, "", nil},
@@ -181,9 +184,12 @@ func hostCases() []testCase {
 		{"a sound SAS disk", blocked(3, "SMART Health Status: OK"), "error check-disk" + worker, []string{"informational"}},
 		{"no health data", blocked(3, "Smartctl open device: /dev/sda failed: No such device"),
 			"error check-disk" + worker, []string{"no health data"}},
-		{"a disk has gone", checked("DISK is not a WWN of this machine"), "error check-disk" + worker, []string{"has gone", "Set NEW_WWN"}},
-		{"the check broke off", checked("ERROR: Could not parse fio output for /dev/sda"), "error check-disk" + worker, []string{"broke off"}},
-		{"a failed download", func(w *world) { w.Hosts[3].block("fetched 2 MB at 3 MB/s: bad sum") }, "error permanent-error" + worker, nil},
+		{"a disk has gone", checked("DISK is not a WWN of this machine"), "error check-disk" + worker,
+			[]string{"has gone", "Set NEW_WWN"}},
+		{"the check broke off", checked("ERROR: Could not parse fio output for /dev/sda"), "error check-disk" + worker,
+			[]string{"broke off"}},
+		{"a failed download", func(w *world) { w.Hosts[3].block("fetched 2 MB at 3 MB/s: bad sum") },
+			"error permanent-error" + worker, nil},
 		{"another permanent error", func(w *world) { w.Hosts[3].block("found Linux on /dev/sdc") }, "error permanent-error" + worker, []string{"/dev/sdc"}},
 		{"ignored and installed", annotate(ignoreCheckDisk, "true"), "warning stale-ignore-check-disk" + worker, nil},
 		{"ignored and still installing", func(w *world) { annotate(ignoreCheckDisk, "true")(w); w.Hosts[3].State = "image-installing" }, "", nil},
@@ -194,12 +200,15 @@ func hostCases() []testCase {
 			"warning stale-ignore-check-disk" + worker, []string{"other disks"}},
 		{"wipe armed", annotate(wipeDisk, "all"), "error wipe-armed" + worker, []string{"every disk"}},
 		{"wipe of nothing", annotate(wipeDisk, " "), "", nil},
-		{"CAPH misses a hinted disk", func(w *world) { rejected(w).Disks[0] = "0x5002" }, "error hint-drift" + worker, []string{"only disks that fit"}},
-		{"CAPH misses a hinted disk among others", func(w *world) { h := rejected(w); h.Disks = append(h.Disks[1:], "0x5002", "0x5003") },
+		{"CAPH misses a hinted disk", func(w *world) { rejected(w).Disks[0] = "0x5002" }, "error hint-drift" + worker,
+			[]string{"only disks that fit"}},
+		{"CAPH misses a hinted disk among others",
+			func(w *world) { h := rejected(w); h.Disks = append(h.Disks[1:], "0x5002", "0x5003") },
 			"error hint-drift" + worker, []string{"Set NEW_WWN"}},
 		{"hints that are newer than CAPH's list", func(w *world) { w.Hosts[3].Hints[0] = "0x5002" },
 			"warning hint-drift" + worker, []string{"reads the disks again"}},
-		{"new hints, and disks that are alike", func(w *world) { h := w.Hosts[3]; h.Hints[0], h.Disks = "0x5002", append(h.Disks, "0x5003") },
+		{"new hints, and disks that are alike",
+			func(w *world) { h := w.Hosts[3]; h.Hints[0], h.Disks = "0x5002", append(h.Disks, "0x5003") },
 			"warning hint-drift" + worker, nil},
 		{"a hint in capitals", func(w *world) {
 			h := w.Hosts[3]
@@ -225,16 +234,22 @@ func stuckCases() []testCase {
 		}, stuck, []string{"Set NEW_WWN and NEW_WWN2", "The server has 0x5000c5000001003a"}},
 		{"a fatal error", failing("ensure-provisioned", "fatal error", 1, "cloud init returned status error"),
 			stuck, []string{"ensure-provisioned", "cloud init returned", "replaces its Machine"}},
-		{"a fatal error that is being cleared", failing("deprovisioning", "fatal error", 1, "cloud init returned status error"), "", nil},
-		{"a running node is given up", func(w *world) { w.Hosts[3].fail("provisioned", "fatal error", 1, "Rebooting timed out after: 5m") },
-			stuck, []string{"controlctl host reset 1003", "given its Machine up"}},
-		{"a running node's key was changed", func(w *world) { w.Hosts[3].fail("provisioned", "registration error", 9, "secret has been modified") },
-			stuck, []string{"clears the error"}},
-		{"an error on a host at rest", func(w *world) { w.addHost(w.Workers).fail("", "ssh reboot triggered", 1, "reboot via ssh") },
-			"error host-stuck HetznerBareMetalHost/host-1005", []string{"clears the error"}},
+		{"a fatal error that is being cleared",
+			failing("deprovisioning", "fatal error", 1, "cloud init returned status error"), "", nil},
+		{"a running node is given up", func(w *world) {
+			w.Hosts[3].fail("provisioned", "fatal error", 1, "Rebooting timed out after: 5m")
+		}, stuck, []string{"controlctl host reset 1003", "given its Machine up"}},
+		{"a running node's key was changed", func(w *world) {
+			w.Hosts[3].fail("provisioned", "registration error", 9, "secret has been modified")
+		}, stuck, []string{"clears the error"}},
+		{"an error on a host at rest", func(w *world) {
+			w.addHost(w.Workers).fail("", "ssh reboot triggered", 1, "reboot via ssh")
+		}, "error host-stuck HetznerBareMetalHost/host-1005", []string{"clears the error"}},
 	}
-	reboots := []string{"ssh reboot triggered", "software reboot triggered", "hardware reboot triggered", "connection refused error of SSH command"}
-	for _, errorType := range append([]string{"registration error", "preparation error", "provisioning error"}, reboots...) {
+	reboots := []string{"ssh reboot triggered", "software reboot triggered", "hardware reboot triggered",
+		"connection refused error of SSH command"}
+	for _, errorType := range append([]string{"registration error", "preparation error", "provisioning error"},
+		reboots...) {
 		cases = append(cases,
 			testCase{errorType + " 41 times", failing("registering", errorType, 41, "it went wrong"),
 				stuck, []string{"phase registering", errorType, "41 times", "it went wrong"}},
@@ -251,11 +266,13 @@ func stuckCases() []testCase {
 }
 
 func selectorCases() []testCase {
-	const masters, invalid = "error surge-deadlock KubeadmControlPlane/shop-masters", "error invalid-selector HetznerBareMetalMachineTemplate/shop-data"
+	const masters = "error surge-deadlock KubeadmControlPlane/shop-masters"
+	const invalid = "error invalid-selector HetznerBareMetalMachineTemplate/shop-data"
 	// The masters have 32 cores and no spare label, and the one free host has the labels given.
 	spare := func(term string, labels ...string) func(*world) {
 		return func(w *world) {
-			w.Masters.Rolling, w.Masters.Selector = "maxSurge: 1", "{matchLabels: {pool: shop-masters}, matchExpressions: ["+term+"]}"
+			w.Masters.Rolling, w.Masters.Selector = "maxSurge: 1",
+				"{matchLabels: {pool: shop-masters}, matchExpressions: ["+term+"]}"
 			for _, h := range w.Hosts {
 				h.Labels["cores"] = "32"
 			}
@@ -286,8 +303,10 @@ func selectorCases() []testCase {
 		}
 	}
 	return append(cases,
-		testCase{"DoesNotExist", refused("{key: pool2, operator: DoesNotExist, values: []}"), invalid, []string{"webhook refuses", `as "!"`}},
-		testCase{"gt with a word", refused("{key: cores, operator: gt, values: [many]}"), invalid, []string{"Set HOST_SELECTOR"}},
+		testCase{"DoesNotExist", refused("{key: pool2, operator: DoesNotExist, values: []}"), invalid,
+			[]string{"webhook refuses", `as "!"`}},
+		testCase{"gt with a word", refused("{key: cores, operator: gt, values: [many]}"), invalid,
+			[]string{"Set HOST_SELECTOR"}},
 		testCase{"a new host must lie between two numbers", func(w *world) {
 			refused(`{key: cores, operator: gt, values: ["16"]}, {key: cores, operator: lt, values: ["64"]}`)(w)
 			w.Hosts[3].Labels["cores"], w.Hosts[4].Labels["cores"], w.Workers.Replicas = "32", "32", 3

@@ -53,6 +53,7 @@ func TestFindingsInDumps(t *testing.T) {
 	}
 }
 
+// TestLive has no controllers, so that each case stays as it was made, in either version.
 func TestLive(t *testing.T) {
 	lab := kubelab.Start(t)
 	controlctl := binary.Command{Path: binary.Build(t, "controlctl"), Env: lab.Env(t)}
@@ -63,8 +64,8 @@ func TestLive(t *testing.T) {
 		lab.InstallCRDs(t, version)
 		t.Run(version, func(t *testing.T) {
 			for _, c := range allCases() {
-				// The dumps cover reading v1beta1. What is left are the fixes that differ in it.
-				if version == "v1beta1" && (c.want == "" || strings.Contains(c.want, "Host/")) {
+				// The dumps cover reading. A host's fix has one form, and most need CAPH to act on them.
+				if c.want == "" || strings.Contains(c.want, "Host/") || strings.Contains(c.name, "passes over") {
 					continue
 				}
 				t.Run(c.name, func(t *testing.T) {
@@ -80,6 +81,7 @@ func TestLive(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { test(t, lab, controlctl) })
 	}
+	t.Run("no kubeadm provider", func(t *testing.T) { testNoKubeadmProvider(t, lab, controlctl) })
 }
 
 func raiseAndMend(t *testing.T, lab *kubelab.Lab, controlctl binary.Command, c testCase, version string) {
@@ -87,19 +89,15 @@ func raiseAndMend(t *testing.T, lab *kubelab.Lab, controlctl binary.Command, c t
 	w.create(t, lab)
 	r := examine(t, controlctl, "-n", w.Namespace)
 	c.check(t, w, r)
-	if c.want == "" {
-		return
-	}
 	sh, fix := shell(t, lab, controlctl.Path, nil), r.Findings[0].Fix
 	if strings.Contains(fix, ":?}") {
 		if sh.Run(t, "-c", fix).Code == 0 {
 			t.Fatalf("the fix ran without its variable: %s", fix)
 		}
-		sh.Env = append(sh.Env, "SERVER_ID=2000", "SERVER_ID2=2001", "NEW_WWN=0x5002", "API_HOST=api.example.com",
+		sh.Env = append(sh.Env, "SERVER_ID=2000", "SERVER_ID2=2001", "API_HOST=api.example.com",
 			`HOST_SELECTOR={"matchLabels": {"pool": "shop-data"}}`)
 	}
 	sh.Run(t, "-c", fix).Want(t, 0)
-	w.reconcile(t, lab)
 	if left := examine(t, controlctl, "-n", w.Namespace).Findings; len(left) > 0 {
 		t.Errorf("after %s\nthere is still %+v", fix, left)
 	}

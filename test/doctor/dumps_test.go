@@ -15,16 +15,22 @@ func TestSavedDumps(t *testing.T) {
 		fix, note string
 		says      []string
 	}{
-		{file: "speed-line", want: "error check-disk " + host + "2", says: []string{"In_the_past"}, fix: "controlctl host unblock 1002"},
-		{file: "stuck-host", want: "error host-stuck " + host + "1", says: []string{"registering", "has timed out"}, fix: "host retry 1001"},
+		{file: "speed-line", want: "error check-disk " + host + "2", says: []string{"In_the_past"},
+			fix: "controlctl host unblock 1002"},
+		{file: "stuck-host", want: "error host-stuck " + host + "1", says: []string{"registering", "has timed out"},
+			fix: "host retry 1001"},
 		{file: "stuck-host", edit: []string{":41", ":1"}, note: "CAPH will try again"},
 		{file: "selector", want: "error surge-deadlock KubeadmControlPlane/default/masters", fix: `"maxSurge":0`},
 		{file: "other-control-plane", note: "TalosControlPlane/default/masters went unchecked"},
-		{file: "other-control-plane", edit: []string{`"kind":"Cluster"`, `"kind":"Other"`}, note: "TalosControlPlane/default/masters went"},
-		{file: "other-control-plane", edit: []string{"Talos", "Kubeadm", `"name":"masters","namespace"`, `"name":"x","namespace"`,
+		{file: "other-control-plane", edit: []string{`"kind":"Cluster"`, `"kind":"Other"`},
+			note: "TalosControlPlane/default/masters went"},
+		{file: "other-control-plane", edit: []string{"Talos", "Kubeadm", `"name":"masters","namespace"`,
+			`"name":"x","namespace"`,
 			`"maxSurge":1`, `"maxSurge":0`}, note: "KubeadmControlPlane/default/masters went unchecked. It was not read"},
-		{file: "skip-check", want: "warning skip-check-disk HetznerBareMetalMachineTemplate/default/metal", fix: "metal-fixed"},
-		{file: "no-endpoint", want: "error no-endpoint HetznerCluster/default/shop", fix: `{"controlPlaneEndpoint":{"port":6443}}`},
+		{file: "skip-check", want: "warning skip-check-disk HetznerBareMetalMachineTemplate/default/metal",
+			fix: "metal-fixed"},
+		{file: "no-endpoint", want: "error no-endpoint HetznerCluster/default/shop",
+			fix: `{"controlPlaneEndpoint":{"port":6443}}`},
 		{file: "no-endpoint", edit: []string{`"enabled":true,`, ""}, want: "error no-endpoint HetznerCluster/default/shop"},
 		{file: "no-endpoint", edit: []string{unstarted, `"controlPlaneEndpoint":{"port":6443},`}},
 		{file: "no-endpoint", edit: []string{`"enabled":true,`, `"name":"existing",`}},
@@ -48,7 +54,8 @@ func TestSavedDumps(t *testing.T) {
 func TestHintDriftGoesByTheReleaseOfCAPH(t *testing.T) {
 	w := healthy("v1beta2", 2)
 	w.Hosts[3].Hints[0] = "0x5002"
-	for release, severity := range map[string]string{"v1.0.7": "error", "v1.1.7": "error", "v1.1.8": "warning", "v1.2.0": "warning"} {
+	for release, severity := range map[string]string{"v1.0.7": "error", "v1.1.7": "error", "v1.1.8": "warning",
+		"v1.2.0": "warning"} {
 		controller := "\n---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: caph}\n" +
 			`spec: {template: {spec: {containers: [{image: "example.com/syself/caph:` + release + `"}]}}}`
 		r := examine(t, offline(t, w.documents(t)+controller), "--from", "-")

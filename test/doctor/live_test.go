@@ -66,6 +66,20 @@ func testPermissions(t *testing.T, lab *kubelab.Lab, controlctl binary.Command) 
 	controlctl.Run(t, "host", "unblock", "1003", "--kubeconfig", kubeconfig).Want(t, 1, "a role that may patch hetznerbaremetalhosts")
 }
 
+// testNoKubeadmProvider removes a CRD, so it runs last.
+func testNoKubeadmProvider(t *testing.T, lab *kubelab.Lab, controlctl binary.Command) {
+	w := healthy("v1beta2", 1)
+	w.create(t, lab)
+	lab.Kubectl(t, "", "patch", "cluster/shop", "-n", w.Namespace, "--type=merge", "-p",
+		`{"spec": {"controlPlaneRef": {"kind": "TalosControlPlane"}}}`).Want(t, 0)
+	lab.Kubectl(t, "", "delete", "crd", "kubeadmcontrolplanes.controlplane.cluster.x-k8s.io").Want(t, 0)
+	kubelab.Eventually(t, "doctor to name the other kind", func() bool {
+		result := controlctl.Run(t, "doctor", "-n", w.Namespace)
+		return result.Code == 0 && strings.Contains(result.Stdout,
+			"TalosControlPlane/"+w.Namespace+"/shop-masters went unchecked")
+	})
+}
+
 func testKubeconfig(t *testing.T, lab *kubelab.Lab, controlctl binary.Command) {
 	empty, admin := lab.Namespace(t), string(must(os.ReadFile(lab.Kubeconfig)))
 	with := func(paths ...string) binary.Command {

@@ -175,15 +175,6 @@ func (w *world) liveHost(tb testing.TB, lab *kubelab.Lab, id int) (h liveHost) {
 	return h
 }
 
-// reconcile does what CAPH does when a host's permanent-error annotation has been removed.
-func (w *world) reconcile(tb testing.TB, lab *kubelab.Lab) {
-	for _, h := range w.Hosts {
-		if h.Annotations[permanentError] != "" && w.liveHost(tb, lab, h.ID).Metadata.Annotations[permanentError] == "" {
-			lab.Do(tb, http.MethodPatch, w.hostPath(h.ID), []byte(`{"spec": {"status": {"errorType": null, "errorMessage": null}}}`))
-		}
-	}
-}
-
 type finding struct{ Code, Severity, Object, Message, Fix string }
 
 type report struct {

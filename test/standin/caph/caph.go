@@ -76,6 +76,7 @@ type Provider struct {
 	machines, gone  []Machine
 	placementGroups []string
 	hold            func(Machine) bool
+	hardware        map[int64]Hardware
 	lastError       error
 }
 
@@ -88,7 +89,7 @@ func Address() string {
 // Its endpoint must be an [Address], or be left to the load balancer.
 func Start(tb testing.TB, management *kubelab.Lab, options Options) *Provider {
 	tb.Helper()
-	p := &Provider{Workload: kubelab.Start(tb), Options: options, tb: tb}
+	p := &Provider{Workload: kubelab.Start(tb), Options: options, tb: tb, hardware: map[int64]Hardware{}}
 	ctx, cancel := context.WithCancel(context.WithoutCancel(tb.Context()))
 	p.api = watch(ctx, dynamic.NewForConfigOrDie(management.Config), options.Namespace)
 	p.workload = newWorkload(p.Workload, options.Preinstalled)
@@ -97,7 +98,8 @@ func Start(tb testing.TB, management *kubelab.Lab, options Options) *Provider {
 		defer close(ended)
 		for ctx.Err() == nil {
 			// As in any controller, the next round tries again what failed.
-			err := errors.Join(p.reconcileCluster(ctx), p.reconcileMachines(ctx), p.workload.reconcile(ctx, p.Machines()))
+			err := errors.Join(p.reconcileCluster(ctx), p.reconcileHosts(ctx), p.reconcileMachines(ctx),
+				p.workload.reconcile(ctx, p.Machines()))
 			if err != nil && ctx.Err() == nil {
 				p.lastError = err
 			}

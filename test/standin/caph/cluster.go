@@ -13,7 +13,7 @@ import (
 // reconcileCluster makes the load balancer and the placement groups.
 func (p *Provider) reconcileCluster(ctx context.Context) error {
 	all := p.api.list(hetznerClusters)
-	if len(all) == 0 || len(all[0].OwnerReferences) == 0 {
+	if len(all) == 0 || clusterName(all[0]) == "" {
 		return nil
 	}
 	cluster, spec := all[0], all[0].Spec
@@ -53,7 +53,15 @@ func (p *Provider) reconcileCluster(ctx context.Context) error {
 	return p.api.patch(ctx, cluster, `{"status": {"ready": true, "failureDomains": {%s}}}`, strings.Join(fields, ", "))
 }
 
-func clusterName(hetznerCluster *object) string { return hetznerCluster.OwnerReferences[0].Name }
+// clusterName is empty until the Cluster owns it. Under a ClusterClass, it has another owner first.
+func clusterName(hetznerCluster *object) string {
+	for _, owner := range hetznerCluster.OwnerReferences {
+		if owner.Kind == "Cluster" {
+			return owner.Name
+		}
+	}
+	return ""
+}
 
 // setPlacementGroups deletes those that left the list, even under running servers.
 func (p *Provider) setPlacementGroups(listed []ref) {

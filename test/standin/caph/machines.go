@@ -165,6 +165,9 @@ func (p *Provider) install(ctx context.Context, m Machine) error {
 	if hold != nil && hold(m) {
 		return nil
 	}
+	if err := p.examine(ctx, m); err != nil {
+		return err
+	}
 	if p.Install != nil {
 		if err := p.Install(m); err != nil {
 			p.tb.Errorf("the install of %s: %v", m.Node, err)
@@ -205,6 +208,9 @@ func (p *Provider) release(ctx context.Context, m Machine) error {
 		return err
 	}
 	if m.Host != "" {
+		if err := p.forgetError(ctx, m); err != nil {
+			return err
+		}
 		if err := p.patchHost(ctx, m, `{"spec": {"consumerRef": null, "status": {"provisioningState": ""}}}`); err != nil {
 			return err
 		}

@@ -112,7 +112,10 @@ type hostSpec struct {
 		WWN  string
 		Raid struct{ WWN []string }
 	}
-	Status struct{ ProvisioningState, ErrorType, ErrorMessage string }
+	Status struct {
+		ProvisioningState, ErrorType, ErrorMessage string
+		ErrorCount                                 int
+	}
 }
 
 // store is a namespace of the management cluster, as a controller's cache has it.

@@ -167,7 +167,8 @@ func (e *examination) surges(p *pool, waiting []*objects.Machine) {
 		rolling["maxUnavailable"] = 1
 	}
 	advice, fix := e.stopSurge(p.Group, kube.Patch{"type": "RollingUpdate", "rollingUpdate": rolling})
-	e.add(surgeDeadlock, severity, p.Object, message+" With maxSurge: 0 it removes a machine first and reuses the host."+advice,
+	e.add(surgeDeadlock, severity, p.Object,
+		message+" With maxSurge: 0 it removes a machine first and reuses the host."+advice,
 		and(append([]string{fix}, e.deleteSurplus(p, waiting)...)...))
 }
 
@@ -195,9 +196,10 @@ func (e *examination) waits(p *pool, waiting []*objects.Machine) {
 	if p.MaxSurge > 0 || len(deletions) == 0 {
 		return
 	}
-	e.add(surgeDeadlock, Error, p.Object, fmt.Sprintf("Machine %s waits for a host, and %s. Cluster API waits without end and "+
-		"reports no error. It is left over from a surge and has no host, so deleting it loses nothing.", waiting[0].Name, p.shortage()),
-		and(deletions...))
+	message := fmt.Sprintf("Machine %s waits for a host, and %s. ", waiting[0].Name, p.shortage()) +
+		"Cluster API waits without end and reports no error. " +
+		"It is left over from a surge and has no host, so deleting it loses nothing."
+	e.add(surgeDeadlock, Error, p.Object, message, and(deletions...))
 }
 
 func (e *examination) tooFew(p *pool, waiting []*objects.Machine) {
@@ -210,7 +212,9 @@ func (e *examination) tooFew(p *pool, waiting []*objects.Machine) {
 	unusable := slices.DeleteFunc(slices.Clone(p.selected), func(h *objects.Host) bool {
 		return h.Consumer != "" || p.Rejects(h) == ""
 	})
-	resting := slices.DeleteFunc(slices.Clone(unusable), func(h *objects.Host) bool { return p.Rejects(h) != objects.InMaintenance })
+	resting := slices.DeleteFunc(slices.Clone(unusable), func(h *objects.Host) bool {
+		return p.Rejects(h) != objects.InMaintenance
+	})
 
 	advice, fix := e.addHosts(p, lacks)
 	switch {
@@ -246,7 +250,8 @@ func (e *examination) addHosts(p *pool, n int) (advice, fix string) {
 	}
 	advice = " Set SERVER_ID to the Robot number of a spare server to add it; CAPH then asks for its rootDeviceHints."
 	if n > 1 {
-		advice = fmt.Sprintf(" Set %s to the Robot numbers of spare servers to add them; CAPH then asks for their rootDeviceHints.",
+		advice = fmt.Sprintf(" Set %s to the Robot numbers of spare servers to add them; CAPH then asks for their "+
+			"rootDeviceHints.",
 			strings.Join(variables, ", "))
 	}
 	list := kube.Patch{"apiVersion": "v1", "kind": "List", "items": hosts}

@@ -120,13 +120,14 @@ func (e *examination) certSANs(g *objects.Group, names []string, servedByAll boo
 	if len(missing) == 0 {
 		return
 	}
-	severity, effect := Error, "kubeadm adds only the cluster's endpoint, so clients that use any other name fail TLS verification."
+	severity, effect := Error, "kubeadm adds only the cluster's endpoint, so clients that use any other name fail "+
+		"TLS verification."
 	switch {
 	case servedByAll:
 		severity, effect = Warning, "Every node serves it today, but only certSANs keeps it in the certificates of new ones."
 	case len(lacking([]string{kubeadmEndpoint(g)}, missing)) == 0:
-		severity, effect = Warning, "kubeadm adds this name itself, so only a node that was made under another endpoint lacks it; "+
-			"--probe finds such a node."
+		severity, effect = Warning, "kubeadm adds this name itself, so only a node that was made under another "+
+			"endpoint lacks it; --probe finds such a node."
 	}
 	advice, fix := e.addSANs(g, sans, missing)
 	e.add(notInSANs, severity, g.Object, fmt.Sprintf("certSANs lacks %s, under which clients reach the API. %s %s "+

@@ -24,13 +24,16 @@ func (e *examination) permanentError(h *objects.Host) {
 			absent:        "A hinted disk has gone since CAPH listed it, as a dead disk does.",
 		}[r]
 		bad := append(matching(h.ErrorMessage, failedPattern), lines...)
-		advice, swap := e.swap(h, slices.DeleteFunc(slices.Clone(h.Hints), func(wwn string) bool { return !blamed(bad, wwn) }))
+		advice, swap := e.swap(h, slices.DeleteFunc(slices.Clone(h.Hints), func(wwn string) bool {
+			return !blamed(bad, wwn)
+		}))
 		if !h.Own() {
 			swap = append(swap, retry)
 		}
 		meaning, fix = meaning+" Have Hetzner swap the disk first."+advice, and(swap...)
 	case unreadable:
-		meaning = `The disk gave no health data, so it may be failing. Run the fix only if "storagectl preflight" on the server finds it sound.`
+		meaning = `The disk gave no health data, so it may be failing. Run the fix only if "storagectl preflight" on ` +
+			`the server finds it sound.`
 		fix = e.hostCommand("unblock", h, "--force")
 	case unfinished:
 		meaning, fix = "The check broke off before it had judged the disks. Let CAPH run it again.", retry
@@ -54,7 +57,8 @@ func (e *examination) permanentError(h *objects.Host) {
 	if len(lines) > 0 {
 		says = "It says " + excerpt(lines) + "."
 	}
-	e.add(code, Error, h.Object, fmt.Sprintf("CAPH has put server %d in permanent error and will not install it. %s %s", h.ServerID, says, meaning), fix).curedByUpgrade(h)
+	e.add(code, Error, h.Object, fmt.Sprintf("CAPH has put server %d in permanent error and will not install it. %s %s",
+		h.ServerID, says, meaning), fix).curedByUpgrade(h)
 }
 
 // blamed reports whether a line is about the disk, as "WWN (/dev/sda): …" is.

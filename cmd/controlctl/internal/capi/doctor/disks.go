@@ -31,7 +31,8 @@ func unlisted(h *objects.Host) []string {
 
 // rejectsHints reports whether CAPH has looked for a hinted disk in vain.
 func rejectsHints(h *objects.Host) bool {
-	return slices.ContainsFunc(unlisted(h), func(wwn string) bool { return strings.Contains(h.ErrorMessage, wwn) }) && !h.Blocked()
+	named := func(wwn string) bool { return strings.Contains(h.ErrorMessage, wwn) }
+	return !h.Blocked() && slices.ContainsFunc(unlisted(h), named)
 }
 
 func listDisks(h *objects.Host) string {
@@ -42,7 +43,8 @@ func listDisks(h *objects.Host) string {
 	return strings.Join(has, ", ")
 }
 
-// hintDrift tells wrong hints from an old list of disks, which is all that is left after a swap was recorded in the hints.
+// hintDrift tells wrong hints from an old list of disks, which is all that is left after a swap was
+// recorded in the hints.
 func (e *examination) hintDrift(h *objects.Host) {
 	missing := unlisted(h)
 	if len(missing) == 0 {
@@ -67,21 +69,26 @@ func (e *examination) hintDrift(h *objects.Host) {
 		message += " This release of CAPH never reads the disks again, so the next install fails."
 	default:
 		severity = Warning
-		message += " From v1.1.8 CAPH reads the disks again before each install, which then fails only if the hints are wrong."
+		message += " From v1.1.8 CAPH reads the disks again before each install, which then fails only if the " +
+			"hints are wrong."
 	}
 	if !rejectsHints(h) && !misspelt && !h.Own() {
-		advice = ` If "lsblk -d -o NAME,WWN" on the server shows the hinted disks, the fix puts them in CAPH's list; if not, correct the hints.`
+		advice = ` If "lsblk -d -o NAME,WWN" on the server shows the hinted disks, the fix puts them in CAPH's list; if ` +
+			`not, correct the hints.`
 		fix = e.swapCommands(h, h.Hints, listing(h, missing))
 	}
 	e.add("hint-drift", severity, h.Object, message+advice, and(fix...)).curedByUpgrade(h)
 }
 
-// listing returns CAPH's list of disks with the missing hints in it, in place of the disks that they replaced where that is clear.
+// listing returns CAPH's list of disks with the missing hints in it, in place of the disks that they
+// replaced where that is clear.
 func listing(h *objects.Host, missing []string) []objects.Disk {
 	list := slices.Clone(h.Disks)
 	former, certain := successors(h, missing)
 	for _, wwn := range missing {
-		i := slices.IndexFunc(list, func(d objects.Disk) bool { return slices.Contains(former, d.WWN) && !slices.Contains(h.Hints, d.WWN) })
+		i := slices.IndexFunc(list, func(d objects.Disk) bool {
+			return slices.Contains(former, d.WWN) && !slices.Contains(h.Hints, d.WWN)
+		})
 		if certain && i >= 0 {
 			list[i].WWN, list[i].Serial, list[i].Model = wwn, "", ""
 		} else {
@@ -139,7 +146,8 @@ func (e *examination) swap(h *objects.Host, gone []string) (advice string, comma
 func (e *examination) rescan(h *objects.Host) (advice string, commands []string) {
 	advice, commands = " Run the fix where the cluster file is.", []string{e.hostCommand("rescan", h)}
 	if h.State != objects.Provisioned || h.Blocked() {
-		advice += " It approves the new disks, and replaces any Machine that was made with the old approval and has no node yet."
+		advice += " It approves the new disks, and replaces any Machine that was made with the old approval and " +
+			"has no node yet."
 		commands = append(commands, e.hostCommand("retry", h))
 	}
 	return advice, commands

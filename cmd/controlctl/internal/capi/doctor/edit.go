@@ -29,7 +29,8 @@ type Edit struct {
 // Needed reports whether the edit changes anything.
 func (e Edit) Needed() bool { return e.patch != nil || len(e.machines) > 0 }
 
-// Apply makes the edit. An edit of annotations alone is one patch, which fails if the host has changed since it was judged.
+// Apply makes the edit. An edit of annotations alone is one patch, which fails if the host has changed
+// since it was judged.
 func (e Edit) Apply(ctx context.Context, client *kube.Client) error {
 	meta := kube.Patch{"annotations": e.patch, "resourceVersion": e.host.ResourceVersion}
 	if len(e.machines) > 0 {

@@ -19,7 +19,8 @@ func (e *examination) endpoints() {
 			continue
 		}
 		written, balancer := input.Field(spec, "controlPlaneEndpoint"), input.Field(spec, "controlPlaneLoadBalancer")
-		port, _ := strconv.Atoi(cmp.Or(input.String(written, "port"), input.String(balancer, "port"))) // 0 stands for the usual one
+		// 0 stands for the usual one.
+		port, _ := strconv.Atoi(cmp.Or(input.String(written, "port"), input.String(balancer, "port")))
 		endpoint := kube.Patch{"port": cmp.Or(port, apiPort)}
 		var message string
 		switch off := input.String(balancer, "enabled") == "false"; {

@@ -35,7 +35,8 @@ func (e *examination) gaps(source kube.Source) {
 		}
 	}
 	if len(e.Groups) == 0 && len(e.Clusters)+len(e.HealthChecks) > 0 {
-		e.notef("No KubeadmControlPlane or MachineDeployment was read, so rollouts, startup timeouts, certSANs and host names were not checked.")
+		e.notef("No KubeadmControlPlane or MachineDeployment was read, so rollouts, startup timeouts, certSANs and host " +
+			"names were not checked.")
 	}
 	owners := e.unreadOwners(source)
 	for _, name := range slices.Sorted(maps.Keys(owners)) {
@@ -46,7 +47,8 @@ func (e *examination) gaps(source kube.Source) {
 			}
 			why = "It was not read"
 		}
-		e.notef("%s went unchecked. %s, so its rollouts, startup timeouts, certificates and host names may hold any of the traps.", name, why)
+		e.notef("%s went unchecked. %s, so its rollouts, startup timeouts, certificates and host names may hold "+
+			"any of the traps.", name, why)
 	}
 }
 

@@ -36,7 +36,8 @@ func (e *examination) startupTimeouts() {
 		advice, fix := e.setHealthCheck(check, e.Groups[i], spec)
 		e.add("startup-timeout", Error, check.Object,
 			fmt.Sprintf("Its node startup timeout %s, and it watches the bare-metal machines of %s. A host takes 20 to 40 minutes "+
-				"to install and join, so it is taken for dead while it still installs, and installed again.", is, e.Groups[i].Name)+advice,
+				"to install and join, so it is taken for dead while it still installs, and installed again.", is,
+				e.Groups[i].Name)+advice,
 			fix)
 	}
 }

@@ -30,7 +30,8 @@ var (
 	absentPattern     = regexp.MustCompile(`is not a WWN of this machine|Failed to find device for WWN`)
 	slowPattern       = regexp.MustCompile(`(?i)[KM]i?B/s|too slow|low disk performance`)
 	unreadablePattern = regexp.MustCompile(`(?i)open device.*failed|unable to detect device type|unknown USB bridge|` +
-		`read (?:SMART|NVMe|device identity).*failed|mandatory SMART command failed|SMART (?:support is: +)?(?:unavailable|disabled)`)
+		`read (?:SMART|NVMe|device identity).*failed|mandatory SMART command failed|` +
+		`SMART (?:support is: +)?(?:unavailable|disabled)`)
 	pastPattern = regexp.MustCompile(`(?i)In_the_past`)
 
 	// goodSpeed is what the check prints for every disk, and for each that reads fast enough.
@@ -50,7 +51,9 @@ func matching(message string, pattern *regexp.Regexp) []string {
 // read returns the worst reading in a message, and the lines that give it.
 func read(message string) (reading, []string) {
 	ofCheck := checkPattern.MatchString(message)
-	patterns := []*regexp.Regexp{failingNowPattern, failedPattern, absentPattern, slowPattern, unreadablePattern, pastPattern}
+	patterns := []*regexp.Regexp{
+		failingNowPattern, failedPattern, absentPattern, slowPattern, unreadablePattern, pastPattern,
+	}
 	for r, pattern := range patterns {
 		lines := matching(message, pattern)
 		if len(lines) > 0 && (ofCheck || pattern != slowPattern) { // a download prints speeds too

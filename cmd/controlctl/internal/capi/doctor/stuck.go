@@ -85,7 +85,8 @@ func (e *examination) stuck(h *objects.Host) {
 		return
 	}
 	advice, fix := e.unstick(h)
-	finding := e.add("host-stuck", Error, h.Object, fmt.Sprintf("Server %d has failed %s%s", h.ServerID, failure, advice), fix)
+	finding := e.add("host-stuck", Error, h.Object,
+		fmt.Sprintf("Server %d has failed %s%s", h.ServerID, failure, advice), fix)
 	// A bad image or first-boot script takes a new template, and a new install clears an installed host's error.
 	if ofType(h, "fatal") || ofType(h, "provisioning") || h.State == objects.Provisioned || releasing(h) {
 		finding.curedByUpgrade()
@@ -107,15 +108,18 @@ func (e *examination) unstick(h *objects.Host) (advice, fix string) {
 			e.kubectl("delete", h.Machine.Object, "--wait=false")
 	case hintsAtFault.MatchString(h.ErrorMessage) && ofType(h, "registration"):
 		return e.giveHints(h)
-	case h.Consumer == "" || joined || releasing(h) || ofType(h, "preparation") || h.State == objects.Provisioned && !ofType(h, "fatal"):
+	case h.Consumer == "", joined, releasing(h), ofType(h, "preparation"),
+		h.State == objects.Provisioned && !ofType(h, "fatal"):
 		return advice + " The fix clears the error, and CAPH reports it again if the cause remains.", e.clearError(h)
 	}
-	return advice + " The fix replaces its Machine, which has no node, so that CAPH starts again.", e.hostCommand("retry", h)
+	return advice + " The fix replaces its Machine, which has no node, so that CAPH starts again.",
+		e.hostCommand("retry", h)
 }
 
 func (e *examination) clearError(h *objects.Host) string {
 	if h.Version() == "v1beta1" {
-		return e.patch(h.Object, kube.Patch{}.Set(kube.Patch{"errorType": nil, "errorMessage": "", "errorCount": 0}, "spec", "status"))
+		cleared := kube.Patch{"errorType": nil, "errorMessage": "", "errorCount": 0}
+		return e.patch(h.Object, kube.Patch{}.Set(cleared, "spec", "status"))
 	}
 	return e.patch(h.Object, kube.Patch{}.Set(nil, "status", "errorType"), "--subresource=status")
 }
@@ -127,7 +131,8 @@ func (e *examination) giveHints(h *objects.Host) (advice, fix string) {
 		return advice, and(commands...)
 	}
 	advice, hints := " Set NEW_WWN to the WWN of the disk for the OS", []string{ask("NEW_WWN")}
-	if slices.ContainsFunc(e.Groups, func(g *objects.Group) bool { return holds(g, h) && g.Template != nil && g.Template.RAID }) {
+	wantsRAID := func(g *objects.Group) bool { return holds(g, h) && g.Template != nil && g.Template.RAID }
+	if slices.ContainsFunc(e.Groups, wantsRAID) {
 		advice, hints = " Set NEW_WWN and NEW_WWN2 to the WWNs of the disks for the OS", append(hints, ask("NEW_WWN2"))
 	}
 	advice += ", which the install erases."

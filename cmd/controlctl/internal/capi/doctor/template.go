@@ -30,14 +30,17 @@ func (e *examination) templates() {
 			continue
 		}
 		advice, fix := e.setTemplate(g, changes)
-		advice = fmt.Sprintf(" A template cannot be edited, so the fix gives %s a new one, which re-images all its machines.%s", g.Name, advice)
+		advice = fmt.Sprintf(" A template cannot be edited, so the fix gives %s a new one, which re-images all "+
+			"its machines.%s", g.Name, advice)
 		if len(refused) > 0 {
-			e.add("invalid-selector", Error, t.Object, fmt.Sprintf("CAPH cannot parse %q in its hostSelector, and its webhook refuses "+
-				"every new machine of %s.%s%s", refused[0], g.Name, selectorAdvice, advice), fix).curedByUpgrade()
+			message := fmt.Sprintf("CAPH cannot parse %q in its hostSelector, ", refused[0]) +
+				fmt.Sprintf("and its webhook refuses every new machine of %s.", g.Name)
+			e.add("invalid-selector", Error, t.Object, message+selectorAdvice+advice, fix).curedByUpgrade()
 		}
 		if t.SkipCheckDisk {
-			e.add("skip-check-disk", Warning, t.Object, fmt.Sprintf("skipCheckDisk is true, so CAPH installs the machines of %s "+
-				`even on dying disks. "controlctl host unblock" accepts a harmless remark for one host instead.%s`, g.Name, advice), fix)
+			message := fmt.Sprintf("skipCheckDisk is true, so CAPH installs the machines of %s even on dying disks. ", g.Name) +
+				`"controlctl host unblock" accepts a harmless remark for one host instead.`
+			e.add("skip-check-disk", Warning, t.Object, message+advice, fix)
 		}
 	}
 }
@@ -56,7 +59,8 @@ func correctSelector(s objects.Selector, changes kube.Patch) (advice string) {
 	_, refused := s.OfCAPH()
 	if len(refused) > 0 {
 		changes["hostSelector"] = ask("HOST_SELECTOR")
-		return " Its operators are in, notin, exists, !, =, ==, !=, gt and lt. Set HOST_SELECTOR to the whole selector that was meant, as JSON."
+		return " Its operators are in, notin, exists, !, =, ==, !=, gt and lt. Set HOST_SELECTOR to the whole selector " +
+			"that was meant, as JSON."
 	}
 	changes["hostSelector"] = s
 	return ` It spells DoesNotExist as "!".`
@@ -68,8 +72,8 @@ func (e *examination) replaceTemplate(g *objects.Group, changes kube.Patch) stri
 	name := g.Template.Name + "-fixed"
 	operations := []operation{{"add", "/metadata", kube.Patch{"name": name, "labels": g.Template.Labels}}}
 	operations = append(operations, templateOperations(changes)...)
-	duplicate := e.kubectl("patch", g.Template.Object, "--dry-run=client", "-o", "json", "--type=json") + " -p " + jsonWord(operations) +
-		" | " + e.command(g.Namespace, "kubectl", "apply", "--server-side", "-f", "-")
+	duplicate := e.kubectl("patch", g.Template.Object, "--dry-run=client", "-o", "json", "--type=json") + " -p " +
+		jsonWord(operations) + " | " + e.command(g.Namespace, "kubectl", "apply", "--server-side", "-f", "-")
 
 	ref := []string{"spec", "template", "spec", "infrastructureRef", "name"}
 	switch {

@@ -41,7 +41,8 @@ func readHealthCheck(o kube.Object) (*HealthCheck, error) {
 	} else if spec.Timeout != "" {
 		timeout, err := time.ParseDuration(spec.Timeout)
 		if err != nil {
-			return nil, fault.Inputf("%s: nodeStartupTimeout %q is not a duration", o, spec.Timeout).Hintf("write it as 60m, for example")
+			return nil, fault.Inputf("%s: nodeStartupTimeout %q is not a duration", o, spec.Timeout).
+				Hintf("write it as 60m, for example")
 		}
 		h.StartupTimeout = &timeout
 	}

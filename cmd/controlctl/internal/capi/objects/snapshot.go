@@ -194,9 +194,15 @@ func (s *Snapshot) Only(c *Cluster) *Snapshot {
 	anyGroup := func(match func(*Group) bool) bool { return slices.ContainsFunc(c.Groups, match) }
 	return &Snapshot{
 		Clusters: []*Cluster{c}, Groups: c.Groups,
-		Infrastructure: slices.DeleteFunc(slices.Clone(s.Infrastructure), func(i Infrastructure) bool { return i.Cluster != c }),
-		Machines:       slices.DeleteFunc(slices.Clone(s.Machines), func(m *Machine) bool { return !slices.Contains(c.Groups, m.Group) }),
-		HealthChecks:   slices.DeleteFunc(slices.Clone(s.HealthChecks), func(h *HealthCheck) bool { return !anyGroup(h.Covers) }),
+		Infrastructure: slices.DeleteFunc(slices.Clone(s.Infrastructure), func(i Infrastructure) bool {
+			return i.Cluster != c
+		}),
+		Machines: slices.DeleteFunc(slices.Clone(s.Machines), func(m *Machine) bool {
+			return !slices.Contains(c.Groups, m.Group)
+		}),
+		HealthChecks: slices.DeleteFunc(slices.Clone(s.HealthChecks), func(h *HealthCheck) bool {
+			return !anyGroup(h.Covers)
+		}),
 		Hosts: slices.DeleteFunc(slices.Clone(s.Hosts), func(h *Host) bool {
 			return !anyGroup(func(g *Group) bool { return g.Selects(h) || h.Machine != nil && h.Machine.Group == g })
 		}),

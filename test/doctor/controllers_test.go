@@ -1,0 +1,270 @@
+package doctor_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"text/template"
+	"time"
+
+	"github.com/storagectl/storagectl/test/binary"
+	"github.com/storagectl/storagectl/test/kubelab"
+	"github.com/storagectl/storagectl/test/standin/caph"
+)
+
+// running is the cluster of testdata/running.yaml, under Cluster API's controllers.
+type running struct {
+	Class bool
+	// Worker is the number of the one worker's server.
+	Worker int64
+
+	t              *testing.T
+	lab            *kubelab.Lab
+	caph           *caph.Provider
+	controlctl, sh binary.Command
+	namespace      string
+}
+
+// TestFixesUnderControllers runs each fix as it is printed, and wants its finding to go.
+func TestFixesUnderControllers(t *testing.T) {
+	lab := kubelab.Start(t)
+	controlctl := binary.Command{Path: binary.Build(t, "controlctl"), Env: lab.Env(t)}
+	lab.StartClusterAPI(t)
+	caph.Admit(t, lab)
+	// The clusters mostly wait for the controllers, so they run at once however few cores there are.
+	var all sync.WaitGroup
+	for name, c := range map[string]*running{"by hand": {Worker: 100}, "from a ClusterClass": {Class: true, Worker: 200}} {
+		all.Go(func() {
+			t.Run(name, func(t *testing.T) {
+				c.t, c.lab, c.controlctl, c.namespace = t, lab, controlctl, lab.Namespace(t)
+				c.start()
+				c.mendManifests()
+				c.mendRollout()
+				if !c.Class { // no topology has a say in hosts
+					c.mendDisks()
+					c.mendHints()
+				}
+				c.mendLoop()
+				c.wantHealthy()
+			})
+		})
+	}
+	all.Wait()
+}
+
+func (c *running) start() {
+	c.caph = caph.Start(c.t, c.lab, caph.Options{Namespace: c.namespace, Preinstalled: true})
+	c.sh = shell(c.t, c.lab, c.controlctl.Path, nil)
+	var manifests strings.Builder
+	if err := must(template.ParseFiles("testdata/running.yaml")).Execute(&manifests, c); err != nil {
+		c.t.Fatal(err)
+	}
+	c.lab.Kubectl(c.t, manifests.String(), "create", "-n", c.namespace, "-f", "-").Want(c.t, 0)
+}
+
+func (c *running) kubectl(args ...string) string {
+	c.t.Helper()
+	return c.lab.Kubectl(c.t, "", append(args, "-n", c.namespace)...).Want(c.t, 0).Stdout
+}
+
+// until runs doctor until its findings, as "code Kind/name", are what done wants.
+func (c *running) until(what string, done func(find func(string) *finding) bool) {
+	c.t.Helper()
+	for deadline := time.Now().Add(90 * time.Second); ; time.Sleep(300 * time.Millisecond) {
+		r := examine(c.t, c.controlctl, "-n", c.namespace)
+		if done(r.finder(c.namespace)) {
+			return
+		}
+		if time.Now().After(deadline) {
+			c.t.Fatalf("gave up waiting for %s; doctor finds %+v", what, r.Findings)
+		}
+	}
+}
+
+func (r report) finder(namespace string) func(string) *finding {
+	return func(want string) *finding {
+		for _, f := range r.Findings {
+			if strings.HasPrefix(f.Code+" "+strings.Replace(f.Object, "/"+namespace+"/", "/", 1), want) {
+				return &f
+			}
+		}
+		return nil
+	}
+}
+
+// await returns a finding once its message has the phrase.
+func (c *running) await(want, phrase string) (f *finding) {
+	c.t.Helper()
+	c.until(want+": "+phrase, func(find func(string) *finding) bool {
+		f = find(want)
+		return f != nil && strings.Contains(f.Message, phrase)
+	})
+	return f
+}
+
+func (c *running) run(f *finding, variables ...string) {
+	c.t.Helper()
+	c.t.Logf("%s: %s", f.Code, f.Fix)
+	sh := c.sh
+	sh.Env = slices.Concat(sh.Env, variables)
+	sh.Run(c.t, "-c", f.Fix).Want(c.t, 0)
+}
+
+func (c *running) gone(wants ...string) {
+	c.t.Helper()
+	c.until(fmt.Sprint(wants, " to go"), func(find func(string) *finding) bool {
+		return !slices.ContainsFunc(wants, func(want string) bool { return find(want) != nil })
+	})
+}
+
+func (c *running) mend(want, phrase string, variables ...string) {
+	c.t.Helper()
+	c.run(c.await(want, phrase), variables...)
+	c.gone(want)
+}
+
+// mendManifests runs the fixes of one report, so that none may undo another.
+func (c *running) mendManifests() {
+	wants := []string{
+		"wipe-armed", "startup-timeout MachineHealthCheck/shop-masters", "startup-timeout MachineHealthCheck/shop-data",
+		"unstable-hostname", "invalid-selector", "skip-check-disk", "no-endpoint",
+	}
+	var found []*finding
+	c.until(fmt.Sprint(wants), func(find func(string) *finding) bool {
+		found = nil
+		for _, want := range wants {
+			found = append(found, find(want))
+		}
+		return !slices.Contains(found, nil)
+	})
+	for _, f := range found {
+		c.run(f)
+	}
+	c.gone(wants...)
+
+	c.hardware(caph.Hardware{Disks: []string{"0x5001", "0x5002"}})
+	c.mend("too-few-hosts MachineDeployment", "lacks 1 host", fmt.Sprint("SERVER_ID=", c.Worker))
+	if c.Class {
+		c.tryV1Beta1()
+	}
+	c.mend("host-stuck", "no root device hints", "NEW_WWN=0x5001")
+	c.mend("surge-deadlock MachineDeployment", "maxSurge 1")
+	c.caph.Settle()
+	c.caph.Gone()
+}
+
+// tryV1Beta1 has the webhooks judge the fix that a cluster of that version would get for its topology.
+func (c *running) tryV1Beta1() {
+	const capi = ".v1beta1.cluster.x-k8s.io"
+	dump := c.kubectl("get", "-o", "json", "clusters"+capi+",machinedeployments"+capi+",machinehealthchecks"+capi+
+		",hetznerbaremetalhosts,hetznerbaremetalmachinetemplates")
+	find := examine(c.t, offline(c.t, strings.ReplaceAll(dump, `"1h0m0s"`, `"10m"`)), "--from", "-").finder(c.namespace)
+	for _, code := range []string{"surge-deadlock MachineDeployment", "startup-timeout"} {
+		patch, _, _ := strings.Cut(find(code).Fix, " && ")
+		patch = strings.Replace(patch, "clusters.cluster.x-k8s.io", "clusters"+capi, 1) + " --dry-run=server"
+		result := c.sh.Run(c.t, "-c", patch).Want(c.t, 0, "patched")
+		if strings.Contains(result.Stderr, "unknown field") {
+			c.t.Errorf("%s: %s", patch, result.Stderr)
+		}
+	}
+}
+
+// mendRollout starts a rollout too early, so that a fourth master waits for a host.
+func (c *running) mendRollout() {
+	c.mend("endpoint-not-in-sans KubeadmControlPlane", "203.0.113.9")
+	c.mend("surge-deadlock KubeadmControlPlane", "already waits")
+	c.caph.Settle()
+	if gone := c.caph.Gone(); len(gone) != 3 {
+		c.t.Errorf("want the three masters replaced, found %d machines gone", len(gone))
+	}
+}
+
+func (c *running) hardware(hardware caph.Hardware) { c.caph.SetHardware(c.Worker, hardware) }
+
+func (c *running) patchWorker(patch string) {
+	c.t.Helper()
+	c.kubectl("patch", fmt.Sprint("hetznerbaremetalhost/bm-", c.Worker), "--type=merge", "-p", patch)
+}
+
+// reinstall has CAPH find this hardware in the worker.
+func (c *running) reinstall(hardware caph.Hardware) {
+	c.t.Helper()
+	c.hardware(hardware)
+	c.kubectl("delete", "machines", "-l", "cluster.x-k8s.io/deployment-name=shop-data", "--wait=false")
+}
+
+func (c *running) mendDisks() {
+	disks := []string{"0x5001", "0x5002"}
+	c.reinstall(caph.Hardware{Disks: disks, CheckDisk: checkDiskMessage("0x5001", failingLine)})
+	failing := c.await("check-disk", "FAILING_NOW")
+
+	// The new disk is slow at first, then gives no answer, and at last has only a remark.
+	disks = []string{"0x5003", "0x5002"}
+	slow := checkOutput("0x5003", "FAIL: 0x5003 (/dev/sda, HDD): read bandwidth 3 MiB/s is below threshold 19 MiB/s")
+	c.hardware(caph.Hardware{Disks: disks, CheckDisk: slow})
+	c.run(failing, "NEW_WWN=0x5003")
+	measure := c.await("check-disk", "measure again")
+	c.hardware(caph.Hardware{Disks: disks, CheckDisk: checkDiskMessage("0x5003",
+		"Smartctl open device: /dev/sda failed: timeout")})
+	c.run(measure)
+	c.mend("check-disk", "no health data")
+	c.mend("stale-ignore-check-disk", "is installed")
+	c.reinstall(caph.Hardware{Disks: disks, CheckDisk: checkDiskMessage("0x5003", pastLine)})
+	c.mend("check-disk", "In_the_past")
+	c.mend("stale-ignore-check-disk", "is installed")
+}
+
+func (c *running) mendHints() {
+	// A swap that the hints record, and then one that they do not.
+	c.patchWorker(`{"spec": {"rootDeviceHints": {"wwn": "0x5004"}}}`)
+	c.mend("hint-drift", "reads the disks again")
+	c.reinstall(caph.Hardware{Disks: []string{"0x5005"}})
+	c.mend("hint-drift", "only disks that fit")
+	c.caph.Settle()
+
+	c.patchWorker(`{"spec": {"maintenanceMode": true}}`)
+	c.mend("too-few-hosts", "ends the maintenance")
+	c.caph.Settle()
+	c.controlctl.Run(c.t, "host", "retry", fmt.Sprint(c.Worker), "-n", c.namespace).Want(c.t, 3, "runs the node")
+	c.patchWorker(`{"spec": {"status": {"errorType": "registration error",
+		"errorMessage": "secret has been modified", "errorCount": 9}}}`)
+	c.mend("host-stuck", "clears the error")
+}
+
+// mendLoop has the health check replace a worker whose server stays silent.
+func (c *running) mendLoop() {
+	hint := c.kubectl("get", fmt.Sprint("hetznerbaremetalhost/bm-", c.Worker), "-o",
+		"jsonpath={.spec.rootDeviceHints.wwn}")
+	c.reinstall(caph.Hardware{Silent: true})
+	c.mend("remediation-loop MachineDeployment", "again and again")
+	stuck := c.await("host-stuck", "timed out")
+	c.hardware(caph.Hardware{Disks: []string{hint}})
+	c.run(stuck)
+	c.caph.Settle()
+
+	// With the health check paused, a node that CAPH gives up stays until the fix deletes it.
+	c.patchWorker(`{"spec": {"status": {"errorType": "fatal error", "errorMessage": "Rebooting timed out after: 5m",
+		"errorCount": 1}}}`)
+	c.mend("host-stuck", "given its Machine up")
+}
+
+// wantHealthy also shows that the topology controller has undone nothing.
+func (c *running) wantHealthy() {
+	c.caph.Settle()
+	if c.Class {
+		c.kubectl("patch", "cluster/shop", "--type=merge", "-p",
+			`{"spec": {"topology": {"controlPlane": {"metadata": {"labels": {"seen": "yes"}}}}}}`)
+		c.kubectl("wait", "kubeadmcontrolplane/shop-masters", "--for=jsonpath={.metadata.labels.seen}=yes")
+		c.kubectl("wait", "cluster/shop", "--for=condition=TopologyReconciled")
+	}
+	if left := examine(c.t, c.controlctl, "-n", c.namespace).Findings; len(left) > 0 {
+		c.t.Errorf("doctor still finds %+v", left)
+	}
+	kept := c.kubectl("get", "machinehealthchecks", "-o",
+		"jsonpath={.items[*].spec.checks.unhealthyNodeConditions[0].timeoutSeconds}")
+	if kept != "777 777" {
+		c.t.Errorf("the health checks' node conditions are now %q", kept)
+	}
+}
