@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/storagectl/storagectl/internal/patience"
+	"github.com/storagectl/storagectl/internal/cancelable"
 )
 
 // diskTimeout outlasts the kernel's own retries, and a hard drive's search for old labels.
@@ -15,7 +15,7 @@ const diskTimeout = 3 * time.Minute
 func within[T any](ctx context.Context, work func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, diskTimeout, fmt.Errorf("no answer within %s", diskTimeout))
 	defer cancel()
-	return patience.Await(ctx, func() (T, error) { return work(ctx) })
+	return cancelable.Run(ctx, func() (T, error) { return work(ctx) })
 }
 
 // finish is [within] for work that has no result.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/disks/table"
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/device"
-	"github.com/storagectl/storagectl/internal/patience"
 )
 
 const udevTimeout = time.Minute
@@ -76,7 +76,7 @@ func (t *target) register(ctx context.Context, p disks.Partition) error {
 		case ok:
 			return fmt.Errorf("the kernel has it as %s, and the table as %s; reboot to have the table read again", known.Describe(), p.Extent.Describe())
 		case err != nil:
-			err = patience.Sleep(ctx, 100*time.Millisecond)
+			err = cancelable.Sleep(ctx, 100*time.Millisecond)
 		}
 		if err == nil {
 			err = table.Register(t.file(), p.Number, p.Extent)
@@ -113,7 +113,7 @@ func stablePath(ctx context.Context, d disks.Disk, c disks.Carved) (string, erro
 		if _, err := os.Stat("/run/udev/data/b" + strings.TrimSpace(string(number))); err == nil {
 			break
 		}
-		if err := patience.Sleep(ctx, 20*time.Millisecond); err != nil {
+		if err := cancelable.Sleep(ctx, 20*time.Millisecond); err != nil {
 			return "", err
 		}
 	}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/disks/scan"
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/patience"
 	"github.com/storagectl/storagectl/planner"
 )
 
@@ -154,7 +154,7 @@ func (n *Node) search(ctx context.Context, d disks.Disk, o RecoverOptions) ([]Fo
 	stalled := time.AfterFunc(diskTimeout, func() { cancel(fmt.Errorf("no answer within %s", diskTimeout)) })
 	defer stalled.Stop()
 	shown := int64(-1)
-	volumes, err := patience.Await(ctx, func() ([]scan.Volume, error) {
+	volumes, err := cancelable.Run(ctx, func() ([]scan.Volume, error) {
 		return scan.Search(ctx, d, r, o.Quick, func(offset int64, thorough bool) {
 			stalled.Reset(diskTimeout)
 			pass, percent := "the usual places", offset*20/d.SizeBytes*5

@@ -11,8 +11,8 @@ import (
 
 	"github.com/storagectl/storagectl/agent/internal/zfs"
 	"github.com/storagectl/storagectl/disks"
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/device"
-	"github.com/storagectl/storagectl/internal/patience"
 )
 
 // release stops everything that uses d, from the top down.
@@ -121,7 +121,7 @@ func (n *Node) stop(ctx context.Context, holder, link string) (err error) {
 		default:
 			return fmt.Errorf("it is held by %s, which is neither md nor device-mapper", holder)
 		}
-		if err == nil || patience.Sleep(ctx, time.Second) != nil {
+		if err == nil || cancelable.Sleep(ctx, time.Second) != nil {
 			break
 		}
 	}

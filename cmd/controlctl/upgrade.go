@@ -46,9 +46,9 @@ of workers, one after another. A new agent version needs no rollout.`,
 		"under Cluster API, follow the rollout, start each step in turn and keep the failover IP on a healthy master (default with a failover IP)")
 	set.StringVar(&flags.reports, "reports", "", "under Cluster API, take each host's report from `DIR`/ID.json, where there is one, and not over SSH")
 	set.DurationVar(&flags.run.Interval, "interval", 10*time.Second, "under Cluster API, the time between looks at the rollout")
-	set.DurationVar(&flags.run.Patience, "timeout", 90*time.Minute, "under Cluster API, stop watching after this long without progress")
+	set.DurationVar(&flags.run.Timeout, "timeout", 90*time.Minute, "under Cluster API, stop watching after this long without progress")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if flags.run.Interval <= 0 || flags.run.Patience <= 0 || flags.own.Parallel <= 0 {
+		if flags.run.Interval <= 0 || flags.run.Timeout <= 0 || flags.own.Parallel <= 0 {
 			return fault.Inputf("--interval, --timeout and --parallel must be above 0")
 		}
 		c, err := a.cluster()

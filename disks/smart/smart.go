@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/storagectl/storagectl/disks"
-	"github.com/storagectl/storagectl/internal/patience"
+	"github.com/storagectl/storagectl/internal/cancelable"
 )
 
 // Verdict is a disk's health in one word.
@@ -165,7 +165,7 @@ func Silent(timeout time.Duration) error {
 func within[T any](ctx context.Context, timeout time.Duration, work func() T) (T, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, Silent(timeout))
 	defer cancel()
-	return patience.Await(ctx, func() (T, error) { return work(), nil })
+	return cancelable.Run(ctx, func() (T, error) { return work(), nil })
 }
 
 // orZero reads an optional field.

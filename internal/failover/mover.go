@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/storagectl/storagectl/internal/patience"
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/robot"
 )
 
@@ -77,7 +77,7 @@ func Run(ctx context.Context, config Config, o Options) error {
 		if err := m.round(ctx); err != nil {
 			return err
 		}
-		if err := patience.Sleep(ctx, o.Timing.Interval); errors.Is(err, context.Canceled) {
+		if err := cancelable.Sleep(ctx, o.Timing.Interval); errors.Is(err, context.Canceled) {
 			return nil
 		} else if err != nil {
 			return err

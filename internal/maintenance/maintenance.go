@@ -20,7 +20,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/storagectl/storagectl/internal/patience"
+	"github.com/storagectl/storagectl/internal/cancelable"
 )
 
 // Service watches the events of one VM.
@@ -58,7 +58,7 @@ func (s *Service) Run(ctx context.Context) {
 		if problem != "" && problem != s.problem {
 			s.Log.Warn(problem)
 		}
-		if s.problem = problem; patience.Sleep(ctx, s.Interval) != nil {
+		if s.problem = problem; cancelable.Sleep(ctx, s.Interval) != nil {
 			return
 		}
 	}

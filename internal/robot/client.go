@@ -20,8 +20,8 @@ import (
 	"time"
 
 	"github.com/storagectl/storagectl/internal/buildinfo"
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/patience"
 )
 
 const (
@@ -187,7 +187,7 @@ func call[T any](ctx context.Context, c *Client, method, path string, form url.V
 		case method != http.MethodGet || !Uncertain(err):
 			return reply, err
 		}
-		if err := patience.Sleep(ctx, pause); err != nil {
+		if err := cancelable.Sleep(ctx, pause); err != nil {
 			return reply, err
 		}
 	}

@@ -6,8 +6,8 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/patience"
 )
 
 // A switch takes about 100 s, and Robot allows 100 looks an hour.
@@ -50,7 +50,7 @@ func (c *Client) RouteFailover(ctx context.Context, ip string, to Server) (chang
 				return false, fault.Failf("routing the failover IP %s to server %d: %w", ip, to.Number, err)
 			}
 		}
-		if err := patience.Sleep(ctx, pause); err != nil {
+		if err := cancelable.Sleep(ctx, pause); err != nil {
 			return false, err
 		}
 	}

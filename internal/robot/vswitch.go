@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/patience"
 )
 
 const (
@@ -186,7 +186,7 @@ func (c *Client) changeVSwitch(ctx context.Context, v VSwitch, method string, pi
 			}
 			accepted = err == nil
 		}
-		if err := patience.Sleep(ctx, pause); err != nil {
+		if err := cancelable.Sleep(ctx, pause); err != nil {
 			return v, err
 		}
 		now, err := call[VSwitch](ctx, c, http.MethodGet, v.path(), nil)

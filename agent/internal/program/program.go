@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/storagectl/storagectl/internal/patience"
+	"github.com/storagectl/storagectl/internal/cancelable"
 )
 
 const defaultTimeout = 5 * time.Minute
@@ -60,7 +60,7 @@ func (r Runner) Run(ctx context.Context, name string, args ...string) (string, e
 		return "", fmt.Errorf("%s: %w", line, err)
 	}
 	// A program that hangs on a dead disk cannot be killed, so the deadline must not depend on its exit.
-	exit, err := patience.Await(ctx, func() (error, error) { return cmd.Wait(), nil })
+	exit, err := cancelable.Run(ctx, func() (error, error) { return cmd.Wait(), nil })
 	if err == nil && exit != nil {
 		said := strings.Join(strings.Fields(stderr.String()), " ")
 		err = errors.New(cmp.Or(said[max(len(said)-600, 0):], exit.Error()))

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/patience"
 	"github.com/storagectl/storagectl/internal/text"
 )
 
@@ -35,7 +35,7 @@ func (c *Console) Ask(ctx context.Context, question string) (string, error) {
 	waiting, cancel := context.WithTimeout(ctx, answerDeadline)
 	defer cancel()
 	// A read error, the end of input and the deadline all mean that nobody answered.
-	line, _ := patience.Await(waiting, func() (string, error) { return c.answers.ReadString('\n') })
+	line, _ := cancelable.Run(waiting, func() (string, error) { return c.answers.ReadString('\n') })
 	if width, _ := size(c.Err); width == 0 || line == "" {
 		c.errLine(text.Clean(strings.TrimSpace(line)))
 	}

@@ -18,9 +18,9 @@ import (
 	"helm.sh/helm/v4/pkg/registry"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/input"
-	"github.com/storagectl/storagectl/internal/patience"
 )
 
 const fetchTimeout = 5 * time.Minute
@@ -67,7 +67,7 @@ func (a *addon) download(ctx context.Context, cache string) error {
 		locator.SetRegistryClient(client)
 		locator.RepoURL, name = "", a.Repo+"/"+a.Chart
 	}
-	path, err := patience.Await(ctx, func() (string, error) { return locator.LocateChart(name, settings) })
+	path, err := cancelable.Run(ctx, func() (string, error) { return locator.LocateChart(name, settings) })
 	if err == nil {
 		a.chart, err = loader.Load(path)
 	}

@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/patience"
 )
 
 // OSD is one of Ceph's storage daemons.
@@ -139,7 +139,7 @@ func (c *Cluster) insist(ctx context.Context, limit time.Duration, args ...strin
 		if !time.Now().Before(deadline) {
 			return fmt.Errorf("timed out after %s: %w", limit, err)
 		}
-		if err := patience.Sleep(ctx, min(pause, time.Until(deadline))); err != nil {
+		if err := cancelable.Sleep(ctx, min(pause, time.Until(deadline))); err != nil {
 			return err
 		}
 	}

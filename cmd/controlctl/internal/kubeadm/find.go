@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/patience"
 )
 
 // findCluster reports whether the cluster exists. It says no only once every master that is older than
@@ -23,7 +23,7 @@ func (b *Bootstrap) findCluster(ctx context.Context) (bool, error) {
 		if settled {
 			return exists, err
 		}
-		if err := patience.Sleep(ctx, 20*time.Millisecond); err != nil {
+		if err := cancelable.Sleep(ctx, 20*time.Millisecond); err != nil {
 			return false, err
 		}
 	}

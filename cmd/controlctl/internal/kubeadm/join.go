@@ -10,8 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/patience"
 )
 
 const controlPlaneLabel = "node-role.kubernetes.io/control-plane"
@@ -69,7 +69,7 @@ func (n *node) awaitUnfinishedJoins(ctx context.Context) error {
 	}
 	for n.facts.started == "" && slices.ContainsFunc(n.run.nodes, unfinished) {
 		n.status("waiting for the other masters")
-		if err := patience.Sleep(ctx, 100*time.Millisecond); err != nil {
+		if err := cancelable.Sleep(ctx, 100*time.Millisecond); err != nil {
 			return err
 		}
 	}

@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	typed "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/patience"
 )
 
 const (
@@ -49,7 +49,7 @@ func (l Lease) Hold(ctx context.Context) (held context.Context, release func(), 
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		for patience.Sleep(renewing, l.Term/5) == nil {
+		for cancelable.Sleep(renewing, l.Term/5) == nil {
 			if other := l.renew(renewing); other != "" {
 				stop(fault.Failf("another run has taken the cluster over: %s", other).Hintf("wait for it to end, and run this again"))
 				return
@@ -97,7 +97,7 @@ func (l Lease) take(ctx context.Context) error {
 				first = lease
 				l.Waiting(holderOf(lease))
 			}
-			err = errors.Join(errHeld, patience.Sleep(ctx, l.Term/30))
+			err = errors.Join(errHeld, cancelable.Sleep(ctx, l.Term/30))
 		}
 		if err == nil {
 			return nil

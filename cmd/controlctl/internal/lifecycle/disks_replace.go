@@ -12,8 +12,8 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/disks/smart"
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/patience"
 	"github.com/storagectl/storagectl/internal/text"
 	"github.com/storagectl/storagectl/planner"
 )
@@ -151,7 +151,7 @@ func (w *DiskWork) awaitDisk(ctx context.Context, before report.Report, named st
 	waiting, cancel := context.WithTimeout(ctx, w.Timeout)
 	defer cancel()
 	last := errors.New("the server shows none")
-	for pause := 500 * time.Millisecond; patience.Sleep(waiting, pause) == nil; pause = min(pause+pause/2, time.Minute) {
+	for pause := 500 * time.Millisecond; cancelable.Sleep(waiting, pause) == nil; pause = min(pause+pause/2, time.Minute) {
 		now, err := w.report(waiting)
 		if err != nil {
 			if waiting.Err() == nil {

@@ -12,8 +12,8 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/patience"
 	"github.com/storagectl/storagectl/internal/text"
 )
 
@@ -24,8 +24,8 @@ const statusLag = 2 * time.Minute
 type RunOptions struct {
 	// Watch follows each step to its end and then starts the next. Without it only the first is started.
 	Watch bool
-	// Interval is the time between looks, and Patience the time without progress after which a watch gives up.
-	Interval, Patience time.Duration
+	// Interval is the time between looks, and Timeout the time without progress after which a watch gives up.
+	Interval, Timeout time.Duration
 	// Config is repeated in doctor's fixes.
 	Config kube.Config
 	// Warn takes what needs the operator's eye while the watch goes on.
@@ -113,12 +113,12 @@ func (r *runner) watch(ctx context.Context, s *Step) error {
 		if err := r.failover.keep(ctx, r.masters(), pending); err != nil && ctx.Err() == nil {
 			r.warnOnce(err.Error())
 		}
-		if time.Since(moved) > r.Patience {
+		if time.Since(moved) > r.Timeout {
 			r.observer.Fail(s.Name, "stalled")
-			return fault.Failf("%s has made no progress for %s: %w", s.Name, r.Patience, cmp.Or(err, errors.New(status))).
+			return fault.Failf("%s has made no progress for %s: %w", s.Name, r.Timeout, cmp.Or(err, errors.New(status))).
 				Hintf(`"controlctl doctor" says why`)
 		}
-		if patience.Sleep(ctx, r.Interval) != nil {
+		if cancelable.Sleep(ctx, r.Interval) != nil {
 			return fault.Failf("interrupted")
 		}
 	}

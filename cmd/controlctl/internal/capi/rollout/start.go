@@ -8,8 +8,8 @@ import (
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/patience"
 )
 
 const (
@@ -123,7 +123,7 @@ func (r *runner) awaitRegions(ctx context.Context, regions []string) error {
 			return fault.Failf("%s still has the failure domains %s after %s",
 				r.own, strings.Join(known, ", "), regionsDeadline).Hintf("check that CAPH is running")
 		}
-		if patience.Sleep(ctx, min(r.Interval, time.Second)) != nil {
+		if cancelable.Sleep(ctx, min(r.Interval, time.Second)) != nil {
 			return fault.Failf("interrupted")
 		}
 	}
@@ -166,7 +166,7 @@ func (r *runner) mark(ctx context.Context, s *Step) error {
 			return err
 		}
 	}
-	if patience.Sleep(ctx, markLag) != nil {
+	if cancelable.Sleep(ctx, markLag) != nil {
 		return fault.Failf("interrupted")
 	}
 	return nil

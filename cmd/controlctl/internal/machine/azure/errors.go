@@ -13,8 +13,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/patience"
 )
 
 // apiError is the SDK's error in one line.
@@ -68,7 +68,7 @@ func absent(err error) bool {
 type pace time.Duration
 
 func (p pace) wait(ctx context.Context, ticks time.Duration) error {
-	return patience.Sleep(ctx, ticks*time.Duration(p))
+	return cancelable.Sleep(ctx, ticks*time.Duration(p))
 }
 
 // while waits for as long as busy says.

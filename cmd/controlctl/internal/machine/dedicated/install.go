@@ -15,8 +15,8 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/patience"
 )
 
 // reboot is noted before a server leaves the rescue system, so that a later run waits for it instead of resetting it.
@@ -217,7 +217,7 @@ func (s *Site) awaitOS(ctx context.Context, m member) (*Host, error) {
 	waiting, cancel := context.WithDeadline(ctx, s.bootDeadline(m))
 	defer cancel()
 	last := remote.ErrNoAnswer
-	for pause := firstPoll; patience.Sleep(waiting, pause) == nil; pause = min(pause+pause/8, longestPoll) {
+	for pause := firstPoll; cancelable.Sleep(waiting, pause) == nil; pause = min(pause+pause/8, longestPoll) {
 		host, f, err := s.visit(waiting, m.Server)
 		switch {
 		case err == nil && f.marker.Install == m.Next.ID:

@@ -8,8 +8,8 @@ import (
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/patience"
 	"github.com/storagectl/storagectl/internal/robot"
 )
 
@@ -90,7 +90,7 @@ func (f *Fleet) Await(ctx context.Context, server robot.Server) (*Host, error) {
 		default:
 			return nil, err
 		}
-		_ = patience.Sleep(waiting, pause) // the loop's condition sees the deadline
+		_ = cancelable.Sleep(waiting, pause) // the loop's condition sees the deadline
 	}
 	if ctx.Err() != nil {
 		return nil, fault.Failf("interrupted while its rescue system was starting").Hintf("run the command again; it waits without another reset")

@@ -13,8 +13,8 @@ import (
 	sdk "github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	"github.com/storagectl/storagectl/internal/buildinfo"
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/patience"
 )
 
 const (
@@ -66,7 +66,7 @@ func (c *client) retry(ctx context.Context, call func() error) error {
 		default:
 			return c.explain(err)
 		}
-		if err := patience.Sleep(ctx, wait); err != nil {
+		if err := cancelable.Sleep(ctx, wait); err != nil {
 			return err
 		}
 	}

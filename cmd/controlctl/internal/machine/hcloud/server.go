@@ -10,8 +10,8 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
-	"github.com/storagectl/storagectl/internal/patience"
 )
 
 const (
@@ -124,7 +124,7 @@ func (b *planner) settle(ctx context.Context, w *want[sdk.Server]) error {
 		case s.Status == sdk.ServerStatusOff:
 			return b.api.act(ctx, func() ([]*sdk.Action, error) { return one(b.api.Server.Poweron(ctx, s)) })
 		}
-		err := patience.Sleep(ctx, wait)
+		err := cancelable.Sleep(ctx, wait)
 		if err == nil {
 			s, err = b.servers.lookUp(ctx, b.api, w.name)
 		}

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/storagectl/storagectl/internal/patience"
+	"github.com/storagectl/storagectl/internal/cancelable"
 )
 
 const (
@@ -63,7 +63,7 @@ func (t *transport) awaitRefill(ctx context.Context) error {
 	if !t.spent.Load() {
 		return nil
 	}
-	return patience.Sleep(ctx, t.tick)
+	return cancelable.Sleep(ctx, t.tick)
 }
 
 // send lets a change run to its end even if the run is stopped, so that rollback knows what exists.

@@ -8,7 +8,7 @@ import (
 	sdk "github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
-	"github.com/storagectl/storagectl/internal/patience"
+	"github.com/storagectl/storagectl/internal/cancelable"
 )
 
 // want is a resource that the file asks for. Later stages read its value.
@@ -107,7 +107,7 @@ func (w *want[T]) undo(ctx context.Context, _ func(string)) error {
 	value := w.value
 	if value == nil {
 		// A create that timed out may still be on its way in.
-		err := patience.Sleep(ctx, 2*w.api.tick)
+		err := cancelable.Sleep(ctx, 2*w.api.tick)
 		if err == nil {
 			value, err = w.kind.lookUp(ctx, w.api, w.name)
 		}

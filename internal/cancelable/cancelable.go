@@ -1,13 +1,13 @@
-// Package patience puts deadlines on work that cannot be cancelled, such as I/O to a hung disk.
-package patience
+// Package cancelable lets a context end a wait: for time to pass, or for blocking work such as I/O to a hung disk.
+package cancelable
 
 import (
 	"context"
 	"time"
 )
 
-// Await returns when work does, or when ctx ends. In that case work is left behind.
-func Await[T any](ctx context.Context, work func() (T, error)) (T, error) {
+// Run returns when work does, or when ctx ends. In that case work goes on in the background.
+func Run[T any](ctx context.Context, work func() (T, error)) (T, error) {
 	type outcome struct {
 		value T
 		err   error
