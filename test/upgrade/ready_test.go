@@ -307,11 +307,12 @@ func testPodNetworkAsAnAddon(c *cluster, charts string) {
 
 	c.addServer(1)
 	c.edit("workers:\n", "workers:\n  - {name: data, servers: [#1]}\n")
-	undo := c.edit("v1.34.3", "v1.35.0")
-	for _, line := range []string{"bootstrap --apply --yes", "bootstrap --apply --dry-run"} {
+	// Beside an edit that takes machines it is only registered, which needs no chart.
+	undo := c.edit("v1.34.3", "v1.35.0", charts, charts+"/absent")
+	c.run("bootstrap --apply --yes", 0, "The new servers are registered")
+	for _, line := range []string{"bootstrap --apply --yes --rescan=#1", "bootstrap --apply --dry-run"} {
 		c.unchanged(line, 3, "would re-image", "no server was touched")
 	}
-	c.wantEqual("the changes at Robot", c.site.Robot.Calls("POST"), 0)
 	undo()
 	c.run("bootstrap --apply --yes --ready-timeout=1m", 0, "add-on hcloud-ccm: upgraded", "3 of 3 nodes Ready")
 	c.wantEqual("the releases", c.releases(), []string{"cilium.v1", "hcloud-ccm.v2", "hcloud-csi.v1", "zfs-localpv.v1"})

@@ -42,7 +42,7 @@ func (m *Handover) waits() bool { return m.Apply && m.Wait }
 // fetchAddons comes before any server is touched, so that a wrong repository or version costs nothing, and again
 // for the charts that the plans call for.
 func (m *Handover) fetchAddons(ctx context.Context, review *diskplan.Review) error {
-	if !m.waits() {
+	if !m.waits() || review == nil && m.mayOnlyRegister {
 		return nil
 	}
 	if err := m.planAddons(ctx, review); err != nil {

@@ -51,6 +51,8 @@ type Handover struct {
 	// pending are the edits that the manifests do not carry out.
 	pending []string
 	checked bool
+	// mayOnlyRegister is set where the rehearsal has left all but the new servers to an upgrade.
+	mayOnlyRegister bool
 }
 
 // Options are the flags of bootstrap that matter under Cluster API.

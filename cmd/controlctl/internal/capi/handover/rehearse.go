@@ -37,9 +37,11 @@ func (m *Handover) tryOutline(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if outline, _, err = objects.Additions(ctx, m.client, namespace, outline); err != nil {
+	outline, pending, err := objects.Additions(ctx, m.client, namespace, outline)
+	if err != nil {
 		return err
 	}
+	m.mayOnlyRegister = len(pending) > 0
 	return m.send(ctx, slices.Concat(secrets, outline), true)
 }
 
