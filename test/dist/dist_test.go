@@ -1,4 +1,4 @@
-// Package dist_test installs the programs outside the checkout, in each way that the manual offers.
+// Package dist_test installs the programs outside the checkout, from the packages and from a git URL.
 package dist_test
 
 import (
@@ -15,6 +15,7 @@ import (
 
 	"github.com/storagectl/storagectl/test/binary"
 	"github.com/storagectl/storagectl/test/image"
+	"github.com/storagectl/storagectl/test/manual/reader"
 	"github.com/storagectl/storagectl/test/tier"
 )
 
@@ -39,9 +40,11 @@ func shell(t *testing.T, dir, script string, env ...string) binary.Result {
 	return binary.Command{Path: "bash", Dir: dir, Env: env, Timeout: 20 * time.Minute}.Run(t, "-eo", "pipefail", "-c", script)
 }
 
-// checkInstalled runs the main job with the programs in bin, and has controlctl name the agent that it found.
+// checkInstalled runs the README's job and partitions a node with the programs in bin, and has
+// controlctl name the agent that it found.
 func checkInstalled(t *testing.T, bin, version string) {
 	t.Helper()
+	reader.FollowREADME(t, bin)
 	m := &image.Machine{Dir: t.TempDir(), Disks: []image.Disk{image.NVMe(0), image.NVMe(1)}}
 	must(t, m.Save())
 	must(t, m.Install(image.UEFI, 80, 0, 1))

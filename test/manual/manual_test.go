@@ -2,6 +2,7 @@
 package manual
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -24,12 +25,12 @@ func must(t *testing.T, err error) {
 // pages returns each page's text by its path from the top of the checkout.
 func pages(t *testing.T) map[string]string {
 	t.Helper()
-	t.Chdir(tier.Root(t))
-	paths, err := filepath.Glob("docs/*.md")
+	root := os.DirFS(tier.Root(t))
+	paths, err := fs.Glob(root, "docs/*.md")
 	must(t, err)
 	all := map[string]string{}
 	for _, path := range append(paths, "README.md") {
-		data, err := os.ReadFile(path)
+		data, err := fs.ReadFile(root, path)
 		must(t, err)
 		all[path] = string(data)
 	}
@@ -41,7 +42,7 @@ var (
 	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	notInAnchor = regexp.MustCompile(`[^a-z0-9 _-]`)
 	// commandLine finds a command at the start of a line, behind a pipe or in backquotes, up to the shell's own syntax.
-	commandLine = regexp.MustCompile("(?m)(?:^|`|\\| |^sudo )((?:storagectl|controlctl) [a-z][^`|>#\n\\\\'\"\\[]*)")
+	commandLine = regexp.MustCompile("(?m)(?:^|`|\\| |^sudo |^\\$ |&& )((?:storagectl|controlctl) [a-z][^`|&>#\n\\\\'\"\\[]*)")
 	fenced      = regexp.MustCompile("(?s)```text\n.*?```")
 	placeholder = regexp.MustCompile(` ID( |$)`)
 	groupUsage  = regexp.MustCompile(`(?m)^  (.*) \[command\]$`)
@@ -62,7 +63,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			anchored := match[2] == "" || slices.ContainsFunc(heading.FindAllStringSubmatch(all[target], -1), func(h []string) bool {
 				return strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-") == match[2]
 			})
-			if _, err := os.Stat(target); err != nil || !anchored {
+			if _, err := os.Stat(filepath.Join(tier.Root(t), target)); err != nil || !anchored {
 				t.Errorf("%s: %s leads nowhere", path, match[0])
 			}
 		}
@@ -83,7 +84,7 @@ func TestEveryCommandLineParses(t *testing.T) {
 			}
 		}
 	}
-	for _, wrong := range []string{"controlctl host nosuch", "controlctl nosuch", "controlctl host rescan 1 --nosuch"} {
+	for _, wrong := range []string{"controlctl host nosuch", "controlctl host --help nosuch", "controlctl nosuch", "controlctl host rescan 1 --nosuch"} {
 		if checkCommandLine(t, strings.Fields(wrong)) == "" {
 			t.Errorf("%s passes", wrong)
 		}
@@ -95,6 +96,7 @@ func TestEveryCommandLineParses(t *testing.T) {
 
 // checkCommandLine says what a program has against a command line.
 func checkCommandLine(t *testing.T, words []string) string {
+	words = slices.DeleteFunc(slices.Clone(words), func(word string) bool { return word == "--help" })
 	firstFlag := slices.IndexFunc(append(slices.Clone(words), "-"), func(word string) bool { return strings.HasPrefix(word, "-") })
 	result := binary.Command{Path: binary.Build(t, words[0])}.Run(t, slices.Insert(slices.Clone(words), firstFlag, "--help")[1:]...)
 	// For a command that does not exist, the help is that of the group above it.
@@ -128,6 +130,48 @@ func TestEveryCommandIsListed(t *testing.T) {
 	check("controlctl")
 }
 
+// TestAbbreviationsAreSpelledOut wants the explanation within a few words of the first use in a page's prose.
+func TestAbbreviationsAreSpelledOut(t *testing.T) {
+	code := regexp.MustCompile("(?s)```.*?```|`[^`]*`")
+	for path, page := range pages(t) {
+		prose := strings.Join(strings.Fields(code.ReplaceAllString(page, "")), " ")
+		for short, long := range map[string]string{"CAPH": "Cluster API Provider Hetzner", "OSD": "storage daemon", "WWN": "World Wide Name"} {
+			if at := strings.Index(prose, short); at >= 0 && !strings.Contains(prose[:min(at+50, len(prose))], long) {
+				t.Errorf("%s uses %s before it says %q", path, short, long)
+			}
+		}
+	}
+}
+
+func TestTheArchitectureMatchesTheTree(t *testing.T) {
+	_, tables, _ := strings.Cut(pages(t)["docs/architecture.md"], "## Packages")
+	tables, _, _ = strings.Cut(tables, "\n## ")
+	const control = "cmd/controlctl/internal"
+	root, listed, prefix := os.DirFS(tier.Root(t)), map[string]bool{}, ""
+	for line := range strings.Lines(tables) {
+		if strings.HasPrefix(line, "Within `"+control) {
+			prefix = control + "/"
+		}
+		if !strings.HasPrefix(line, "| `") {
+			continue
+		}
+		for name := range strings.SplitSeq(strings.Split(line, "|")[1], ",") {
+			folder := prefix + strings.Trim(name, " `")
+			listed[folder] = true
+			if _, err := fs.Stat(root, folder); err != nil {
+				t.Errorf("docs/architecture.md lists a folder that is gone: %v", err)
+			}
+		}
+	}
+	packages := binary.Command{Path: "go", Dir: tier.Root(t)}.Run(t, "list", "-find", "./...").Want(t, 0).Stdout
+	for path := range strings.FieldsSeq(packages) {
+		folder := strings.TrimPrefix(path, "github.com/storagectl/storagectl/")
+		if !listed[folder] && !strings.HasPrefix(folder, "test/") {
+			t.Errorf("docs/architecture.md lacks %s", folder)
+		}
+	}
+}
+
 func exampleMachine(t *testing.T, attached ...image.Disk) *image.Machine {
 	t.Helper()
 	m := &image.Machine{Dir: t.TempDir(), NICMbps: 1000, Disks: attached}
@@ -139,7 +183,7 @@ func exampleMachine(t *testing.T, attached ...image.Disk) *image.Machine {
 func TestTheNodePagesCommandsRun(t *testing.T) {
 	all, agent := pages(t), binary.Build(t, "storagectl")
 	block := regexp.MustCompile("(?s)```sh\n((?:sudo )?storagectl .*?)```")
-	for _, path := range []string{"README.md", "docs/plan.md", "docs/kubeaid.md"} {
+	for _, path := range []string{"docs/plan.md", "docs/kubeaid.md"} {
 		blocks := block.FindAllStringSubmatch(all[path], -1)
 		if len(blocks) == 0 {
 			t.Errorf("%s has no commands", path)

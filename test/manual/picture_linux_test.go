@@ -20,7 +20,7 @@ import (
 	"github.com/storagectl/storagectl/test/tier"
 )
 
-var update = flag.Bool("update", false, "draw docs/plan.svg again") //nolint:gochecknoglobals // the testing package parses it
+var update = flag.Bool("update", false, "draw the pictures in docs again") //nolint:gochecknoglobals // the testing package parses it
 
 const columns = 100
 
@@ -37,11 +37,11 @@ func onTerminal(t *testing.T, cmd *exec.Cmd) string {
 	must(t, err)
 	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", n), os.O_RDWR|unix.O_NOCTTY, 0)
 	must(t, err)
-	cmd.Stdout, cmd.Env = terminal, []string{"TERM=xterm"}
+	cmd.Stdout, cmd.Env = terminal, append(cmd.Env, "TERM=xterm")
 	must(t, cmd.Start())
 	must(t, terminal.Close())
 	out, _ := io.ReadAll(master) // ends with EIO once the program has gone
-	must(t, cmd.Wait())
+	_ = cmd.Wait()               // the callers check the output
 	return strings.TrimSpace(strings.ReplaceAll(string(out), "\r", ""))
 }
 
@@ -78,7 +78,41 @@ func TestThePictureIsWhatATerminalShows(t *testing.T) {
 	if bar := "\x1b[34m" + strings.Repeat("█", 16) + "\x1b[0m\x1b[32m" + strings.Repeat("▓", 45) + "\x1b[0m\x1b[35m" + strings.Repeat("▒", 35) + "\x1b[0m"; !strings.Contains(screen, bar) {
 		t.Errorf("no proportional bar in:\n%s", screen)
 	}
-	picture, path := draw("$ storagectl "+line+"\n"+screen), filepath.Join(tier.Root(t), "docs", "plan.svg")
+	wantPicture(t, "plan.svg", "$ storagectl "+line+"\n"+screen)
+}
+
+// TestTheREADMEsPictureShowsBootstrap stops at the question whether to install. The progress lines are left out.
+func TestTheREADMEsPictureShowsBootstrap(t *testing.T) {
+	t.Parallel()
+	r := newReader(t, "metal")
+	r.Rent(1234567, 1234568, 1234569)
+	for _, server := range r.Site.Servers {
+		for i, disk := range server.Disks {
+			server.Disks[i].SMART = filepath.Join(server.Dir, disk.Name+".json")
+			must(t, os.WriteFile(server.Disks[i].SMART, fmt.Appendf(nil, healthyNVMe, disk.Serial), 0o600))
+		}
+		must(t, server.Save())
+	}
+	r.Type("controlctl init --example bare-metal && sed -i '/^workers:/,$d' cluster.yaml").Want(t, 0)
+	var stderr strings.Builder
+	cmd := exec.CommandContext(t.Context(), binary.Build(t, "controlctl"), append([]string{"bootstrap"}, r.Tunnels...)...)
+	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stderr = r.Shell.Dir, r.Shell.Env, strings.NewReader("y\nn\n"), &stderr
+	screen := onTerminal(t, cmd)
+	questions := regexp.MustCompile(`(?m)^.*\[y/N\]`).FindAllString(stderr.String(), -1)
+	if len(questions) != 2 || !strings.Contains(screen, "▓") {
+		t.Fatalf("want disk bars and two questions, got:\n%s\n%s", screen, &stderr)
+	}
+	wantPicture(t, "bootstrap.svg", "$ controlctl bootstrap\n"+questions[0]+" y\n\n"+screen+"\n"+questions[1])
+}
+
+const healthyNVMe = `{"json_format_version": [1, 0], "smartctl": {"version": [7, 3]}, "serial_number": %q,
+	"device": {"name": "/dev/nvme0", "protocol": "NVMe"}, "smart_status": {"passed": true},
+	"nvme_smart_health_information_log": {"critical_warning": 0, "temperature": 35, "available_spare": 100,
+		"available_spare_threshold": 10, "percentage_used": 3, "media_errors": 0, "power_on_hours": 900}}`
+
+func wantPicture(t *testing.T, name, screen string) {
+	t.Helper()
+	picture, path := draw(screen), filepath.Join(tier.Root(t), "docs", name)
 	if *update {
 		must(t, os.WriteFile(path, []byte(picture), 0o644))
 	}

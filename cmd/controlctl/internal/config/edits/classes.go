@@ -42,7 +42,7 @@ const (
 	managerKey  = "kubernetes.managedBy"
 )
 
-// rows is every key of the cluster file. docs/changing-a-cluster.md has the same in words.
+// rows is every key of the cluster file. docs/upgrading.md has the same in words.
 func rows() []row {
 	return []row{
 		{"apiVersion", applied, applied, nil},
