@@ -37,7 +37,7 @@ func onTerminal(t *testing.T, cmd *exec.Cmd) string {
 	must(t, err)
 	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", n), os.O_RDWR|unix.O_NOCTTY, 0)
 	must(t, err)
-	cmd.Stdout, cmd.Env = terminal, append(cmd.Env, "TERM=xterm")
+	cmd.Stdout, cmd.Stderr, cmd.Env = terminal, terminal, append(cmd.Env, "TERM=xterm")
 	must(t, cmd.Start())
 	must(t, terminal.Close())
 	out, _ := io.ReadAll(master) // ends with EIO once the program has gone
@@ -81,7 +81,7 @@ func TestThePictureIsWhatATerminalShows(t *testing.T) {
 	wantPicture(t, "plan.svg", "$ storagectl "+line+"\n"+screen)
 }
 
-// TestTheREADMEsPictureShowsBootstrap stops at the question whether to install. The progress lines are left out.
+// TestTheREADMEsPictureShowsBootstrap draws the approval, up to the question whether to install.
 func TestTheREADMEsPictureShowsBootstrap(t *testing.T) {
 	t.Parallel()
 	r := newReader(t, "metal")
@@ -94,15 +94,14 @@ func TestTheREADMEsPictureShowsBootstrap(t *testing.T) {
 		must(t, server.Save())
 	}
 	r.Type("controlctl init --example bare-metal && sed -i '/^workers:/,$d' cluster.yaml").Want(t, 0)
-	var stderr strings.Builder
 	cmd := exec.CommandContext(t.Context(), binary.Build(t, "controlctl"), append([]string{"bootstrap"}, r.Tunnels...)...)
-	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stderr = r.Shell.Dir, r.Shell.Env, strings.NewReader("y\nn\n"), &stderr
+	cmd.Dir, cmd.Env, cmd.Stdin = r.Shell.Dir, r.Shell.Env, strings.NewReader("y\nn\n")
 	screen := onTerminal(t, cmd)
-	questions := regexp.MustCompile(`(?m)^.*\[y/N\]`).FindAllString(stderr.String(), -1)
-	if len(questions) != 2 || !strings.Contains(screen, "▓") {
-		t.Fatalf("want disk bars and two questions, got:\n%s\n%s", screen, &stderr)
+	approval := regexp.MustCompile(`(?s)╭─.*▓.*\[y/N\]\x1b\[0m`).FindString(screen)
+	if approval == "" {
+		t.Fatalf("no disk bars and no question in:\n%s", screen)
 	}
-	wantPicture(t, "bootstrap.svg", "$ controlctl bootstrap\n"+questions[0]+" y\n\n"+screen+"\n"+questions[1])
+	wantPicture(t, "bootstrap.svg", "$ controlctl bootstrap\n...\n"+approval)
 }
 
 const healthyNVMe = `{"json_format_version": [1, 0], "smartctl": {"version": [7, 3]}, "serial_number": %q,

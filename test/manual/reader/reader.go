@@ -136,8 +136,10 @@ var usesSSH = regexp.MustCompile(`controlctl (bootstrap|status|ssh|destroy|host 
 func (r *Reader) Type(line string) binary.Result {
 	r.tb.Helper()
 	shell := r.Shell
-	shell.Stdin = "y\ny\n"
-	if strings.HasPrefix(line, "controlctl destroy") {
+	switch {
+	case strings.HasSuffix(line, bootstrap):
+		shell.Stdin = "y\ny\n"
+	case strings.HasPrefix(line, "controlctl destroy"):
 		shell.Stdin = r.cluster + "\n"
 	}
 	if before, found := strings.CutSuffix(line, bootstrap); found && !r.edited {
