@@ -22,7 +22,7 @@ clusterAPI:
   # version: v1beta2
   # namespace: capi-cluster
   # A cluster of cloud servers alone gets a private network, and can then never take dedicated servers.
-  # To keep that open, set this before the first apply.
+  # If you may add dedicated servers later, set this before the first apply.
   # privateNetwork: false
 
 # Where nodes download storagectl at first boot: a web server with the releases that "make dist" builds.
@@ -31,7 +31,7 @@ agent:
   url: https://downloads.example.com/storagectl/releases
   # version: v0.1.0
 
-# Sizes are GiB. A group can override any of these but hosts.
+# Sizes are GiB. A group can override any of these except hosts.
 storage:
   osSize: 80        # the OS volume group, on each of two disks
   rootSize: 50      # the root volume within it

@@ -7,7 +7,7 @@ name: acme
 kubernetes:
   version: v1.34.3
   managedBy: controlctl
-  # Your own name or address that leads to all masters, in place of the load balancer.
+  # Your own name or address for the API on all masters, in place of the load balancer.
   # endpoint: api.example.com
   # apiServerArgs: {oidc-issuer-url: "https://id.example.com"}
   # kubeletArgs: {max-pods: "220"}
@@ -22,7 +22,7 @@ hcloud:
 # Runs as root on each node, once, before it joins.
 # hooks: {beforeJoin: "sysctl -w vm.max_map_count=262144"}
 
-# Charts and manifests that follow the pod network and Hetzner's drivers.
+# Charts and manifests to install after the pod network and Hetzner's drivers.
 # addons: [{name: cert-manager, repo: "https://charts.jetstack.io", version: v1.18.2, namespace: cert-manager}]
 
 # network: {range: 10.0.0.0/16, subnet: 10.0.0.0/24}
@@ -40,5 +40,5 @@ workers:
     # Spreads the group over locations, which become its nodes' zones.
     # locations: [fsn1, nbg1, hel1]
 
-  # The members of an availability group never share a host, as the copies of one shard must not.
+  # The members of an availability group never share a physical host. Use one for the replicas of a shard.
   # - {name: shard0, count: 2, serverType: cx43, availabilityGroup: shard0}

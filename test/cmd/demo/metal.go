@@ -76,6 +76,6 @@ func metalDemo(s stage) error {
 	if err := errors.Join(os.WriteFile(filepath.Join(s.dir, "approvals.json"), []byte(approvals), 0o644), node.Install(image.UEFI, 80, 0, 1)); err != nil {
 		return err
 	}
-	s.sayf("CAPH has installed the worker on the hinted disks. Its first boot carves what the manifests' Secret approves.")
+	s.sayf("Cluster API has installed the worker's OS. Its first boot creates the partitions that were approved.")
 	return s.run(0, "storagectl plan execute --approved approvals.json --images servers/1234570/disks")
 }
