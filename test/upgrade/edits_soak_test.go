@@ -34,10 +34,11 @@ func testOnlyMasterReplaced(s suite, t *testing.T) {
 	defer c.keepsRunning(1)()
 	c.edit("#1", "#2")
 	c.add("pending: ", "take server #1 out")
-	c.run("upgrade --yes --watch --interval=1s --timeout=2m", 0, "server #1 from shop-control-plane to no group")
-	c.caph.Settle()
-	c.wantEqual("the machines that went", c.removed(), []int64{c.base + 1})
+	c.upgrade("remove", "server #1 from shop-control-plane to no group")
 	c.wantEqual("the new master", c.machineOn(c.base+2).Master, true)
+
+	c.edit("v1.34.3", "v1.35.0")
+	c.unchanged("upgrade --yes", 3, "surge-deadlock")
 }
 
 func testQuorumAndShrinking(s suite, t *testing.T) {
@@ -55,9 +56,8 @@ func testQuorumAndShrinking(s suite, t *testing.T) {
 
 	c.edit("#1, #2, #4", "#2")
 	c.refusesToAdd("count would fall from 3 to 1")
-	c.run("upgrade --yes --watch --interval=1s --timeout=2m", 0)
-	c.caph.Settle()
-	c.wantEqual("the machines that went", nodes(c.caph.Gone()), []string{hostName(c.base + 1), hostName(c.base + 4)})
+	c.upgrade("remove remove")
+	c.wantEqual("the master that stays", nodes(c.caph.Machines()), []string{hostName(c.base + 2)})
 }
 
 func testStalePlan(s suite, t *testing.T) {

@@ -33,8 +33,8 @@ func CheckFile(file *config.Cluster) error {
 	return manifests.Check(file)
 }
 
-// checkLive returns all that speaks against an upgrade before any host is asked.
-func (c *Cluster) checkLive(ctx context.Context, config kube.Config) error {
+// checkLive returns all that speaks against an upgrade and needs no host's answer. steps are those known so far.
+func (c *Cluster) checkLive(ctx context.Context, config kube.Config, steps ...*Step) error {
 	errs := []error{c.checkVersions()}
 	for _, server := range c.file.Servers() {
 		if c.live.Host(server).NewTo(c.file.Name) {
@@ -45,7 +45,7 @@ func (c *Cluster) checkLive(ctx context.Context, config kube.Config) error {
 	if c.own.Paused || objects.Paused(c.own.Object) {
 		errs = append(errs, fault.Refusef("%s is paused, so no rollout would start", c.own).Hintf("resume it first"))
 	}
-	findings, err := c.doctorErrors(ctx, config)
+	findings, err := c.doctorErrors(ctx, config, steps...)
 	for _, f := range findings {
 		if f.StopsUpgrade(c.file.Servers()) {
 			errs = append(errs, fault.Refusef("%s: %s: %s", f.Code, f.Object, f.Message).Hintf("%s", f.Fix))
@@ -55,10 +55,13 @@ func (c *Cluster) checkLive(ctx context.Context, config kube.Config) error {
 }
 
 // doctorErrors leaves out those of other clusters in the namespace, and of hosts that the file has dropped, for
-// which the upgrade is the cure.
-func (c *Cluster) doctorErrors(ctx context.Context, config kube.Config) ([]doctor.Finding, error) {
+// which the upgrade is the cure. That the masters have no spare server counts only where a step needs one.
+func (c *Cluster) doctorErrors(ctx context.Context, config kube.Config, steps ...*Step) ([]doctor.Finding, error) {
 	r, err := doctor.Examine(ctx, c.client, c.live.Only(c.own), doctor.Options{Namespace: c.own.Namespace, Config: config})
 	return slices.DeleteFunc(r.Errors(), func(f doctor.Finding) bool {
+		if f.Code == "surge-deadlock" && strings.HasPrefix(f.Object, kube.ControlPlane.Name()+"/") {
+			return !slices.ContainsFunc(steps, (*Step).installsMaster)
+		}
 		return slices.ContainsFunc(c.live.Hosts, func(h *objects.Host) bool {
 			return c.dropped(h) && (f.Object == h.String() || h.Machine != nil && f.Object == h.Machine.String())
 		})

@@ -81,6 +81,11 @@ func (c *Cluster) Plan(ctx context.Context, options PlanOptions, observer Observ
 		return nil, err
 	}
 	p := &Plan{Cluster: c.file.Name, Steps: buildSteps(comparison), EtcdWindows: []Window{}}
+	if slices.ContainsFunc(p.Steps, (*Step).installsMaster) {
+		if err := c.checkLive(ctx, options.Config, p.Steps...); err != nil {
+			return nil, err
+		}
+	}
 	review, err := c.checkDisks(sources, scans, c.installs(p))
 	if err := errors.Join(c.checkMoves(comparison), err); err != nil {
 		return nil, err

@@ -104,7 +104,7 @@ func (r *runner) watch(ctx context.Context, s *Step) error {
 			}
 			if now := r.describe(s); now != status {
 				status, moved = now, time.Now()
-				r.warnOfFindings(ctx)
+				r.warnOfFindings(ctx, s)
 			}
 			r.observer.Update(s.Name, status)
 		} else if ctx.Err() == nil {
@@ -172,8 +172,8 @@ func (r *runner) describe(s *Step) string {
 	return fmt.Sprintf("%d of %d up to date%s", current, replicas, strings.Join(busy, ""))
 }
 
-func (r *runner) warnOfFindings(ctx context.Context) {
-	findings, _ := r.doctorErrors(ctx, r.Config) // the next look shows a cluster that cannot be read
+func (r *runner) warnOfFindings(ctx context.Context, s *Step) {
+	findings, _ := r.doctorErrors(ctx, r.Config, s) // the next look shows a cluster that cannot be read
 	for _, f := range findings {
 		r.warnOnce(fmt.Sprintf("%s: %s: %s Fix: %s", f.Code, f.Object, f.Message, f.Fix))
 	}

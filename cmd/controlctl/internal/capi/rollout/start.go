@@ -83,7 +83,7 @@ func (r *runner) checkStart(ctx context.Context, s *Step) error {
 	if err := r.awaitRegions(ctx, s.regions); err != nil {
 		return err
 	}
-	if err := r.checkLive(ctx, r.Config); err != nil {
+	if err := r.checkLive(ctx, r.Config, s); err != nil {
 		return err
 	}
 	if err := r.checkLimit(s); err != nil {

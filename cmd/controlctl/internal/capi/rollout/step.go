@@ -82,6 +82,13 @@ func newStep(g *objects.Group, reasons ...string) *Step {
 // Waits reports whether Cluster API has work to do once the step has started.
 func (s *Step) Waits() bool { return len(s.groups) > 0 }
 
+// installsMaster reports whether the step needs a server for a new master.
+func (s *Step) installsMaster() bool {
+	return s.replacesMaster || slices.ContainsFunc(s.Machines, func(r Replacement) bool {
+		return r.machine.Group.IsControlPlane() && r.Action != machine.Retire
+	})
+}
+
 // replace lists machines that get a successor.
 func (s *Step) replace(machines ...*objects.Machine) {
 	for _, m := range machines {
