@@ -35,10 +35,6 @@ func (a *app) upgradeHanded(ctx context.Context, c *config.Cluster, flags *upgra
 	if err != nil {
 		return fault.Wrap(err).Hintf("nothing was changed")
 	}
-	addons, err := live.PlanAddons(ctx, plan, options)
-	if err != nil {
-		return fault.Wrap(err).Hintf("nothing was changed")
-	}
 	a.warn(append(warnings, plan.Warnings...))
 	if err := ui.Emit(a.console, *flags.format, plan, func() { printRollout(a.console, plan) }); err != nil || flags.dryRun || plan.Empty() {
 		return err
@@ -56,9 +52,6 @@ func (a *app) upgradeHanded(ctx context.Context, c *config.Cluster, flags *upgra
 		}
 	}
 	left, err := observed(a, func(o rollout.Observer) ([]*rollout.Step, error) {
-		if err := addons.Apply(ctx, o); err != nil {
-			return nil, err
-		}
 		return live.Run(ctx, plan, flags.run, o)
 	})
 	switch {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/storagectl/storagectl/test/kubelab"
 	"github.com/storagectl/storagectl/test/standin/caph"
 )
 
@@ -20,6 +21,7 @@ func TestEdits(t *testing.T) {
 		"kubectl apply":     testEditsAfterKubectl,
 		"whole cluster":     testWholeClusterEdits,
 		"dedicated servers": testServerEdits,
+		"a slow drain":      testSlowDrain,
 	})
 }
 
@@ -216,6 +218,8 @@ func (c *cluster) wantNothingOf(group string) {
 func testCloudMasterEdits(s suite, t *testing.T) {
 	c := s.startWith(t, 0, "controlPlane: {count: 3, serverType: cx33}")
 	stop := c.keepsRunning(3)
+	// A rollout would also take the newest master, for its mark.
+	c.patch(c.path("machines", c.caph.Machines()[2].Name), `{"metadata": {"annotations": {"cluster.x-k8s.io/delete-machine": ""}}}`)
 	c.edit("cx33", "cx33, locations: [fsn1, nbg1]")
 	c.refusesToAdd("masters move to fsn1 and nbg1")
 	c.upgrade("replace")
@@ -282,6 +286,18 @@ func testHandEdits(s suite, t *testing.T) {
 	c.caph.Settle()
 	c.wantEqual("the machines that went", nodes(c.caph.Gone()), []string{stuck.Node})
 
+	// A rollout that was halted by hand stays halted.
+	c.kubectl("", "patch", "machinedeployment", "shop-web", "--type=merge",
+		"--patch", `{"spec": {"rollout": {"strategy": {"type": "OnDelete", "rollingUpdate": null}}}}`)
+	c.edit("key: web", "key: other")
+	c.kubectl(strings.NewReplacer("type: RollingUpdate\n      rollingUpdate:\n        maxSurge: 1\n        maxUnavailable: 0\n",
+		"type: OnDelete\n").Replace(c.run("render", 0).Stdout), "apply", "--server-side", "--force-conflicts", "-f", "-")
+	c.kubectl("", "wait", "machine", c.caph.Machines()[1].Name, "--for=condition=UpToDate=False", "--timeout=2m")
+	c.refusesToAdd("from OnDelete to RollingUpdate")
+	c.run("upgrade --yes", 0)
+	c.caph.Settle()
+	c.wantEqual("the machines that went", len(c.caph.Gone()), 1)
+
 	// A copy of our deployment under another name is not ours, and neither is its placement group.
 	ours := c.caph.PlacementGroups()
 	var copies []string
@@ -336,6 +352,39 @@ func testEditsAfterKubectl(s suite, t *testing.T) {
 	c.wantUserData(masters, "tier=c", true)
 }
 
+// setReady sets a node's Ready condition, which is Unknown after a power cut, and waits for Cluster API to see it.
+func (c *cluster) setReady(m caph.Machine, status string) {
+	c.t.Helper()
+	c.caph.Workload.Kubectl(c.t, "", "patch", "node", m.Node, "--subresource=status",
+		"--patch", `{"status": {"conditions": [{"type": "Ready", "status": "`+status+`"}]}}`).Want(c.t, 0)
+	c.kubectl("", "wait", "machine", m.Name, "--for=condition=NodeReady="+status, "--timeout=2m")
+}
+
+func testSlowDrain(s suite, t *testing.T) {
+	c := s.startWith(t, 2, oneMaster+"workers: [{name: a, servers: [#1]}, {name: b, servers: [#2]}]")
+	const image = "https://me:hunter2@127.0.0.1:1/Ubuntu-2404-noble-amd64-mine.tar.gz"
+	undo := c.edit("workers:", "storage: {imagePath: '"+image+"'}\nworkers:")
+	if plan := c.run("upgrade --dry-run", 0, "amd64-mine.tar.gz"); strings.Contains(plan.Stdout+plan.Stderr, "hunter2") {
+		t.Errorf("the plan shows the image's password:\n%s", plan.Stdout)
+	}
+	undo()
+
+	const hook = `{"metadata": {"annotations": {"pre-drain.delete.hook.machine.cluster.x-k8s.io/test": %s}}}`
+	first := c.path("machines", c.machineOn(c.base+1).Name)
+	c.patch(first, hook, `""`)
+	c.file = c.file[:strings.Index(c.file, "workers:")]
+	c.run("upgrade --yes", 0, "rolling out shop-a")
+	kubelab.Eventually(t, "the deletion to begin", func() bool {
+		return c.get("machines", c.machineOn(c.base+1).Name).Metadata.DeletionTimestamp != ""
+	})
+	c.run("upgrade --yes --watch --interval=1s --timeout=3s", 1, "no progress", "server #1 is still leaving shop-a")
+	c.wantEqual("the machines that went", c.removed(), []int64(nil))
+	c.patch(first, hook, "null")
+	c.run("upgrade --yes --watch --interval=1s", 0)
+	c.caph.Settle()
+	c.wantEqual("the machines that went", c.removed(), []int64{c.base + 1, c.base + 2})
+}
+
 func testServerEdits(s suite, t *testing.T) {
 	c := s.startWith(t, 7, `controlPlane: {servers: [#1, #2, #3]}
 workers: [{name: data, servers: [#4]}, {name: web, servers: [#5]}]`)
@@ -368,6 +417,10 @@ workers: [{name: data, servers: [#4]}, {name: web, servers: [#5]}]`)
 	c.patch(c.hostPath(c.base+6), `{"spec": {"maintenanceMode": true}}`)
 	c.unchanged("upgrade --yes", 3, "server #6 cannot take the place of server #3")
 	c.patch(c.hostPath(c.base+6), `{"spec": {"maintenanceMode": null}}`)
+	c.setReady(c.machineOn(c.base+1), "Unknown")
+	c.unchanged("upgrade --yes", 3, "is not healthy, so etcd could lose its quorum")
+	c.setReady(c.machineOn(c.base+1), "True")
+	c.caph.Settle()
 	c.upgrade("remove", "server #3 is away, which leaves 2 members")
 	c.wantEqual("the groups", groups(), "1:con 2:con 4:web 5:dat 6:con")
 

@@ -165,7 +165,8 @@ func (d *differ) blame(field string, have, want any, own owners) {
 	if len(own) > 0 {
 		edit.Manager = own[0].Manager
 	}
-	if d.Kind() != Secret {
+	// A node's files and commands may hold secrets too.
+	if d.Kind() != Secret && !strings.HasSuffix(field, ".files") && !strings.HasSuffix(field, "KubeadmCommands") {
 		edit.Live, _ = json.Marshal(have) // both were read from JSON
 		if want != nil {
 			edit.New, _ = json.Marshal(want)

@@ -154,7 +154,7 @@ func (m *Handover) routeToFirstMaster(ctx context.Context) (int64, error) {
 	chosen := m.servers[masters[0].Host.ServerID]
 	for _, master := range masters {
 		// A later master binds the address only once it has joined.
-		if server := m.servers[master.Host.ServerID]; server.IP == target && master.Healthy() {
+		if server := m.servers[master.Host.ServerID]; server.IP == target && master.MayBeHealthy() {
 			chosen = server
 		}
 	}
@@ -178,7 +178,7 @@ func (m *Handover) awaitMasters(ctx context.Context) ([]*objects.Machine, error)
 		for _, machine := range slices.SortedStableFunc(slices.Values(live.Machines), func(a, b *objects.Machine) int { return a.Created.Compare(b.Created) }) {
 			switch {
 			case machine.Host == nil || machine.Deleting() || !slices.Contains(m.Cluster.ControlPlane.Servers, machine.Host.ServerID):
-			case machine.Healthy():
+			case machine.MayBeHealthy():
 				healthy = append(healthy, machine)
 			default:
 				others = append(others, machine)

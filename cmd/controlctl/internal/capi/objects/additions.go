@@ -62,6 +62,9 @@ func (c *Comparison) losses() []string {
 		if !change.RolloutAfter.IsZero() && slices.Equal(liveRegions, c.regions(g)) {
 			reasons = reasons[:len(reasons)-1] // the last is the move, which applying does not ask for
 		}
+		if len(reasons) == 0 && g.OnDelete && len(change.Replaced) > 0 {
+			reasons = []string{"its strategy would change from OnDelete to RollingUpdate"}
+		}
 		if len(reasons) > 0 && len(g.Remaining()) > 0 {
 			add("this would re-image its machines%s: %s", nodeList(change.Replaced), strings.Join(reasons, ", "))
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -168,7 +169,7 @@ func (c *Comparison) reasons(live, next *Group, kubeadmChanges bool) []string {
 	differ("location", live.FailureDomain, next.FailureDomain)
 	named := len(reasons)
 	if live.Template != nil && next.Template != nil {
-		differ("OS image", live.Template.Image, next.Template.Image)
+		differ("OS image", withoutSecrets(live.Template.Image), withoutSecrets(next.Template.Image))
 	}
 	from := c.templateSpec(kube.CloudMachineTemplate, live.Infrastructure.Name)
 	to := c.nextTemplateSpec(kube.CloudMachineTemplate, next.Infrastructure.Name)
@@ -187,6 +188,16 @@ func (c *Comparison) reasons(live, next *Group, kubeadmChanges bool) []string {
 		reasons = append(reasons, "a changed kubeadmConfigSpec")
 	}
 	return reasons
+}
+
+// withoutSecrets leaves out the parts of an image's URL that may hold a password or a token.
+func withoutSecrets(image string) string {
+	address, err := url.Parse(image)
+	if err != nil {
+		return "a malformed URL"
+	}
+	address.User, address.RawQuery = nil, ""
+	return address.String()
 }
 
 // generationChange tells the values of clusterAPI.templates apart by where the scripts are: 2 has them in the Secret.

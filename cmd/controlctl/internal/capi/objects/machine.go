@@ -146,15 +146,20 @@ func (m *Machine) Deleting() bool { return !m.Deleted.IsZero() || m.Phase == "De
 // Joined reports whether the machine has become a node.
 func (m *Machine) Joined() bool { return m.Node != "" || m.Phase == "Running" }
 
-// Healthy reports whether the machine is a node that is staying, and that Cluster API finds no fault with.
-func (m *Machine) Healthy() bool {
-	if !m.Joined() || m.Deleting() || m.Phase == "Failed" {
-		return false
-	}
-	return !slices.ContainsFunc(m.Conditions, func(c Condition) bool {
-		return c.Status == "False" && slices.Contains([]string{
-			"NodeHealthy", "NodeReady", "HealthCheckSucceeded", "APIServerPodHealthy", "EtcdPodHealthy", "EtcdMemberHealthy",
-		}, c.Type)
+// Healthy reports whether the machine is a node that is staying, and that Cluster API sees to be well.
+// The conditions of a node that has lost power are Unknown, not False.
+func (m *Machine) Healthy() bool { return m.MayBeHealthy() && !m.hasNodeCondition("Unknown") }
+
+// MayBeHealthy is [Machine.Healthy] that also passes a node which Cluster API cannot see.
+func (m *Machine) MayBeHealthy() bool {
+	return m.Joined() && !m.Deleting() && m.Phase != "Failed" &&
+		!m.hasNodeCondition("False") && m.Conditions.Find("HealthCheckSucceeded").Status != "False"
+}
+
+func (m *Machine) hasNodeCondition(status string) bool {
+	types := []string{"NodeHealthy", "NodeReady", "APIServerPodHealthy", "EtcdPodHealthy", "EtcdMemberHealthy"}
+	return slices.ContainsFunc(m.Conditions, func(c Condition) bool {
+		return c.Status == status && slices.Contains(types, c.Type)
 	})
 }
 

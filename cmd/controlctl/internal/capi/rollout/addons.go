@@ -4,29 +4,22 @@ import (
 	"context"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/addons"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/workload"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/dedicated"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 )
 
-// PlanAddons lists the changes to the add-ons in p, and returns them for the caller to apply. It goes by the
-// reports that [Cluster.Plan] has just saved.
-func (c *Cluster) PlanAddons(ctx context.Context, p *Plan, options PlanOptions) (*workload.AddonChanges, error) {
-	folders := diskplan.Folders{Given: options.Reports, Saved: c.fleet.State.Path(dedicated.ReportsFolder)}
-	sources, err := objects.Gather(c.file, c.live, folders)
+// planAddons puts the changes to the add-ons into p.
+func (c *Cluster) planAddons(ctx context.Context, p *Plan, layout *placement.Layout, review *diskplan.Review) error {
+	set, err := addons.Plan(addons.Input{Cluster: c.file, Layout: layout, Plans: review.Plans()})
 	if err != nil {
-		return nil, err
-	}
-	plans := diskplan.Build(c.file, sources).Plans()
-	set, err := addons.Plan(addons.Input{Cluster: c.file, Layout: options.Layout, Plans: plans})
-	if err != nil {
-		return nil, err
+		return err
 	}
 	changes, err := workload.PlanAddons(ctx, c.client, c.file, set)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	p.Updates, p.Warnings = append(p.Updates, changes.Updates...), append(p.Warnings, changes.Pending...)
-	return changes, nil
+	p.addons = changes
+	return nil
 }

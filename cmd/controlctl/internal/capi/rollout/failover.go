@@ -72,7 +72,10 @@ func (f *failover) move(ctx context.Context, masters []*objects.Machine, pending
 			return err
 		}
 	}
-	healthy := slices.DeleteFunc(objects.OldestFirst(masters), func(m *objects.Machine) bool { return !m.Healthy() || m.Host == nil || m.Host.IPv4 == "" })
+	// Cluster API sees no master while the IP leads to a dead one.
+	healthy := slices.DeleteFunc(objects.OldestFirst(masters), func(m *objects.Machine) bool {
+		return !m.MayBeHealthy() || m.Host == nil || m.Host.IPv4 == ""
+	})
 	holds := func(m *objects.Machine) bool { return m.Host.IPv4 == f.target }
 	ready := f.ready(ctx, healthy)
 	if slices.ContainsFunc(healthy, holds) && !slices.ContainsFunc(ready, holds) {

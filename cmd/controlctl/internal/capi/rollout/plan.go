@@ -9,6 +9,7 @@ import (
 	"github.com/storagectl/storagectl/cloudinit"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/manifests"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/workload"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
@@ -35,6 +36,7 @@ type Plan struct {
 	Warnings    []string `json:"warnings"`
 
 	updates []kube.Object
+	addons  *workload.AddonChanges
 	// retired are the hosts that the file no longer lists, and that no step takes out.
 	retired []*objects.Host
 }
@@ -95,7 +97,7 @@ func (c *Cluster) Plan(ctx context.Context, options PlanOptions, observer Observ
 	p.schedule(review)
 	p.listLosses()
 	p.Warnings = slices.Concat(c.warnings(comparison, p), review.Warnings(), manifests.Warnings(c.file, review))
-	return p, nil
+	return p, c.planAddons(ctx, p, options.Layout, review)
 }
 
 // gather takes a new report of each installed host that the folder has none for. A host that gives

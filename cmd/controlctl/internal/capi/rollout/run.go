@@ -51,6 +51,9 @@ func (c *Cluster) Run(ctx context.Context, p *Plan, options RunOptions, observer
 			return p.Steps, fault.Wrap(err).Hintf("nothing was changed; --watch=false leaves the failover IP to you")
 		}
 	}
+	if err := p.addons.Apply(ctx, observer); err != nil {
+		return p.Steps, err
+	}
 	if err := r.update(ctx); err != nil {
 		return p.Steps, err
 	}
@@ -133,6 +136,11 @@ func (r *runner) untouched(s *Step) bool {
 // settled reports whether each group of the step has just its replicas, all of them healthy and up to date. It
 // does not wait for the machines that a later step takes.
 func (r *runner) settled(s *Step) bool {
+	for _, m := range s.draining {
+		if slices.ContainsFunc(r.live.Machines, func(live *objects.Machine) bool { return live.Name == m.Name }) {
+			return false
+		}
+	}
 	for _, o := range s.groups {
 		g := r.live.Group(o)
 		if g == nil {
@@ -152,6 +160,9 @@ func (r *runner) settled(s *Step) bool {
 }
 
 func (r *runner) describe(s *Step) string {
+	if len(s.draining) > 0 {
+		return strings.Join(s.Reasons, "; ")
+	}
 	current, replicas := 0, 0
 	var busy []string
 	for _, o := range s.groups {

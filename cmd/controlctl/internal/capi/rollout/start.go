@@ -93,13 +93,16 @@ func (r *runner) checkStart(ctx context.Context, s *Step) error {
 		return checkQuorum(g, s.leaving[0].Name)
 	}
 	// A marked master is in Cluster API's hands already.
-	stillHere := func(m *objects.Machine) bool { return m.Healthy() && (!m.Group.IsControlPlane() || !m.Marked()) }
+	stillHere := func(m *objects.Machine) bool {
+		return m.MayBeHealthy() && (!m.Group.IsControlPlane() || !m.Marked())
+	}
 	if !slices.ContainsFunc(s.leaving, stillHere) {
 		return nil
 	}
 	for _, g := range r.own.Groups {
 		for _, m := range g.Machines {
-			ours := m.Host != nil && m.Host.Labels[objects.OwnClusterLabel] == r.file.Name
+			// A host that has just left has lost its labels.
+			ours := m.Host != nil && (m.Host.Labels[objects.OwnClusterLabel] == r.file.Name || m.Deleting())
 			if ours && !m.Healthy() && !s.replaces(m) {
 				return fault.Refusef("server %d is not a healthy node, so server %d does not go yet",
 					m.Host.ServerID, s.leaving[0].Host.ServerID).Hintf(`"controlctl status" shows how far it is`)
@@ -148,14 +151,15 @@ func (r *runner) checkLimit(s *Step) error {
 	return nil
 }
 
-// mark leaves the delete-machine annotation on the chosen machines and on no others, so that a lower count takes those.
+// mark leaves the delete-machine annotation on the chosen machines and on no others, so that a lower count takes
+// those. A rollout of masters also takes any that is marked, even one that is up to date.
 func (r *runner) mark(ctx context.Context, s *Step) error {
-	if len(s.mark) == 0 || r.live.Group(s.limit.group) == nil {
+	if len(s.Machines) == 0 || r.live.Group(s.groups[0]) == nil {
 		return nil
 	}
-	for _, m := range r.live.Group(s.limit.group).Remaining() {
+	for _, m := range r.live.Group(s.groups[0]).Remaining() {
 		chosen := slices.ContainsFunc(s.mark, func(c *objects.Machine) bool { return c.Name == m.Name })
-		if chosen == m.Marked() {
+		if chosen == m.Marked() || len(s.mark) == 0 && r.plan.names(m) {
 			continue
 		}
 		annotation := kube.Patch{objects.DeleteMachineAnnotation: nil}

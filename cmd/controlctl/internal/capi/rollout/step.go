@@ -21,6 +21,8 @@ type Step struct {
 
 	// groups are those that must settle, or be gone.
 	groups []kube.Object
+	// draining are the machines that are being deleted already, and must be gone.
+	draining []*objects.Machine
 	// limit is checked before the step starts.
 	limit *limit
 	// regions are those that Cluster API must know of before the step starts.
@@ -80,7 +82,7 @@ func newStep(g *objects.Group, reasons ...string) *Step {
 }
 
 // Waits reports whether Cluster API has work to do once the step has started.
-func (s *Step) Waits() bool { return len(s.groups) > 0 }
+func (s *Step) Waits() bool { return len(s.groups)+len(s.draining) > 0 }
 
 // installsMaster reports whether the step needs a server for a new master.
 func (s *Step) installsMaster() bool {

@@ -34,6 +34,7 @@ func buildSteps(comparison *objects.Comparison) []*Step {
 		b.replicas[change.Live.Name] = change.Live.Replicas
 		b.follow(change)
 	}
+	b.awaitDraining()
 	masters, deployments := b.Of(b.Next.Groups[0]), b.Next.Groups[1:]
 	mastersWait := masters != nil && masters.Shrinks() && len(masters.Reasons) == 0
 	if masters != nil && !mastersWait {
@@ -87,6 +88,22 @@ func (b *stepper) follow(change *objects.Change) {
 	}
 	busy := slices.ContainsFunc(g.Machines, func(m *objects.Machine) bool { return !m.Joined() || m.Deleting() })
 	if busy || len(s.Machines) > 0 || len(g.Machines) != g.Replicas {
+		b.steps = append(b.steps, s)
+	}
+}
+
+// awaitDraining keeps a second host from going while one that an earlier run took is still being drained.
+func (b *stepper) awaitDraining() {
+	s := &Step{Name: "drain", Underway: true, Machines: []Replacement{}}
+	for _, change := range b.Changes {
+		for _, m := range change.Live.Machines {
+			if m.Deleting() && m.Host != nil && !b.rolled[change] {
+				s.draining = append(s.draining, m)
+				s.Reasons = append(s.Reasons, fmt.Sprintf("server %d is still leaving %s", m.Host.ServerID, m.Group.Name))
+			}
+		}
+	}
+	if len(s.draining) > 0 {
 		b.steps = append(b.steps, s)
 	}
 }
