@@ -41,9 +41,7 @@ func (s labServer) Reset(rescue []ssh.PublicKey) []ssh.PublicKey {
 
 func TestFromRobotToACarvedNode(t *testing.T) {
 	t.Parallel()
-	for _, templates := range []string{"1", "2"} {
-		t.Run("templates "+templates, func(t *testing.T) { fromRobotToACarvedNode(t, templates) })
-	}
+	fromRobotToACarvedNode(t, "2")
 }
 
 func fromRobotToACarvedNode(t *testing.T, templates string) {

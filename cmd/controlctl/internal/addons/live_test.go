@@ -112,7 +112,7 @@ func TestStorageOnARealAPIServer(t *testing.T) {
 	// A second run writes nothing to the CephCluster, and finds the Prometheus operator.
 	lab.Kubectl(t, fmt.Sprintf(prometheusKinds, "podmonitor", "PodMonitor")+fmt.Sprintf(prometheusKinds, "prometheusrule", "PrometheusRule"),
 		"create", "-f", "-").Want(t, 0)
-	lab.Kubectl(t, "", "wait", "--for=condition=Established", "crd", "--all").Want(t, 0)
+	kubelab.Eventually(t, "the CRDs", func() bool { return lab.Kubectl(t, "", "get", "podmonitors,prometheusrules").Code == 0 })
 	before := get(cluster)
 	want(install(mixed+watched, threePlans()), "already installed", "!without alert rules", "] []")
 	want(get(cluster), before)
