@@ -104,7 +104,7 @@ func testApply(t *testing.T, lab *kubelab.Lab) {
 		t.Errorf("applying again changed the host:\n%s\n%s", before, after)
 	}
 	w.keyFile("other-key")
-	w.bootstrap("--apply", "--wait=false", "--ssh-key=other-key").Want(t, 0, "holds another SSH key than ours; it stays")
+	w.bootstrap("--apply", "--wait=false", "--ssh-key=other-key").Want(t, 0, "holds a different SSH key, and is left unchanged")
 	secret = parse(t, string(lab.Do(t, http.MethodGet, "/api/v1/namespaces/fresh/secrets/metal-ssh", nil)))[0]
 	wantField(t, secret, "data.ssh-privatekey", base64.StdEncoding.EncodeToString([]byte(w.read(stateFolder+"id_ed25519"))))
 	w.controlctl.Run(t, "doctor", "-n", "fresh").Want(t, 0, "0 errors and 0 warnings")

@@ -100,5 +100,5 @@ func (m *Handover) finish(ctx context.Context, done *Result, applied []kube.Obje
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return failure
 	}
-	return failure.Hintf(`"controlctl doctor" looks for what holds it up`)
+	return failure.Hintf(`"controlctl doctor" looks for the cause`)
 }

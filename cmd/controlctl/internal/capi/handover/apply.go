@@ -54,7 +54,8 @@ func ReadRegistered(ctx context.Context, client *kube.Client, c *config.Cluster)
 		switch h := live.Host(server); {
 		case h == nil:
 		case h.Machine != nil && h.Machine.ClusterName != c.Name:
-			errs = append(errs, fault.Refusef("server %d runs the Machine %s of the cluster %s", server, h.Machine.Name, h.Machine.ClusterName).
+			errs = append(errs, fault.Refusef("server %d runs the Machine %s of the cluster %s",
+				server, h.Machine.Name, h.Machine.ClusterName).
 				Hintf("check the server number"))
 		case h.Namespace != c.ClusterAPI.Namespace:
 			errs = append(errs, fault.Refusef("server %d is already %s, and CAPH allows no second host for it", server, h).
@@ -81,7 +82,8 @@ func (m *Handover) apply(ctx context.Context, credentials []byte, rendered []kub
 	}
 	for _, h := range m.live.Hosts {
 		if h.Annotated(objects.WipeDiskAnnotation) && slices.Contains(m.Cluster.Servers(), h.ServerID) {
-			m.Console.Warnf(`server %d has CAPH's wipe-disk annotation, which is not ours; "controlctl doctor" says how to remove it`, h.ServerID)
+			m.Console.Warnf(`server %d has CAPH's wipe-disk annotation, which controlctl did not set; `+
+				`"controlctl doctor" says how to remove it`, h.ServerID)
 		}
 	}
 	return nil
@@ -111,10 +113,11 @@ func (m *Handover) locksOut(ctx context.Context, secret kube.Object) bool {
 	}
 	// If it cannot be read, applying it tells why.
 	stored, err := m.client.Get(ctx, kube.Secret, secret.Namespace, secret.Name)
-	if err != nil || input.String(stored.Node, "data", manifests.PublicKeyKey) == input.String(secret.Node, "data", manifests.PublicKeyKey) {
+	publicKey := func(o kube.Object) string { return input.String(o.Node, "data", manifests.PublicKeyKey) }
+	if err != nil || publicKey(stored) == publicKey(secret) {
 		return false
 	}
-	m.Console.Warnf("%s holds another SSH key than ours; it stays, since the nodes let only that one in", secret)
+	m.Console.Warnf("%s holds a different SSH key, and is left unchanged because the nodes accept only that key", secret)
 	return true
 }
 
@@ -145,7 +148,7 @@ func (m *Handover) routeToFirstMaster(ctx context.Context) (int64, error) {
 	masters, err := m.awaitMasters(ctx)
 	if err != nil {
 		return 0, fault.Wrap(err).Hintf(`the manifests are applied; "controlctl doctor" looks for the cause`).
-			Hintf(`run this again, or "controlctl host route ID" once a master's host has a consumer`)
+			Hintf(`run this again, or "controlctl host route ID" once CAPH has picked a server as a master`)
 	}
 	target, err := m.Fleet.Robot.FailoverTarget(ctx, ip)
 	if err != nil {
@@ -175,7 +178,7 @@ func (m *Handover) awaitMasters(ctx context.Context) ([]*objects.Machine, error)
 			return nil, err
 		}
 		var healthy, others []*objects.Machine
-		for _, machine := range slices.SortedStableFunc(slices.Values(live.Machines), func(a, b *objects.Machine) int { return a.Created.Compare(b.Created) }) {
+		for _, machine := range objects.OldestFirst(live.Machines) {
 			switch {
 			case machine.Host == nil || machine.Deleting() || !slices.Contains(m.Cluster.ControlPlane.Servers, machine.Host.ServerID):
 			case machine.MayBeHealthy():

@@ -119,7 +119,7 @@ func (m *Handover) Run(ctx context.Context) (Result, error) {
 	m.warn(manifests.Warnings(m.Cluster, review))
 	done := Result{Review: review, Pending: m.pending}
 	if err := errors.Join(reports.Err, review.Err()); err != nil {
-		return done, fault.Wrap(err).Hintf("no manifest was written; the next run takes up only the servers that need it")
+		return done, fault.Wrap(err).Hintf("no manifest was written; the next run scans only the servers that still need it")
 	}
 	rendered, err := m.render(review)
 	if err != nil {
@@ -205,7 +205,8 @@ func (m *Handover) check(ctx context.Context) error {
 			}
 		}
 		for _, number := range numbers {
-			if facts.DataCenters[number] = m.servers[number].DataCenter; m.servers[number].Cancelled {
+			facts.DataCenters[number] = m.servers[number].DataCenter
+			if m.servers[number].Cancelled {
 				m.Console.Warnf("server %d has been cancelled, and Hetzner will take it back", number)
 			}
 		}
@@ -223,7 +224,8 @@ func (m *Handover) place(facts placement.Facts) (err error) {
 	if err := m.checkEdits(); err != nil {
 		return err
 	}
-	if m.layout, err = placement.Build(m.Cluster, facts); err == nil {
+	m.layout, err = placement.Build(m.Cluster, facts)
+	if err == nil {
 		m.warn(m.layout.Warnings)
 	}
 	return err

@@ -26,7 +26,7 @@ func refuseNetwork(c *config.Cluster, hetznerCluster kube.Object) error {
 	case has:
 		return fault.Refusef("%s: the cluster %s has a private network, which CAPH cannot turn off",
 			c.Where(networkKey), c.Name).
-			Hintf("remove that key; it counts only before the first apply")
+			Hintf("remove that key; it has an effect only before the first apply")
 	}
 	return fault.Refusef("the cluster %s was created without a private network, and CAPH cannot add one", c.Name).
 		Hintf("set %s: false", networkKey)
@@ -58,7 +58,7 @@ func (m *Handover) refuseSavedNetwork() error {
 // noteNetwork tells of the choice while it is still open.
 func (m *Handover) noteNetwork() {
 	if c := m.Cluster; m.Apply && m.settings == nil && c.ClusterAPI.PrivateNetwork && !c.Has(networkKey) {
-		m.Console.Notef("The cluster gets a private network for good, so it can never take Robot servers. "+
-			"To keep that open, set %s: false before this first apply.", networkKey)
+		m.Console.Notef("The cluster gets a private network that cannot be removed, so it can never take Robot servers. "+
+			"To allow them later, set %s: false before this first apply.", networkKey)
 	}
 }

@@ -32,7 +32,8 @@ func (m *Handover) checkOutput(flag, path string) error {
 	}
 	info, err := os.Lstat(path)
 	if err == nil && !info.Mode().IsRegular() || path == "-" {
-		return fault.Inputf("%s: is not a plain file", path).Hintf(`"controlctl render" prints the manifests; credentials go to a file only`)
+		return fault.Inputf("%s: is not a plain file", path).
+			Hintf(`"controlctl render" prints the manifests; credentials go to a file only`)
 	}
 	if _, err := os.Stat(filepath.Dir(path) + "/."); err != nil {
 		return fault.Inputf("%s: cannot be written: %w", path, err)

@@ -48,7 +48,8 @@ func (m *Handover) handOver(ctx context.Context, done *Result, rendered []byte) 
 	if err := m.saveRecord(false); err != nil {
 		return err
 	}
-	if done.Manifests = m.Fleet.State.Path(state.ManifestsFile); m.Out != "" {
+	done.Manifests = m.Fleet.State.Path(state.ManifestsFile)
+	if m.Out != "" {
 		if err := renameio.WriteFile(m.Out, rendered, 0o644, renameio.WithTempDir(filepath.Dir(m.Out))); err != nil {
 			return fmt.Errorf("--out: %w", err)
 		}
@@ -101,7 +102,8 @@ func (m *Handover) credentials(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if credentials.PrivateKey = string(private); m.Fleet.Robot != nil {
+	credentials.PrivateKey = string(private)
+	if m.Fleet.Robot != nil {
 		stored, err := m.Fleet.Robot.EnsureKey(ctx, m.Cluster.Name, key.Signer.PublicKey())
 		if err != nil {
 			return nil, fmt.Errorf("registering CAPH's SSH key: %w", err)
@@ -131,12 +133,13 @@ func (m *Handover) warnOfRollout(parsed []kube.Object) {
 	earlier, _ := kube.Parse(state.ManifestsFile, data)
 	var gone []string
 	for _, old := range earlier {
-		if strings.HasSuffix(old.KindName, "Template") && !slices.ContainsFunc(parsed, func(o kube.Object) bool { return o.String() == old.String() }) {
+		stays := slices.ContainsFunc(parsed, func(o kube.Object) bool { return o.String() == old.String() })
+		if strings.HasSuffix(old.KindName, "Template") && !stays {
 			gone = append(gone, old.Name)
 		}
 	}
 	if len(gone) > 0 {
-		m.Console.Warnf(`these manifests no longer have the templates %s; applying them by hand re-images the machines made from those, `+
-			`without the checks of "controlctl upgrade"`, strings.Join(gone, ", "))
+		m.Console.Warnf(`these manifests no longer have the templates %s; applying them by hand re-images `+
+			`the machines made from those, without the checks of "controlctl upgrade"`, strings.Join(gone, ", "))
 	}
 }

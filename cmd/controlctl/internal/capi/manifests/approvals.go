@@ -24,7 +24,9 @@ func Approved(c *config.Cluster, r *diskplan.Review, layout *placement.Layout, a
 	}
 	in := Input{Cluster: c, Layout: layout, Agent: agent, Hosts: map[int64]Host{}, Approvals: approvalsOf(r)}
 	for _, h := range r.Hosts() {
-		in.Hosts[h.Server] = Host{Name: h.Source.Name, OSDisks: h.Plan.OSDisks, PoolOnNVMe: h.PoolOnNVMe(), IgnoreCheckDisk: h.IgnoreCheckDisk}
+		in.Hosts[h.Server] = Host{
+			Name: h.Source.Name, OSDisks: h.Plan.OSDisks, PoolOnNVMe: h.PoolOnNVMe(), IgnoreCheckDisk: h.IgnoreCheckDisk,
+		}
 	}
 	return Render(in)
 }
@@ -90,5 +92,6 @@ func EncodeApprovals(approvals report.Approvals) ([]byte, error) {
 		}
 		lines = append(lines, JinjaSafe(string(line)))
 	}
-	return fmt.Appendf(nil, "{\"apiVersion\":%q,\"kind\":%q,\"hosts\":[\n%s\n]}\n", approvals.APIVersion, approvals.Kind, strings.Join(lines, ",\n")), nil
+	return fmt.Appendf(nil, "{\"apiVersion\":%q,\"kind\":%q,\"hosts\":[\n%s\n]}\n",
+		approvals.APIVersion, approvals.Kind, strings.Join(lines, ",\n")), nil
 }

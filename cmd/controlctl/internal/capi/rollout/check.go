@@ -39,7 +39,7 @@ func (c *Cluster) checkLive(ctx context.Context, config kube.Config, steps ...*S
 	for _, server := range c.file.Servers() {
 		if c.live.Host(server).NewTo(c.file.Name) {
 			errs = append(errs, fault.Refusef("server %d is new, and its disks have not been approved", server).
-				Hintf(`run "controlctl bootstrap --apply" first; it leaves the edits that take a machine for the upgrade`))
+				Hintf(`run "controlctl bootstrap --apply" first; it only registers the server, and leaves the other edits to the upgrade`))
 		}
 	}
 	if c.own.Paused || objects.Paused(c.own.Object) {
@@ -106,22 +106,26 @@ func (c *Cluster) checkDisks(sources map[int64]diskplan.Source, scans map[int64]
 		sources[server] = source
 		switch s, asked := scans[server]; {
 		case asked && s.err != nil:
-			errs = append(errs, fault.Refusef("server %d gave no report, so its data cannot be shown to survive a re-image: %w", server, s.err).
-				Hintf(`mend the host or the way to it, or save its "storagectl report" as DIR/%d.json and pass --reports DIR`, server))
+			errs = append(errs, fault.Refusef("server %d gave no report, so it is unknown whether its data survives a re-image: %w",
+				server, s.err).
+				Hintf(`make it reachable over SSH, or save its "storagectl report" as DIR/%d.json and pass --reports DIR`, server))
 		case source.Kind != report.KindReport:
-			errs = append(errs, fault.Refusef("what is known of server %d lists its disks, but not where its data lies", server).
+			errs = append(errs, fault.Refusef("the file for server %d lists its disks, but not where its data lies", server).
 				Hintf(`give the output of "storagectl report"`))
 		}
 	}
 	review := diskplan.Build(c.file, sources)
 	for _, h := range review.Hosts() {
 		_, asked := scans[h.Server]
-		if !asked && slices.Contains(reimaged, h.Server) && h.Source.Kind == report.KindReport && !h.HasData() && c.live.Host(h.Server).State == objects.Provisioned {
-			errs = append(errs, fault.Refusef("server %d runs a node, and its report shows nothing carved, so it is older than the install", h.Server).
+		fromFile := !asked && h.Source.Kind == report.KindReport
+		if fromFile && slices.Contains(reimaged, h.Server) && !h.HasData() && c.live.Host(h.Server).State == objects.Provisioned {
+			errs = append(errs, fault.Refusef("server %d runs a node, and its report shows nothing carved, so the report is out of date",
+				h.Server).
 				Hintf(`take it again with "storagectl report", or leave it out of --reports`))
 		}
 		if hints := h.Source.Hints; h.Source.Claimed && !sameSet(hints, h.Plan.OSDisks) {
-			errs = append(errs, fault.Refusef("server %d: its OS disks would change from %s to %s", h.Server, strings.Join(hints, " and "), strings.Join(h.Plan.OSDisks, " and ")).
+			errs = append(errs, fault.Refusef("server %d: its OS disks would change from %s to %s",
+				h.Server, strings.Join(hints, " and "), strings.Join(h.Plan.OSDisks, " and ")).
 				Hintf(`after a disk swap, run "controlctl host rescan %d"`, h.Server))
 		}
 	}

@@ -88,7 +88,7 @@ func (h *DiskHost) Approve(ctx context.Context) error {
 func (h *DiskHost) InCluster(ctx context.Context, work func(context.Context, *rest.Config, ceph.Kubectl) error) error {
 	w, err := workload.Open(ctx, h.cluster.client, h.cluster.file)
 	if err != nil {
-		return fmt.Errorf("the way to Rook in the workload cluster: %w", err)
+		return fmt.Errorf("cannot reach Rook in the workload cluster: %w", err)
 	}
 	return work(ctx, w.Config, func(ctx context.Context, args ...string) ([]byte, error) {
 		return kubectl(ctx, w.Kubeconfig, args)
@@ -113,7 +113,7 @@ func kubectl(ctx context.Context, kubeconfig []byte, args []string) ([]byte, err
 	command.Stderr = &stderr
 	out, err := command.Output()
 	if errors.Is(err, exec.ErrNotFound) {
-		return nil, fault.Failf("Ceph is asked through kubectl, which is not on the PATH").Hintf("install kubectl")
+		return nil, fault.Failf("this command requires kubectl to reach Ceph, and kubectl is not on the PATH").Hintf("install kubectl")
 	}
 	if err != nil {
 		return out, fmt.Errorf("%w: %.600s", err, strings.Join(strings.Fields(stderr.String()), " "))

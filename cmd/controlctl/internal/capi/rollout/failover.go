@@ -127,7 +127,8 @@ func (f *failover) ready(ctx context.Context, masters []*objects.Machine) []*obj
 		})
 	}
 	wg.Wait()
-	if answers = slices.DeleteFunc(answers, func(m *objects.Machine) bool { return m == nil }); len(answers) == 0 {
+	answers = slices.DeleteFunc(answers, func(m *objects.Machine) bool { return m == nil })
+	if len(answers) == 0 {
 		return masters
 	}
 	return answers

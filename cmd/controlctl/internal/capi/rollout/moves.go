@@ -95,7 +95,7 @@ func (c *Cluster) checkLeavingMasters(comparison *objects.Comparison, change *ob
 	for _, server := range c.file.ControlPlane.Servers {
 		if h := c.live.Host(server); h.Consumer == "" && h.Unusable() != "" {
 			return fault.Refusef("server %d cannot take the place of server %d, because it is %s",
-				server, serverOf(change), h.Unusable()).Hintf("mend %s first", h)
+				server, serverOf(change), h.Unusable()).Hintf("fix %s first", h)
 		}
 	}
 	return checkQuorum(g, change.Leaving[0].Name)
@@ -105,7 +105,7 @@ func (c *Cluster) checkLeavingMasters(comparison *objects.Comparison, change *ob
 func checkQuorum(masters *objects.Group, leaving string) error {
 	isLeaving := func(m *objects.Machine) bool { return m.Name == leaving }
 	others := slices.DeleteFunc(slices.Clone(masters.Machines), isLeaving)
-	const hint = `mend the other masters first; "controlctl status" and "controlctl doctor" say what is wrong`
+	const hint = `repair the other masters first; "controlctl status" and "controlctl doctor" say what is wrong`
 	for _, m := range others {
 		// A single master's successor is waited for.
 		if !m.Healthy() && masters.Replicas > 1 {

@@ -80,7 +80,8 @@ func (c *Cluster) Rescan(ctx context.Context, server int64, observer Observer) (
 		return nil, err
 	}
 	if err := scans[server].err; err != nil {
-		return nil, fault.Wrap(fmt.Errorf("server %d gave no report: %w", server, err)).Hintf("start it, in its OS or in rescue, and run this again")
+		return nil, fault.Wrap(fmt.Errorf("server %d gave no report: %w", server, err)).
+			Hintf("start it, in its OS or in rescue, and run this again")
 	}
 	judged, err := c.judgeSwap(host, scans[server].Report)
 	if err != nil {
@@ -104,19 +105,20 @@ func (c *Cluster) judgeSwap(host *objects.Host, r report.Report) (*diskplan.Host
 	judged := diskplan.Judge(c.file, host.ServerID, diskplan.Source{Report: r, Name: host.Name, Hints: surviving})
 	plan := judged.Plan
 	if len(plan.Missing) > 0 || plan.Pool != nil && plan.Pool.Degraded || len(plan.OSDisks) < len(host.Hints) && judged.HasData() {
-		return nil, fault.Refusef("server %d is still degraded, and CAPH would reject a mirror that is not whole; it lacks %s",
+		return nil, fault.Refusef("server %d is still degraded, and CAPH would reject a degraded mirror; it lacks %s",
 			host.ServerID, strings.Join(plan.Missing, " and ")).
 			Hintf(`run "storagectl replace" on the server, let the mirrors resync, and rescan then`).
-			Hintf(`"controlctl host replace-disk" does all of that, and "host retire-disk" gives a Ceph disk up`)
+			Hintf(`"controlctl host replace-disk" does all of that, and "host retire-disk" removes a Ceph disk`)
 	}
 	if err := judged.Err(); err != nil {
 		return nil, err
 	}
 	if len(host.Hints) > 0 && len(plan.OSDisks) != len(host.Hints) {
-		return nil, fault.Refusef("server %d would have %d OS disks, and its group's template installs on %d", host.ServerID, len(plan.OSDisks), len(host.Hints)).
-			Hintf("have the missing disk put in first")
+		return nil, fault.Refusef("server %d would have %d OS disks, and its group's template installs on %d",
+			host.ServerID, len(plan.OSDisks), len(host.Hints)).
+			Hintf("have the missing disk installed first")
 	}
-	// The plan's warning that the hints are too few is what this mends.
+	// The plan's warning that the hints are too few is what this fixes.
 	judged.Warnings = slices.DeleteFunc(judged.Warnings, func(w string) bool { return strings.Contains(w, "rootDeviceHints name only") })
 	return judged, nil
 }
@@ -164,7 +166,10 @@ func (r *Rescan) approve(secret kube.Object, approvals report.Approvals, group s
 func (r *Rescan) hint(host *objects.Host) {
 	var found []objects.Disk
 	for _, d := range r.Source.Inventory.Disks {
-		disk := objects.Disk{Name: d.Name, WWN: d.WWN, Serial: d.Serial, Model: d.Model, SizeBytes: d.SizeBytes, SizeGB: d.SizeBytes / 1e9, Rotational: d.Type == disks.HDD}
+		disk := objects.Disk{
+			Name: d.Name, WWN: d.WWN, Serial: d.Serial, Model: d.Model,
+			SizeBytes: d.SizeBytes, SizeGB: d.SizeBytes / 1e9, Rotational: d.Type == disks.HDD,
+		}
 		if i := slices.IndexFunc(host.Disks, func(known objects.Disk) bool { return known.WWN == d.WWN && d.WWN != "" }); i >= 0 {
 			disk = host.Disks[i]
 		}
@@ -178,7 +183,8 @@ func (r *Rescan) hint(host *objects.Host) {
 	}
 	hints, planned := r.Plan.OSDisks, len(r.Changes)
 	if !sameSet(host.Hints, hints) {
-		r.Changes = append(r.Changes, fmt.Sprintf("its rootDeviceHints, from %s to %s", strings.Join(host.Hints, " and "), strings.Join(hints, " and ")))
+		r.Changes = append(r.Changes, fmt.Sprintf("its rootDeviceHints, from %s to %s",
+			strings.Join(host.Hints, " and "), strings.Join(hints, " and ")))
 	}
 	if len(host.Disks) > 0 && !sameSet(wwns(host.Disks), wwns(found)) {
 		r.Changes = append(r.Changes, "the list of disks that CAPH checks the hints against")
@@ -188,7 +194,9 @@ func (r *Rescan) hint(host *objects.Host) {
 	switch judged := strings.Fields(host.Annotations[objects.IgnoredDisksAnnotation]); {
 	case r.IgnoreCheckDisk && !sameSet(judged, hints):
 		r.Changes = append(r.Changes, "ignore-check-disk, which is set for these disks")
-		object.Set(kube.Patch{objects.IgnoreCheckDiskAnnotation: "true", objects.IgnoredDisksAnnotation: strings.Join(slices.Sorted(slices.Values(hints)), " ")}, "metadata", "annotations")
+		ignored := strings.Join(slices.Sorted(slices.Values(hints)), " ")
+		annotations := kube.Patch{objects.IgnoreCheckDiskAnnotation: "true", objects.IgnoredDisksAnnotation: ignored}
+		object.Set(annotations, "metadata", "annotations")
 	case !r.IgnoreCheckDisk && len(judged) > 0:
 		r.Changes = append(r.Changes, "ignore-check-disk, which is no longer needed")
 		object.Set(kube.Patch{objects.IgnoreCheckDiskAnnotation: nil, objects.IgnoredDisksAnnotation: nil}, "metadata", "annotations")

@@ -198,7 +198,7 @@ func (r *runner) warnOnce(warning string) {
 }
 
 func (r *runner) stopped(s *Step, err error) error {
-	stop := fault.Wrap(err).Hintf("Cluster API goes on with %s, and starts no later step; run the upgrade again to take it up", s.Name)
+	stop := fault.Wrap(err).Hintf("Cluster API goes on with %s, and starts no later step; run the upgrade again to resume", s.Name)
 	if r.failover != nil {
 		stop = stop.Hintf(`until then nothing moves the failover IP; "controlctl host route ID" does it by hand`)
 	}

@@ -86,7 +86,7 @@ func (s Status) Err() error {
 	if s.Healthy {
 		return nil
 	}
-	return fault.Refusef("the cluster %s is not healthy", s.Name).Hintf(`"controlctl doctor" looks for what holds it up`)
+	return fault.Refusef("the cluster %s is not healthy", s.Name).Hintf(`"controlctl doctor" looks for the cause`)
 }
 
 // Status asks each installed host for a report, and sets that beside Cluster API's view and the cluster's own.
@@ -152,7 +152,8 @@ func machineRow(m *objects.Machine) HostStatus {
 func (c *Cluster) hostStatus(server int64, scans map[int64]scan, approvals report.Approvals) HostStatus {
 	row := HostStatus{Server: server, Phase: "not-registered", Problems: []string{}, Remarks: []string{}}
 	if h := c.live.Host(server); h != nil {
-		if row.Phase, row.Since = cmp.Or(h.State, "available"), h.Since; h.Machine != nil {
+		row.Phase, row.Since = cmp.Or(h.State, "available"), h.Since
+		if h.Machine != nil {
 			row = machineRow(h.Machine)
 		}
 		if h.Blocked() {
@@ -165,11 +166,13 @@ func (c *Cluster) hostStatus(server int64, scans map[int64]scan, approvals repor
 	row.Group, row.Health, row.Layout = diskplan.GroupOf(c.file, server).Name, smart.Unknown, UnknownLayout
 	switch s, asked := scans[server]; {
 	case s.err != nil:
-		row.Problems = append(row.Problems, strings.Join(append([]string{"no report: " + s.err.Error()}, fault.HintsOf(s.err)...), "; "))
+		parts := append([]string{"no report: " + s.err.Error()}, fault.HintsOf(s.err)...)
+		row.Problems = append(row.Problems, strings.Join(parts, "; "))
 	case asked:
 		row.judgeHealth(diskplan.Watched(c.file, server, s.Report), c.file.Storage.Host(server).Waive)
-		if row.Layout = NotApproved; approvalIndex(approvals, server) >= 0 {
-			row.judgeLayout(s.Report, approvals.Hosts[approvalIndex(approvals, server)])
+		row.Layout = NotApproved
+		if i := approvalIndex(approvals, server); i >= 0 {
+			row.judgeLayout(s.Report, approvals.Hosts[i])
 		}
 		if row.Layout != AsApproved {
 			row.Problems = append(row.Problems, fmt.Sprintf(`its layout is not the approved one (%s); "storagectl plan show" on the `+

@@ -64,7 +64,8 @@ func (b *Bootstrap) awaitNodes(ctx context.Context, w *Cluster, r *Running) erro
 			if err := stuck(groups); err != nil {
 				return err
 			}
-			if cause = errors.New(strings.Join(waiting, "; ")); ready > most {
+			cause = errors.New(strings.Join(waiting, "; "))
+			if ready > most {
 				deadline, most = time.Now().Add(b.ReadyTimeout), ready
 			}
 		}
@@ -128,7 +129,7 @@ func phase(m *objects.Machine) string {
 	return m.Name + " is being created"
 }
 
-// stuck returns an error for each host on which CAPH has given up, since no wait mends that.
+// stuck returns an error for each host on which CAPH has given up, since waiting does not fix that.
 func stuck(groups []*objects.Group) error {
 	var errs []error
 	for _, g := range groups {

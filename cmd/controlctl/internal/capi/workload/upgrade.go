@@ -21,7 +21,7 @@ type AddonChanges struct {
 }
 
 // PlanAddons changes nothing, and fetches only the charts that are installed. An API that does not answer is no
-// error, since the upgrade may be what mends it.
+// error, since the upgrade may be what fixes it.
 func PlanAddons(
 	ctx context.Context, management *kube.Client, c *config.Cluster, set *addons.Set,
 ) (*AddonChanges, error) {
