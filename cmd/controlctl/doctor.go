@@ -5,7 +5,6 @@ import (
 	"net"
 	"strings"
 
-	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/doctor"
@@ -113,7 +112,7 @@ func (a *app) connect(ctx context.Context, config kube.Config, namespace string)
 func printReport(c *ui.Console, report doctor.Report) {
 	printFindings(c, report.Findings)
 	for _, note := range report.Notes {
-		printWrapped(c, "", "Note: "+note)
+		c.Paragraph("", "Note: "+note)
 		c.Printf("\n")
 	}
 	errs, checked := len(report.Errors()), report.Checked
@@ -125,20 +124,7 @@ func printFindings(c *ui.Console, findings []doctor.Finding) {
 	tones := map[doctor.Severity]ui.Tone{doctor.Error: ui.Bad, doctor.Warning: ui.Notice}
 	for _, f := range findings {
 		c.Printf("%s %s %s\n", c.Paint(tones[f.Severity], string(f.Severity)), c.Paint(ui.Strong, f.Code), f.Object)
-		printWrapped(c, "  ", f.Message)
+		c.Paragraph("  ", f.Message)
 		c.Printf("  fix: %s\n\n", c.Paint(ui.Accent, f.Fix)) // on one line, to be pasted
 	}
-}
-
-// printWrapped breaks a paragraph at spaces to fit a terminal. Elsewhere it stays one line, for grep.
-func printWrapped(c *ui.Console, indent, paragraph string) {
-	width, line := min(c.Width(), 100), indent
-	for word := range strings.FieldsSeq(paragraph) {
-		if width > 0 && line != indent && ansi.StringWidth(line+word) >= width {
-			c.Printf("%s\n", strings.TrimSuffix(line, " "))
-			line = indent
-		}
-		line += word + " "
-	}
-	c.Printf("%s\n", strings.TrimSuffix(line, " "))
 }

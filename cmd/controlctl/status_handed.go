@@ -83,6 +83,6 @@ func printHosts(c *ui.Console, status rollout.Status) {
 		c.Printf("\n")
 	}
 	for _, line := range lines {
-		printWrapped(c, "", line)
+		c.Paragraph("", line)
 	}
 }

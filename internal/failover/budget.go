@@ -5,8 +5,11 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/google/renameio/v2"
 )
 
 // What all the movers of a cluster may spend in an hour. Robot allows the whole account 100 reads and
@@ -58,8 +61,5 @@ func (b *budget) spend(calls *[]time.Time) error {
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(b.path+".new", data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(b.path+".new", b.path)
+	return renameio.WriteFile(b.path, data, 0o600, renameio.WithTempDir(filepath.Dir(b.path)))
 }

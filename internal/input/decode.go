@@ -1,6 +1,7 @@
 package input
 
 import (
+	"cmp"
 	"encoding"
 	"errors"
 	"fmt"
@@ -50,7 +51,7 @@ func (ps Problems) Err(name string) error {
 	return errors.Join(errs...)
 }
 
-// Decode fills out from n by its json tags, and passes over unknown keys.
+// Decode fills out from n by its json tags, and ignores unknown keys.
 //
 // The type of a field decides how a scalar is read: a string gets the text as written, so an unquoted
 // 0x5000c500 or 1.30 survives, and a number or boolean may be quoted. A field of type *yaml.Node gets
@@ -70,15 +71,19 @@ type decoder struct {
 	strict   bool
 	fields   map[reflect.Type]map[string][]int
 	problems Problems
+	line     int // the latest one known, for a shared node, which has none
 }
 
 func (d *decoder) problem(n *yaml.Node, path, message string) {
-	d.problems = append(d.problems, Problem{Line: n.Line, Field: strings.TrimPrefix(path, "."), Message: message})
+	p := Problem{Line: cmp.Or(n.Line, d.line), Field: strings.TrimPrefix(path, "."), Message: message}
+	d.problems = append(d.problems, p)
 }
 
 func (d *decoder) is(kind yaml.Kind, n *yaml.Node, path string) bool {
 	if n.Kind != kind {
-		names := map[yaml.Kind]string{yaml.ScalarNode: "a single value", yaml.SequenceNode: "a list", yaml.MappingNode: "keys with values"}
+		names := map[yaml.Kind]string{
+			yaml.ScalarNode: "a single value", yaml.SequenceNode: "a list", yaml.MappingNode: "keys with values",
+		}
 		d.problem(n, path, fmt.Sprintf("want %s, found %s", names[kind], names[n.Kind]))
 	}
 	return n.Kind == kind
@@ -88,6 +93,7 @@ func (d *decoder) value(n *yaml.Node, v reflect.Value, path string) {
 	if IsNull(n) {
 		return
 	}
+	d.line = cmp.Or(n.Line, d.line)
 	if v.Type() == reflect.TypeFor[*yaml.Node]() {
 		v.Set(reflect.ValueOf(n))
 		return
@@ -131,7 +137,7 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value, path string) {
 	seen := map[string]int{}
 	for key, value := range Entries(n) {
 		if line, twice := seen[key.Value]; twice {
-			d.problem(key, path+"."+key.Value, fmt.Sprintf("already given on line %d; keep one", line))
+			d.problem(key, path+"."+key.Value, fmt.Sprintf("already given on line %d; keep one", cmp.Or(line, n.Line)))
 			continue
 		}
 		if v.Kind() == reflect.Map {

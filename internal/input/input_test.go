@@ -196,21 +196,3 @@ func BenchmarkLoad(b *testing.B) {
 		}
 	}
 }
-
-// BenchmarkRefuseFlatList gives 20 MB of the smallest values, which would take gigabytes as documents.
-func BenchmarkRefuseFlatList(b *testing.B) {
-	for _, form := range []struct{ name, open, item, close string }{
-		{"json-digits", "[", "0,", "0]"}, {"json-numbers", "[", "1234567,", "0]"}, {"json-lines", "[\n", " {},\n", "{}]"},
-		{"yaml", "", "- 1\n", ""},
-	} {
-		data := []byte(form.open + strings.Repeat(form.item, 20_000_000/len(form.item)) + form.close)
-		b.Run(form.name, func(b *testing.B) {
-			b.ReportAllocs()
-			for b.Loop() {
-				if _, err := input.Parse("f", data); !strings.Contains(fmt.Sprint(err), "than the limit") {
-					b.Fatal(err)
-				}
-			}
-		})
-	}
-}

@@ -15,7 +15,7 @@ import (
 // parseJSON exists because YAML parsers reject some JSON: tabs, surrogate pairs, values in a row.
 func parseJSON(data []byte) ([]*yaml.Node, error) {
 	data = blankComments(data)
-	p := jsonParser{decoder: json.NewDecoder(bytes.NewReader(data)), data: data, line: 1}
+	p := jsonParser{decoder: json.NewDecoder(bytes.NewReader(data)), data: data, line: 1, scalars: scalarsFor(data)}
 	p.decoder.UseNumber()
 	var docs []*yaml.Node
 	for len(bytes.TrimSpace(data[p.decoder.InputOffset():])) > 0 {
@@ -39,6 +39,7 @@ type jsonParser struct {
 	data    []byte
 	offset  int64
 	line    int
+	scalars scalars
 }
 
 func (p *jsonParser) advance() int {
@@ -79,7 +80,7 @@ func (p *jsonParser) value(depth int) (*yaml.Node, error) {
 			if err != nil {
 				return nil, err
 			}
-			n.Content = append(n.Content, child)
+			n.Content = append(n.Content, p.scalars.share(child))
 			if len(n.Content) > MaxItems {
 				return nil, errTooLong
 			}

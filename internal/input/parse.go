@@ -2,6 +2,7 @@ package input
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -20,7 +21,7 @@ func Parse(name string, data []byte) ([]*yaml.Node, error) {
 	return docs, err
 }
 
-// ParsePasted is [Parse] for a caller that tells the user which lines were left out as a terminal's.
+// ParsePasted is [Parse] for a caller that tells the user which lines were ignored as shell prompts.
 func ParsePasted(name string, data []byte) ([]*yaml.Node, []TerminalLine, error) {
 	data, err := Text(name, data)
 	if err != nil {
@@ -89,12 +90,12 @@ func hint(data []byte, err error) string {
 		return fmt.Sprintf("line %d has a no-break space, as text from a web page does; type a plain space there", line(at))
 	}
 	if at := tabIndent.FindIndex(data); at != nil && !jsonStart.Match(data) {
-		return fmt.Sprintf("line %d is indented with a tab; YAML takes only spaces", line(at[0]))
+		return fmt.Sprintf("line %d is indented with a tab; YAML allows only spaces", line(at[0]))
 	}
 	return "check that it is complete, well-formed JSON or YAML"
 }
 
-// hasLongList looks before the YAML library does, which builds a whole document before it returns anything.
+// hasLongList checks the text first, because the YAML library builds a whole document before it returns.
 func hasLongList(data []byte) bool {
 	items := 0
 	for line := range bytes.Lines(data) {
@@ -131,14 +132,22 @@ func parseYAML(data []byte) ([]*yaml.Node, error) {
 	if hasLongList(data) {
 		return nil, errTooLong
 	}
+	if list := parseLargeList(data); list != nil {
+		return []*yaml.Node{list}, checkWhole([]*yaml.Node{list})
+	}
+	r := resolver{done: map[*yaml.Node]extent{}, scalars: scalarsFor(data)}
+	docs, err := r.documents(data)
+	return docs, cmp.Or(err, checkWhole(docs))
+}
+
+func (r *resolver) documents(data []byte) ([]*yaml.Node, error) {
 	var docs []*yaml.Node
-	r := resolver{done: map[*yaml.Node]extent{}}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	for {
 		var doc yaml.Node
 		err := decoder.Decode(&doc)
 		if errors.Is(err, io.EOF) {
-			return docs, checkWhole(docs)
+			return docs, nil
 		}
 		if err != nil {
 			if strings.Contains(err.Error(), "exceeded max depth") {
@@ -157,24 +166,26 @@ func parseYAML(data []byte) ([]*yaml.Node, error) {
 
 // resolver puts each alias's target in its place, and counts what that would cost a reader.
 type resolver struct {
-	done    map[*yaml.Node]extent // anchors only
-	aliased extent
+	done       map[*yaml.Node]extent // anchors only
+	aliased    extent
+	scalars    scalars
+	lineOffset int // for a piece of a file
 }
 
 type extent struct{ nodes, bytes, height int }
 
 func (r *resolver) resolve(n *yaml.Node, depth int) (extent, error) {
+	n.Line += r.lineOffset
 	total := extent{nodes: 1, bytes: len(n.Value)}
 	for i, child := range n.Content {
-		var (
-			e   extent
-			err error
-		)
+		var e extent
+		var err error
 		if child.Kind == yaml.AliasNode {
 			e, err = r.expand(child)
 			n.Content[i] = child.Alias
 		} else {
 			e, err = r.resolve(child, depth+1)
+			n.Content[i] = r.scalars.share(child)
 		}
 		if err != nil {
 			return total, err

@@ -1,7 +1,7 @@
 // Package input reads the JSON and YAML files that people bring, however they were saved.
 //
 // [Load] gives a file's documents as YAML nodes, and [Decode] fills a struct from one. Every reader
-// of user files goes through here, so all of them forgive the same things and share one set of limits.
+// of user files goes through here, so all of them accept the same forms and share one set of limits.
 package input
 
 import (

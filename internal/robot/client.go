@@ -19,8 +19,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+	"golang.org/x/sync/semaphore"
+
 	"github.com/storagectl/storagectl/internal/buildinfo"
-	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
@@ -60,7 +62,7 @@ type Client struct {
 	endpoint    string
 	credentials Credentials
 	http        *http.Client
-	slots       chan struct{}
+	slots       *semaphore.Weighted
 
 	login    sync.Mutex // held through each call until one has been let in
 	loggedIn bool
@@ -98,7 +100,7 @@ func New(endpoint string, credentials Credentials) (*Client, error) {
 			Timeout:       requestTimeout,
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
-		slots: make(chan struct{}, maxInFlight),
+		slots: semaphore.NewWeighted(maxInFlight),
 		spent: map[string]spentLimit{},
 	}, nil
 }
@@ -163,34 +165,32 @@ func Uncertain(err error) bool {
 	return err != nil && (!ok || e.Code == "" && e.Status >= http.StatusInternalServerError)
 }
 
-// call repeats only reads, and calls that a short rate limit turned away: a second reset is not harmless.
+// call retries only reads, and calls that hit a short rate limit, because a second reset is not harmless.
 func call[T any](ctx context.Context, c *Client, method, path string, form url.Values) (reply T, err error) {
-	for attempt := 1; ; attempt++ {
-		var body []byte
-		if body, err = c.guarded(ctx, method, path, form); err == nil {
-			if _, unread := any(reply).(struct{}); unread {
-				return reply, nil // some calls answer without a body
-			}
-			if err = json.Unmarshal(body, &reply); err != nil {
-				// The reply is not quoted, since it can hold a root password.
-				err = fmt.Errorf("the reply of Robot to %s %s is not the JSON that it should be", method, path)
-			}
-			return reply, err
-		}
+	pause, attempt := backoff.NewConstantBackOff(0), 0
+	body, err := backoff.Retry(ctx, func() ([]byte, error) {
+		body, err := c.guarded(ctx, method, path, form)
+		attempt++
+		pause.Interval = time.Duration(attempt) * 500 * time.Millisecond
 		e, answered := errors.AsType[*Error](err)
-		pause := time.Duration(attempt) * 500 * time.Millisecond
 		switch {
+		case err == nil:
 		case attempt == attempts || c.NoRetry:
-			return reply, err
+			err = backoff.Permanent(err)
 		case answered && e.Code == codeRateLimit && e.interval() <= longestPause:
-			pause = e.interval()
+			pause.Interval = e.interval()
 		case method != http.MethodGet || !Uncertain(err):
-			return reply, err
+			err = backoff.Permanent(err)
 		}
-		if err := cancelable.Sleep(ctx, pause); err != nil {
-			return reply, err
-		}
+		return body, err
+	}, backoff.WithBackOff(pause))
+	if _, noBody := any(reply).(struct{}); err != nil || noBody {
+		return reply, err
 	}
+	if json.Unmarshal(body, &reply) != nil { // the error could quote a root password
+		return reply, fmt.Errorf("the reply of Robot to %s %s is not the expected JSON", method, path)
+	}
+	return reply, nil
 }
 
 // guarded spares Robot the calls that it is known to turn away.
@@ -204,8 +204,10 @@ func (c *Client) guarded(ctx context.Context, method, path string, form url.Valu
 			c.login.Unlock()
 		}()
 	}
-	c.slots <- struct{}{}
-	defer func() { <-c.slots }()
+	if c.slots.Acquire(ctx, 1) != nil {
+		return nil, context.Cause(ctx)
+	}
+	defer c.slots.Release(1)
 
 	kind := method + " " + strings.Split(path, "/")[1]
 	if err := c.barred(kind); err != nil {

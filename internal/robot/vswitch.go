@@ -28,10 +28,6 @@ type VSwitch struct {
 	VLAN      int             `json:"vlan"`
 	Cancelled bool            `json:"cancelled"`
 	Servers   []VSwitchServer `json:"server"`
-	// CloudNetworks has the Cloud network that the vSwitch is joined to, if any.
-	CloudNetworks []struct {
-		ID int64 `json:"id"`
-	} `json:"cloud_network"`
 }
 
 // VSwitchServer is a server on a vSwitch.

@@ -3,8 +3,10 @@ package ui
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"strings"
 
+	"github.com/mitchellh/go-wordwrap"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
@@ -25,22 +27,29 @@ func (c *Console) fitHelp(root *cobra.Command) {
 	})
 }
 
-// reflow fills each paragraph anew. One with indented lines is a list or an example, and stays.
+// reflow wraps each paragraph, except one with indented lines, which is a list or an example.
 func reflow(text string, width int) string {
 	paragraphs := strings.Split(text, "\n\n")
 	for i, paragraph := range paragraphs {
-		if lines := "\n" + paragraph; strings.Contains(lines, "\n ") || strings.Contains(lines, "\n\t") {
-			continue
+		if lines := "\n" + paragraph; !strings.Contains(lines, "\n ") && !strings.Contains(lines, "\n\t") {
+			paragraphs[i] = wrap(paragraph, width)
 		}
-		var lines []string
-		for word := range strings.FieldsSeq(paragraph) {
-			if last := len(lines) - 1; last >= 0 && len(lines[last])+1+len(word) <= width {
-				lines[last] += " " + word
-			} else {
-				lines = append(lines, word)
-			}
-		}
-		paragraphs[i] = strings.Join(lines, "\n")
 	}
 	return strings.Join(paragraphs, "\n\n")
+}
+
+// wrap breaks lines only at spaces. x/ansi also breaks at hyphens, which would split flags and object names.
+func wrap(paragraph string, width int) string {
+	return wordwrap.WrapString(strings.Join(strings.Fields(paragraph), " "), uint(width))
+}
+
+// Paragraph prints text wrapped to fit a terminal. Elsewhere it stays one line, for grep.
+func (c *Console) Paragraph(indent, text string) {
+	width := math.MaxInt
+	if c.Width() > 0 {
+		width = max(min(c.Width(), 100)-1-len(indent), 1)
+	}
+	for line := range strings.SplitSeq(wrap(text, width), "\n") {
+		c.Printf("%s%s\n", indent, line)
+	}
 }

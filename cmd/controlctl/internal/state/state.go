@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
 	"github.com/storagectl/storagectl/internal/fault"
@@ -68,23 +69,17 @@ func (d *Dir) Lock() (unlock func(), err error) {
 	if err := os.Chmod(d.path, 0o700); err != nil {
 		return nil, d.unusable(err)
 	}
-	f, err := os.OpenFile(d.Path("lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	lock := flock.New(d.Path("lock"))
+	locked, err := lock.TryLock()
 	if err != nil {
 		return nil, d.unusable(err)
 	}
-	if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		f.Close()
-		if !errors.Is(err, syscall.EWOULDBLOCK) {
-			return nil, d.unusable(err)
-		}
+	if !locked {
 		return nil, fault.Refusef("state folder %s: in use by another run%s", d.path, d.holder()).
-			Hintf("wait for that run to end; its lock goes with it")
+			Hintf("wait for that run to end, which releases the lock")
 	}
-	// The number only improves the message above.
-	if f.Truncate(0) == nil {
-		fmt.Fprintln(f, os.Getpid())
-	}
-	return func() { f.Close() }, nil
+	_ = os.WriteFile(lock.Path(), fmt.Appendln(nil, os.Getpid()), 0o600) // it only improves the message above
+	return func() { _ = lock.Unlock() }, nil
 }
 
 func (d *Dir) holder() string {
