@@ -15,7 +15,7 @@ import (
 // Cluster API also passes every file through Jinja, so none may hold "{{", "{%" or "{#".
 type Step struct {
 	Files []File
-	// Before runs ahead of kubeadm, and After behind it, even where kubeadm failed.
+	// Before and After run before and after kubeadm. After runs even if kubeadm failed.
 	Before, After []string
 }
 
@@ -65,7 +65,8 @@ func DataDisksStep(agent Agent, flags []string) Step {
 func storageStep(content string, flags []string) Step {
 	const (
 		script = "/usr/local/sbin/storagectl-first-boot"
-		gate   = "[Unit]\nAfter=zfs-mount.service zfs.target\n\n[Service]\nExecStartPre=/usr/local/bin/storagectl verify --allow-degraded\n"
+		gate   = "[Unit]\nAfter=zfs-mount.service zfs.target\n\n" +
+			"[Service]\nExecStartPre=/usr/local/bin/storagectl verify --allow-degraded\n"
 	)
 	command := script
 	for _, flag := range flags {
@@ -83,7 +84,10 @@ func storageStep(content string, flags []string) Step {
 
 // InstallStep runs [InstallScript].
 func InstallStep(kubernetes, containerd string) Step {
-	return Step{Files: []File{{InstallPath, "0755", InstallScript(kubernetes, containerd)}}, Before: []string{InstallPath + " || exit 1"}}
+	return Step{
+		Files:  []File{{InstallPath, "0755", InstallScript(kubernetes, containerd)}},
+		Before: []string{InstallPath + " || exit 1"},
+	}
 }
 
 // FailoverStep makes a master answer on ip. The first master needs that for "kubeadm init"; any other

@@ -6,6 +6,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
+	"github.com/storagectl/storagectl/internal/fault"
 )
 
 // app is what every command shares: the console and the flags of the root.
@@ -14,7 +15,7 @@ type app struct {
 	file     string
 	stateDir string
 	debug    bool
-	// childCode is the exit code of a program that a command ran in its own place.
+	// childCode is the exit code of a program that a command ran, such as over SSH.
 	childCode int
 }
 
@@ -23,7 +24,7 @@ func newApp(console *ui.Console, root *cobra.Command) *app {
 	flags := root.PersistentFlags()
 	flags.StringVarP(&a.file, "file", "f", "cluster.yaml", "the cluster file, or - for standard input")
 	flags.StringVar(&a.stateDir, "state-dir", "",
-		"where each cluster has its state folder (default $XDG_STATE_HOME/controlctl)")
+		"the folder that holds each cluster's state folder (default $XDG_STATE_HOME/controlctl)")
 	flags.BoolVar(&a.debug, "debug", false, "log each API call on standard error, without secrets")
 	// These fail only for a flag that does not exist, which costs no more than the completion.
 	_ = root.MarkPersistentFlagFilename("file", "yaml", "yml", "json")
@@ -61,6 +62,14 @@ func (a *app) debugf(format string, args ...any) {
 // change holds the flags of a command that changes things.
 type change struct {
 	dryRun, yes bool
+}
+
+func (a *app) checkCanAsk(c *change) error {
+	if a.file == "-" && !c.yes && !c.dryRun {
+		return fault.Inputf("cannot ask for confirmation while the cluster file is on standard input").
+			Hintf("name the file with -f, or pass --yes")
+	}
+	return nil
 }
 
 func changeFlags(cmd *cobra.Command) *change {

@@ -87,7 +87,8 @@ func drawHost(c *ui.Console, h *diskplan.Host) {
 			health = h.Health[i]
 		}
 		tones := map[smart.Verdict]ui.Tone{smart.OK: ui.Good, smart.Warn: ui.Notice, smart.Fail: ui.Bad}
-		c.Printf("%s  %-8s %-22s %-12s health %s\n", boxSide, d.Name, d.ID, diskplan.Roles(d), c.Paint(tones[health.Verdict], string(health.Verdict)))
+		c.Printf("%s  %-8s %-22s %-12s health %s\n",
+			boxSide, d.Name, d.ID, diskplan.Roles(d), c.Paint(tones[health.Verdict], string(health.Verdict)))
 		for _, f := range health.Findings {
 			if f.Waived {
 				note(ui.Faint, "%s [%s, waived]", f.Message, f.Code)

@@ -20,8 +20,9 @@ func backupCommand(a *app) *cobra.Command {
 		Short: "Save etcd and the cluster's keys to one file",
 		Long: `Save a verified snapshot of etcd and the cluster's keys to one file, with mode 0600.
 Whoever can read it has every Secret and full control of the cluster. It does not hold the data of volumes.`,
-		Example: "  controlctl backup acme.zip\n  controlctl backup acme.zip.age --recipient age1ql3z7hjy54pw3hyww5ayyfg7zqgvc7w3j2elw8zmrj2kg5sfn9aqmcac8p",
-		Args:    ui.OneArgument("the file to write"),
+		Example: "  controlctl backup acme.zip\n" +
+			"  controlctl backup acme.zip.age --recipient age1ql3z7hjy54pw3hyww5ayyfg7zqgvc7w3j2elw8zmrj2kg5sfn9aqmcac8p",
+		Args: ui.OneArgument("the file to write"),
 	}
 	format, recipients, access := ui.FormatFlag(cmd), recipientFlag(cmd), newFleetFlags(cmd.Flags())
 	overwrite := cmd.Flags().Bool("overwrite", false, "replace FILE if it exists")
@@ -39,7 +40,8 @@ Whoever can read it has every Secret and full control of the cluster. It does no
 			return err
 		}
 		return ui.Emit(a.console, *format, saved, func() {
-			a.console.Printf("Cluster %s: its keys and %s of etcd's data are in %s.\n", saved.Name, disks.FormatSize(saved.Bytes), target.Path)
+			a.console.Printf("Cluster %s: its keys and %s of etcd's data are in %s.\n",
+				saved.Name, disks.FormatSize(saved.Bytes), target.Path)
 		})
 	}
 	return cmd
@@ -54,7 +56,7 @@ It refuses a damaged file, another cluster's, and a cluster whose API still answ
 		Example: "  controlctl restore acme.zip --dry-run\n  controlctl restore acme.zip.age --identity key.txt",
 		Args:    ui.OneArgument("a file that backup wrote"),
 	}
-	flags, access := newDisturbFlags(cmd), newFleetFlags(cmd.Flags())
+	flags, access := newNodeFlags(cmd), newFleetFlags(cmd.Flags())
 	identity := cmd.Flags().String("identity", "", "the `file` with age's private key, for an encrypted backup")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		options, err := a.changeOptions(flags)
@@ -65,7 +67,8 @@ It refuses a damaged file, another cluster's, and a cluster whose API still answ
 		if err != nil {
 			return err
 		}
-		if err = cloud.Restore(cmd.Context(), args[0], *identity, options); err == nil && !flags.dryRun {
+		err = cloud.Restore(cmd.Context(), args[0], *identity, options)
+		if err == nil && !flags.dryRun {
 			a.console.Notef("Cluster %s is restored.\n\n  export KUBECONFIG=%s",
 				cloud.Cluster.Name, text.ShellQuote(cloud.State.Path(state.KubeconfigFile)))
 		}

@@ -36,18 +36,18 @@ With kubernetes.managedBy: controlctl it ends with a running cluster: it creates
 dedicated ones, runs kubeadm, installs the add-ons, waits until the nodes are Ready and writes a kubeconfig. It only adds,
 and a run that was killed is finished by the next. A new cluster of cloud servers is created all or nothing.
 
-Dedicated servers are first scanned over SSH, from the rescue system where need be, and you approve their disk plans.
+Dedicated servers are first scanned over SSH, from the rescue system if necessary, and you approve their disk plans.
 Under Cluster API the cluster is then written as Cluster API manifests, which --apply hands to a management cluster.
 --apply then waits for the new cluster's API, installs the add-ons, and ends with Ready nodes and a kubeconfig.
-A second run takes up only what the first left undone, and never starts a re-image.`,
+A second run does only what the first left unfinished, and never starts a re-image.`,
 		Example: "  controlctl bootstrap --dry-run\n  controlctl bootstrap -f cluster.yaml",
 	}
 	flags := bootstrapFlags{change: changeFlags(cmd), format: ui.FormatFlag(cmd)}
-	cmd.Flags().BoolVar(&flags.offline, "offline", false, "with --dry-run, ask no API")
+	cmd.Flags().BoolVar(&flags.offline, "offline", false, "with --dry-run, make no API calls")
 	cmd.Flags().BoolVar(&flags.keep, "keep", false, "after a failure, keep the cloud resources that were created")
 	cmd.Flags().DurationVar(&flags.sshTimeout, "ssh-timeout", 5*time.Minute, "how long a new server may take to accept a login")
 	cmd.Flags().DurationVar(&flags.readyTimeout, "ready-timeout", 10*time.Minute,
-		"how long the nodes and CoreDNS may take to turn Ready; under Cluster API each further node, and by default 1h")
+		"how long the nodes and CoreDNS may take to become Ready (under Cluster API: per node, default 1h)")
 	metal := newMetalFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if flags.offline && !flags.dryRun {
@@ -128,7 +128,7 @@ func countReady(nodes []kubeadm.NodeStatus) string {
 func (a *app) printNextSteps(name string, outcome lifecycle.Outcome) {
 	a.console.Printf("Cluster %s: %s.\n", name, changes(outcome.Resources))
 	a.printNodes(outcome.Nodes)
-	a.console.Printf("\nNext steps, as far as they are not done yet:\n")
+	a.console.Printf("\nNext steps (skip any that are already done):\n")
 	for i, step := range outcome.NextSteps {
 		a.console.Printf("\n%d. %s:\n", i+1, a.console.Paint(ui.Strong, step.What))
 		for _, command := range step.Commands {
@@ -156,7 +156,7 @@ func (a *app) printPending(pending []string) {
 	}
 }
 
-// flowConsole is the console as the packages below ui know it.
+// flowConsole adapts the console for the packages that cannot import ui.
 func (a *app) flowConsole() machine.Console {
 	c := a.console
 	return machine.Console{Dialogue: c, Progress: func() machine.Display { return c.Progress() }, In: c.In, Out: c.Out, Err: c.Err}

@@ -38,10 +38,11 @@ func newMetalFlags(cmd *cobra.Command) *metalFlags {
 	set.BoolVar(&f.ForceConflicts, "force-conflicts", false, "with --apply, take over fields that another tool has set")
 	set.StringVar(&f.Out, "out", "", "write the manifests to this `file` too")
 	set.StringVar(&f.SecretsOut, "secrets-out", "", "write CAPH's credentials to this `file`, with mode 0600")
-	serversFlag(set, &f.ForceRescue, "force-rescue", "reset this server although something runs on it")
-	serversFlag(set, &f.Rescan, "rescan", "set this server's saved report aside")
+	serversFlag(set, &f.ForceRescue, "force-rescue", "reset this server even if an OS is running on it")
+	serversFlag(set, &f.Rescan, "rescan", "ignore this server's saved report and scan it again")
 	serversFlag(set, &f.WipeHost, "wipe-host", "with wipeDisks, wipe this server despite kubeaid-storagectl's layout")
-	set.DurationVar(&f.rescueTimeout, "rescue-timeout", 10*time.Minute, "how long a server may take to start its rescue system or its new OS")
+	set.DurationVar(&f.rescueTimeout, "rescue-timeout", 10*time.Minute,
+		"how long a server may take to start its rescue system or its new OS")
 	set.DurationVar(&f.RouteTimeout, "route-timeout", 15*time.Minute, "how long CAPH may take to pick the first master")
 	set.DurationVar(&f.APITimeout, "api-timeout", installTimeout,
 		"with --apply, how long the new cluster's API may take to answer")
@@ -68,10 +69,7 @@ func (a *app) checkMetalFlags(flags bootstrapFlags, own *metalFlags) error {
 	if own.rescueTimeout <= 0 || own.RouteTimeout <= 0 || own.APITimeout <= 0 {
 		return fault.Inputf("--rescue-timeout, --route-timeout and --api-timeout must be above 0")
 	}
-	if a.file == "-" && !flags.yes && !flags.dryRun {
-		return fault.Inputf("with the cluster file on standard input, no question can be answered").Hintf("name the file with -f, or pass --yes")
-	}
-	return nil
+	return a.checkCanAsk(flags.change)
 }
 
 func (a *app) bootstrapMetal(ctx context.Context, c *config.Cluster, flags bootstrapFlags, own *metalFlags) error {
@@ -85,7 +83,7 @@ func (a *app) bootstrapMetal(ctx context.Context, c *config.Cluster, flags boots
 	servers.RescueTimeout = own.rescueTimeout
 	own.Yes, own.SSHKey, own.Kube = flags.yes, own.fleet.key, *own.kube
 	box := a.console
-	if *flags.format != ui.Text { // standard output is the document's
+	if *flags.format != ui.Text { // standard output is for the JSON or YAML
 		box = ui.NewConsole("controlctl", nil, a.console.Err, a.console.Err)
 	}
 	run := &handover.Handover{
@@ -123,7 +121,7 @@ func (a *app) printHandover(c *config.Cluster, done handover.Result, secrets str
 		return
 	case done.Applied:
 		out.Printf("They are applied in the namespace %s; \"controlctl status\" follows the installs.\n", namespace)
-		out.Printf("The nodes turn Ready once the cluster has a CNI and Hetzner's cloud controller manager.\n")
+		out.Printf("The nodes become Ready once the cluster has a CNI and Hetzner's cloud controller manager.\n")
 		out.Printf("A run without --wait=false installs both.\n")
 		return
 	case secrets == "":

@@ -11,36 +11,34 @@ import (
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
-// disturbFlags are those of the commands that disturb the nodes of a cluster that controlctl manages.
-type disturbFlags struct {
+// nodeFlags are those of the commands that restart or replace the nodes of a cluster that controlctl manages.
+type nodeFlags struct {
 	*change
 	format  *ui.Format
 	options lifecycle.ChangeOptions
 }
 
-func newDisturbFlags(cmd *cobra.Command) *disturbFlags {
-	f := &disturbFlags{change: changeFlags(cmd), format: ui.FormatFlag(cmd)}
+func newNodeFlags(cmd *cobra.Command) *nodeFlags {
+	f := &nodeFlags{change: changeFlags(cmd), format: ui.FormatFlag(cmd)}
 	flags, o := cmd.Flags(), &f.options
 	flags.DurationVar(&o.SSHTimeout, "ssh-timeout", 5*time.Minute, "how long a new server may take to accept a login")
 	flags.DurationVar(&o.ReadyTimeout, "ready-timeout", 10*time.Minute, "how long a node or etcd may take to be healthy again")
 	flags.DurationVar(&o.DrainTimeout, "drain-timeout", 10*time.Minute, "how long the drain of one node may take")
 	flags.DurationVar(&o.CephTimeout, "ceph-timeout", time.Hour, "how long Ceph may take to be healthy before the next node")
-	flags.BoolVar(&o.DeleteUnmanaged, "delete-unmanaged-pods", false, "let a drain delete pods that no controller starts again")
+	flags.BoolVar(&o.DeleteUnmanaged, "delete-unmanaged-pods", false,
+		"let a drain delete pods that have no controller to recreate them")
 	return f
 }
 
 // changeOptions returns the flags' values.
-func (a *app) changeOptions(f *disturbFlags) (lifecycle.ChangeOptions, error) {
+func (a *app) changeOptions(f *nodeFlags) (lifecycle.ChangeOptions, error) {
 	o := f.options
 	if min(o.SSHTimeout, o.ReadyTimeout, o.DrainTimeout, o.CephTimeout) <= 0 {
 		return o, fault.Inputf("--ssh-timeout, --ready-timeout, --drain-timeout and --ceph-timeout must be above 0")
 	}
-	if a.file == "-" && !f.yes && !f.dryRun {
-		return o, fault.Inputf("with the cluster file on standard input, no question can be answered").Hintf("name the file with -f, or pass --yes")
-	}
 	o.DryRun, o.Yes = f.dryRun, f.yes
 	o.Show = func(p *lifecycle.Plan) error { return ui.Emit(a.console, *f.format, p, func() { a.printChange(p) }) }
-	return o, nil
+	return o, a.checkCanAsk(f.change)
 }
 
 func (a *app) printChange(p *lifecycle.Plan) {

@@ -18,7 +18,7 @@ import (
 	"github.com/storagectl/storagectl/internal/text"
 )
 
-// provider returns c's cloud. Offline it needs no credentials, and can only outline.
+// provider returns c's cloud. Offline it needs no credentials, and supports only a dry run.
 func (a *app) provider(c *config.Cluster, offline bool) (machine.Provider, error) {
 	if c.Cloud.Provider == config.OnAzure {
 		return a.azure(c, offline)
@@ -52,7 +52,8 @@ func (a *app) azure(c *config.Cluster, offline bool) (_ machine.Provider, err er
 // cloud returns the flow for a cluster that controlctl creates itself.
 func (a *app) cloud(c *config.Cluster, access *fleetFlags, offline bool) (*lifecycle.Cloud, error) {
 	if c.ClusterAPI != nil {
-		return nil, fault.Refusef("cluster %s: its machines are Cluster API's, and this command is for those that controlctl creates", c.Name).
+		return nil, fault.Refusef("cluster %s: its machines are managed by Cluster API, "+
+			"and this command is for those that controlctl creates", c.Name).
 			Hintf("work on them with kubectl, in the namespace %s of the management cluster", c.ClusterAPI.Namespace)
 	}
 	dir, err := a.state(c.Name)
@@ -61,7 +62,8 @@ func (a *app) cloud(c *config.Cluster, access *fleetFlags, offline bool) (*lifec
 	}
 	cloud := &lifecycle.Cloud{Cluster: c, State: dir, KnownHosts: remote.NewKnownHosts(dir), Console: a.flowConsole()}
 	if len(c.Servers()) > 0 {
-		if cloud.Site, err = a.site(c, access, offline); err == nil {
+		cloud.Site, err = a.site(c, access, offline)
+		if err == nil {
 			cloud.Provider, cloud.KnownHosts = cloud.Site, cloud.Site.Fleet.KnownHosts
 		}
 	} else if err = dedicated.CheckNoneLeft(c, dir); err == nil {
@@ -98,10 +100,13 @@ func (a *app) loadCloud(access *fleetFlags) (*lifecycle.Cloud, error) {
 }
 
 func (a *app) printPlan(resources []machine.Resource) {
-	tones := map[machine.Action]ui.Tone{machine.Create: ui.Good, machine.Update: ui.Notice, machine.Keep: ui.Faint, machine.Delete: ui.Bad}
+	tones := map[machine.Action]ui.Tone{
+		machine.Create: ui.Good, machine.Update: ui.Notice, machine.Keep: ui.Faint, machine.Delete: ui.Bad,
+	}
 	table := a.console.Table("ACTION", "KIND", "NAME")
 	for _, r := range resources {
-		table.StyledRow(a.console.Paint(tones[r.Action], string(r.Action)), a.console.Paint(ui.Plain, r.Kind), a.console.Paint(ui.Plain, r.Name))
+		table.StyledRow(a.console.Paint(tones[r.Action], string(r.Action)), a.console.Paint(ui.Plain, r.Kind),
+			a.console.Paint(ui.Plain, r.Name))
 	}
 	table.Print()
 }

@@ -20,7 +20,7 @@ func doctorCommand(a *app) *cobra.Command {
 		Use:   "doctor",
 		Short: "Find what stalls or endangers a Cluster API rollout on bare metal",
 		Long: `Doctor reads any Cluster API and CAPH management cluster, or a dump of one, and changes nothing.
-Each finding says what is wrong, why it matters and the command that mends it.
+Each finding says what is wrong, why it matters and the command that fixes it.
 It needs no cluster file; with -f it takes the namespace and the failover IP from one.
 It exits 3 if there is an error-level finding.`,
 		Example: `  controlctl doctor
@@ -29,8 +29,10 @@ It exits 3 if there is an error-level finding.`,
 	}
 	format, config := ui.FormatFlag(cmd), kubeFlags(cmd)
 	namespace := namespaceFlag(cmd)
-	from := cmd.Flags().StringArray("from", nil, `read the output of "kubectl get -o yaml" from a file, or - for standard input (repeatable)`)
-	failoverIPs := cmd.Flags().IPSlice("failover-ip", nil, "a failover IP that the certificates must cover, besides those that the control plane binds")
+	from := cmd.Flags().StringArray("from", nil,
+		`read the output of "kubectl get -o yaml" from a file, or - for standard input (repeatable)`)
+	failoverIPs := cmd.Flags().IPSlice("failover-ip", nil,
+		"a failover IP that the certificates must cover, besides those that the control plane binds")
 	probe := cmd.Flags().Bool("probe", false, "connect to each control-plane node and check the certificate that it serves")
 	cmd.Flags().BoolP("all-namespaces", "A", false, "look in all namespaces, as is the default")
 	ui.Exclusive(cmd, "namespace", "all-namespaces")
@@ -83,7 +85,8 @@ func (a *app) examine(ctx context.Context, dumps []string, options doctor.Option
 	if err != nil {
 		return doctor.Report{}, err
 	}
-	if where := ""; snapshot.Empty() {
+	if snapshot.Empty() {
+		where := ""
 		if options.Namespace != "" {
 			where = " in the namespace " + options.Namespace
 		}
@@ -104,7 +107,7 @@ func (a *app) connect(ctx context.Context, config kube.Config, namespace string)
 	}
 	visible := objects.Visible(ctx, client, namespace)
 	if visible != namespace {
-		a.console.Warnf("you may not list all namespaces, so this looks only in the context's: %s", visible)
+		a.console.Warnf("you may not list all namespaces, so only the context's namespace is read: %s", visible)
 	}
 	return client, visible, nil
 }

@@ -27,8 +27,10 @@ func agentFlag(flags *pflag.FlagSet) *[]string {
 
 func newFleetFlags(flags *pflag.FlagSet) *fleetFlags {
 	f := &fleetFlags{agents: agentFlag(flags)}
-	flags.StringVar(&f.key, "ssh-key", "", "SSH key `file`; a public or locked one names a key of ssh-agent (default: the state folder's, then ssh-agent's)")
-	flags.StringArrayVar(&f.addresses, "ssh-address", nil, "reach a server or a node at `ID=HOST:PORT`, as through a tunnel; repeatable")
+	flags.StringVar(&f.key, "ssh-key", "", "SSH key `file`; a public or passphrase-protected key must be in ssh-agent "+
+		"(default: the state folder's, then ssh-agent's)")
+	flags.StringArrayVar(&f.addresses, "ssh-address", nil,
+		"reach a server or a node at `ID=HOST:PORT`, as through a tunnel; repeatable")
 	serversFlag(flags, &f.acceptHostKey, "accept-host-key", "trust the SSH host key that this server shows now")
 	return f
 }
@@ -39,7 +41,8 @@ func (a *app) fleet(c *config.Cluster, flags *fleetFlags) (*dedicated.Fleet, err
 	if err != nil {
 		return nil, err
 	}
-	f := &dedicated.Fleet{State: dir, KnownHosts: remote.NewKnownHosts(dir), AcceptHostKey: flags.acceptHostKey, Addresses: map[int64]string{}}
+	f := &dedicated.Fleet{State: dir, KnownHosts: remote.NewKnownHosts(dir), AcceptHostKey: flags.acceptHostKey,
+		Addresses: map[int64]string{}}
 	tunnels, err := flags.tunnels()
 	if err != nil {
 		return nil, err

@@ -3,20 +3,10 @@ package main
 import "github.com/spf13/cobra"
 
 func hostCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "host", Short: "Look after one dedicated server"}
-	for _, command := range []func(*app) *cobra.Command{
-		hostUnblockCommand,
-		hostRecheckCommand,
-		hostRetryCommand,
-		hostResetCommand,
-		hostRescanCommand,
-		hostRouteCommand,
-		hostReplaceDiskCommand,
-		hostAddDiskCommand,
-		hostGrowPoolCommand,
-		hostRetireDiskCommand,
-	} {
-		cmd.AddCommand(command(a))
-	}
+	cmd := &cobra.Command{Use: "host", Short: "Manage one dedicated server"}
+	cmd.AddCommand(
+		hostUnblockCommand(a), hostRecheckCommand(a), hostRetryCommand(a), hostResetCommand(a), hostRescanCommand(a),
+		hostRouteCommand(a), hostReplaceDiskCommand(a), hostAddDiskCommand(a), hostGrowPoolCommand(a), hostRetireDiskCommand(a),
+	)
 	return cmd
 }

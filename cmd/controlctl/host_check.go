@@ -18,7 +18,7 @@ It refuses for a disk that is FAILING_NOW. ID is a Robot server number or a host
 		Example: "  controlctl host unblock 1234567",
 	}
 	force := cmd.Flags().Bool("force", false,
-		"also accept a slow read, a failed overall assessment or a disk that was not judged; never FAILING_NOW")
+		"also accept a slow read, a failed overall assessment or a disk of unknown health; never FAILING_NOW")
 	return editHost(a, cmd, func(_ *kube.Client, h *objects.Host) (doctor.Edit, error) {
 		return doctor.Unblock(h, *force)
 	})
@@ -27,7 +27,7 @@ It refuses for a disk that is FAILING_NOW. ID is a Robot server number or a host
 func hostRecheckCommand(a *app) *cobra.Command {
 	return editHost(a, &cobra.Command{
 		Use:   "recheck ID",
-		Short: "Make CAPH's disk check count again for a host",
+		Short: "Turn CAPH's disk check back on for a host",
 		Long: `Recheck removes ignore-check-disk, so that the next install stops for a failing disk.
 ID is a Robot server number or a host's name.`,
 		Example: "  controlctl host recheck 1234567",

@@ -16,8 +16,8 @@ import (
 )
 
 const diskWorkEnding = `
-It shows the steps and asks. It updates the server's layout record, its approval and Rook's list of devices.
-If it is interrupted, the same command finishes it.`
+It shows the steps and asks for confirmation. It updates the server's layout record, its approval
+and Rook's list of devices. If it is interrupted, the same command finishes it.`
 
 // diskCommand is a command that changes the disks of one server.
 type diskCommand struct {
@@ -42,7 +42,7 @@ func (d *diskCommand) addPoolSize(size *planner.Size, usage string) {
 }
 
 func (d *diskCommand) runs(a *app, run func(context.Context, *lifecycle.DiskWork) error) *cobra.Command {
-	flags, change := newHandedFlags(d.Command), changeFlags(d.Command)
+	flags, change := newCAPIFlags(d.Command), changeFlags(d.Command)
 	d.RunE = func(cmd *cobra.Command, args []string) error {
 		server, err := serverNumber(args[0])
 		switch {
@@ -71,12 +71,12 @@ func (d *diskCommand) runs(a *app, run func(context.Context, *lifecycle.DiskWork
 	return d.Command
 }
 
-func (a *app) diskHost(ctx context.Context, c *config.Cluster, server int64, flags handedFlags) (lifecycle.DiskHost, error) {
+func (a *app) diskHost(ctx context.Context, c *config.Cluster, server int64, flags capiFlags) (lifecycle.DiskHost, error) {
 	if !diskplan.GroupOf(c, server).BareMetal() {
 		return nil, fault.Inputf("the cluster file has no server %d", server).Hintf("check the number and -f")
 	}
 	if c.ClusterAPI != nil {
-		live, _, err := a.openHanded(ctx, c, flags)
+		live, _, err := a.openCAPI(ctx, c, flags)
 		if err != nil {
 			return nil, err
 		}
@@ -101,7 +101,7 @@ func hostAddDiskCommand(a *app) *cobra.Command {
 func hostGrowPoolCommand(a *app) *cobra.Command {
 	d := newDiskCommand(&cobra.Command{
 		Use: "grow-pool ID [--disk DISK --disk DISK]", Short: "Enlarge a server's ZFS pool",
-		Long:    "With two blank disks, add a mirror to the pool. With none, have it take up the room on its own disks.",
+		Long:    "With two blank disks, add a mirror to the pool. With none, expand the pool into the free space on its own disks.",
 		Example: "  controlctl host grow-pool 1234567 --disk S4EWNX0R1 --disk S4EWNX0R2",
 	}, 0, anyNumber, "the `WWN` or serial of a blank disk; repeatable")
 	size := planner.All
@@ -111,8 +111,8 @@ func hostGrowPoolCommand(a *app) *cobra.Command {
 
 func hostRetireDiskCommand(a *app) *cobra.Command {
 	d := newDiskCommand(&cobra.Command{
-		Use: "retire-disk ID --disk DISK", Short: "Take a Ceph disk out of service for good",
-		Long:    "Wait until Ceph has the disk's data elsewhere, purge its OSD, and stop expecting the disk.",
+		Use: "retire-disk ID --disk DISK", Short: "Permanently take a Ceph disk out of service",
+		Long:    "Wait until Ceph has moved the disk's data, purge its OSD, and stop expecting the disk.",
 		Example: "  controlctl host retire-disk 1234567 --disk ZA1B2C3D",
 	}, 1, 1, "the `WWN` or serial of the disk, which may be absent")
 	d.Flags().DurationVar(&d.timeout, "timeout", d.timeout, "how long Ceph may take to move the data")
@@ -123,11 +123,11 @@ func hostReplaceDiskCommand(a *app) *cobra.Command {
 	d := newDiskCommand(&cobra.Command{
 		Use: "replace-disk ID --disk DISK", Short: "Swap a disk, from the ticket to the old OSD's removal",
 		Long: `Check that the mirrors and Ceph can do without a disk, print the ticket for Hetzner, and wait for the new disk.
-Then put that in the mirrors with the boot loader, and purge the old OSD once Ceph has its data elsewhere.`,
+Then add the new disk to the mirrors, install the boot loader, and purge the old OSD once Ceph has moved its data.`,
 		Example: "  controlctl host replace-disk 1234567 --disk ZA1B2C3D",
 	}, 1, 1, "the `WWN` or serial of the old disk, which may be absent")
 	var swap lifecycle.Swap
-	d.Flags().StringVar(&swap.New, "new", "", "the `WWN` or serial of the new disk, where several could be meant")
+	d.Flags().StringVar(&swap.New, "new", "", "the `WWN` or serial of the new disk, if there are several candidates")
 	d.addPoolSize(&swap.PoolSize, "the ZFS partition's `size` on a larger disk, for grow-pool; 0 for the old size")
 	d.Flags().DurationVar(&d.timeout, "timeout", d.timeout, "how long the swap may take, and then Ceph to move the data")
 	return d.runs(a, func(ctx context.Context, w *lifecycle.DiskWork) error {

@@ -16,18 +16,18 @@ It starts no rollout, and refuses while the host's mirrors still lack a disk.`,
 		Example: "  controlctl host rescan 1234567",
 		Args:    ui.OneArgument("a Robot server number"),
 	}
-	flags, change := newHandedFlags(cmd), changeFlags(cmd)
+	flags, change := newCAPIFlags(cmd), changeFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, out := cmd.Context(), a.console
 		server, err := serverNumber(args[0])
 		if err != nil {
 			return err
 		}
-		c, err := a.handedCluster(cmd)
+		c, err := a.capiCluster(cmd)
 		if err != nil {
 			return err
 		}
-		live, _, err := a.openHanded(ctx, c, flags)
+		live, _, err := a.openCAPI(ctx, c, flags)
 		if err != nil {
 			return err
 		}

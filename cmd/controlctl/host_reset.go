@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/storagectl/storagectl/cmd/internal/ui"
-	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/robot"
 )
 
@@ -37,7 +36,7 @@ It needs Robot's credentials, and no cluster file or Kubernetes API.`,
 		}
 		kind, err := api.ResetType(ctx, number)
 		if err != nil {
-			return fault.Wrap(fmt.Errorf("server %d: %w", number, err))
+			return fmt.Errorf("server %d: %w", number, err)
 		}
 		what := fmt.Sprintf("server %d (%q, %s)", number, servers[number].Name, servers[number].IP)
 		if change.dryRun {

@@ -34,10 +34,10 @@ takes about two minutes. It needs no Kubernetes API. Nothing moves the address b
 		}
 		ip, masters := c.Kubernetes.FailoverIP, c.ControlPlane.Servers
 		if !ip.IsValid() {
-			return fault.Inputf("cluster %s has no failover IP", c.Name).Hintf("kubernetes.failoverIP names one")
+			return fault.Inputf("cluster %s has no failover IP", c.Name).Hintf("set kubernetes.failoverIP in the cluster file")
 		}
 		if !slices.Contains(masters, number) {
-			return fault.Refusef("server %d is no master of %s, and would not answer on %s", number, c.Name, ip).
+			return fault.Refusef("server %d is not a master of %s, and would not answer on %s", number, c.Name, ip).
 				Hintf("the control plane has %s", diskplan.NameServers(masters))
 		}
 		api, err := robot.FromEnv()
@@ -62,7 +62,8 @@ takes about two minutes. It needs no Kubernetes API. Nothing moves the address b
 		progress := a.console.Progress()
 		progress.Update(ip.String(), fmt.Sprintf("routing to server %d", number))
 		_, err = api.RouteFailover(cmd.Context(), ip.String(), servers[number])
-		if progress.Close(); err == nil {
+		progress.Close()
+		if err == nil {
 			a.console.Printf("Done: %s leads to server %d.\n", ip, number)
 		}
 		return err

@@ -14,7 +14,8 @@ func initCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init [NAME]",
 		Short: "Write a commented cluster file",
-		Long:  "Write a commented cluster file to the path of -f, or with -f - to standard output. An existing file is never replaced.",
+		Long: "Write a commented cluster file to the path of -f, or with -f - to standard output. " +
+			"An existing file is never replaced.",
 		Example: "  controlctl init acme\n  controlctl init --example bare-metal -f metal.yaml\n" +
 			"  controlctl init --schema > cluster.schema.json",
 		Args:              ui.OptionalArgument,

@@ -24,7 +24,7 @@ With --user it has a new, short-lived certificate for that user instead, who may
 			"  controlctl kubeconfig --user ada --group developers --valid 8h",
 	}
 	merge := cmd.Flags().Bool("merge", false, "add it to $KUBECONFIG or ~/.kube/config and switch to it, instead of printing it")
-	access := newHandedFlags(cmd)
+	access := newCAPIFlags(cmd)
 	var user kubeadm.User
 	cmd.Flags().StringVar(&user.Name, "user", "", "make credentials for this user `name`")
 	cmd.Flags().StringArrayVar(&user.Groups, "group", nil, "with --user, a `group` that the user is in; repeatable")
@@ -63,7 +63,7 @@ With --user it has a new, short-lived certificate for that user instead, who may
 }
 
 func (a *app) kubeconfig(
-	ctx context.Context, c *config.Cluster, access handedFlags, user kubeadm.User,
+	ctx context.Context, c *config.Cluster, access capiFlags, user kubeadm.User,
 ) ([]byte, error) {
 	if c.ClusterAPI == nil {
 		cloud, err := a.cloud(c, access.fleet, false)

@@ -19,25 +19,12 @@ func main() {
 }
 
 func rootCommand(console *ui.Console) (*cobra.Command, *app) {
-	root := &cobra.Command{Use: "controlctl", Short: "Create and look after Kubernetes clusters on Hetzner and Azure"}
+	root := &cobra.Command{Use: "controlctl", Short: "Create and manage Kubernetes clusters on Hetzner and Azure"}
 	a := newApp(console, root)
-	for _, command := range []func(*app) *cobra.Command{
-		initCommand,
-		bootstrapCommand,
-		statusCommand,
-		sshCommand,
-		kubeconfigCommand,
-		destroyCommand,
-		placementCommand,
-		renderCommand,
-		doctorCommand,
-		upgradeCommand,
-		nodeCommand,
-		backupCommand,
-		restoreCommand,
-		hostCommand,
-	} {
-		root.AddCommand(command(a))
-	}
+	root.AddCommand(
+		initCommand(a), bootstrapCommand(a), statusCommand(a), sshCommand(a), kubeconfigCommand(a), destroyCommand(a),
+		placementCommand(a), renderCommand(a), doctorCommand(a), upgradeCommand(a), nodeCommand(a), backupCommand(a),
+		restoreCommand(a), hostCommand(a),
+	)
 	return root, a
 }

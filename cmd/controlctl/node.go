@@ -37,8 +37,10 @@ A node that does not answer is reset through its provider.`,
 	return cmd
 }
 
-func nodeVerb(a *app, verb func(*lifecycle.Cloud, context.Context, string, lifecycle.ChangeOptions) error, done string, cmd *cobra.Command) *cobra.Command {
-	flags, access := newDisturbFlags(cmd), newFleetFlags(cmd.Flags())
+func nodeVerb(
+	a *app, verb func(*lifecycle.Cloud, context.Context, string, lifecycle.ChangeOptions) error, done string, cmd *cobra.Command,
+) *cobra.Command {
+	flags, access := newNodeFlags(cmd), newFleetFlags(cmd.Flags())
 	cmd.Args = ui.OneArgument("a node's name")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		options, err := a.changeOptions(flags)
@@ -49,7 +51,8 @@ func nodeVerb(a *app, verb func(*lifecycle.Cloud, context.Context, string, lifec
 		if err != nil {
 			return err
 		}
-		if err = verb(cloud, cmd.Context(), args[0], options); err == nil && !flags.dryRun {
+		err = verb(cloud, cmd.Context(), args[0], options)
+		if err == nil && !flags.dryRun {
 			a.console.Notef("Node %s was %s.", args[0], done)
 		}
 		return err

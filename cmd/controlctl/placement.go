@@ -16,9 +16,9 @@ import (
 func placementCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "placement",
-		Short: "Show the failure domains, and what the loss of each would take",
-		Long: "Show the failure domains with their nodes, and what the loss of each would take: etcd's quorum, a whole\n" +
-			"availability group or a hosted cluster's front end. It asks no API; existing servers and Robot's data\n" +
+		Short: "Show the failure domains, and what fails with each",
+		Long: "Show the failure domains with their nodes, and what fails with each: etcd's quorum, a whole\n" +
+			"availability group or a hosted cluster's front end. It makes no API calls; existing servers and Robot's data\n" +
 			"centres are as bootstrap last saw them.",
 		Example: "  controlctl placement\n  controlctl placement -o json | jq '.nodes[] | {name, labels, taints}'",
 	}
@@ -65,7 +65,7 @@ func drawDomains(console *ui.Console, nodes []placement.Node, domains []placemen
 	for _, n := range nodes {
 		byName[n.Name] = n
 	}
-	losses := console.Table("IF THIS IS LOST", "NODES", "IT TAKES")
+	losses := console.Table("IF THIS IS LOST", "NODES", "WHAT FAILS")
 	for _, d := range domains {
 		title := string(d.Kind) + " " + d.Name
 		if d.Kind == placement.Unplaced {

@@ -40,18 +40,22 @@ func renderCommand(a *app) *cobra.Command {
 Each server's disks come from DIR/ID.json or .yaml: a storagectl report, "lsblk -J -b -O" output or a
 HetznerBareMetalHost. Failing that, they come from its registered host, whose rootDeviceHints are kept.
 With no flag, the reports are those that bootstrap saved. The output holds no credentials.`,
-		Example: "  controlctl render --reports reports/ >manifests.yaml\n  controlctl render --from-cluster --format plan\n  controlctl render --format addons --reports reports/",
+		Example: `  controlctl render --reports reports/ >manifests.yaml
+  controlctl render --from-cluster --format plan
+  controlctl render --format addons --reports reports/`,
 	}
 	formats := []string{"capi", "plan", "rook", "hypershift", "addons"}
 	flags := renderFlags{kube: kubeFlags(cmd), agents: agentFlag(cmd.Flags())}
-	cmd.Flags().StringVar(&flags.format, "format", "capi", "what to print: capi, plan (the approval box), rook (its node list), hypershift or addons")
+	cmd.Flags().StringVar(&flags.format, "format", "capi",
+		"what to print: capi, plan (the approval box), rook (its node list), hypershift or addons")
 	cmd.Flags().StringVar(&flags.reports, "reports", "", "the `folder` of the reports")
 	cmd.Flags().StringArrayVar(&flags.from, "from", nil, "a `file` of HetznerBareMetalHosts, as kubectl prints them; repeatable")
 	cmd.Flags().BoolVar(&flags.fromCluster, "from-cluster", false, "read the hosts from the management cluster")
 	ui.Exclusive(cmd, "from", "from-cluster")
 	ui.Choices(cmd, "format", formats...)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if flags.format = strings.ToLower(flags.format); !slices.Contains(formats, flags.format) {
+		flags.format = strings.ToLower(flags.format)
+		if !slices.Contains(formats, flags.format) {
 			return fault.Inputf("--format %q is not one of %s", flags.format, strings.Join(formats, ", "))
 		}
 		c, err := a.cluster()
@@ -157,7 +161,9 @@ func (a *app) savedSources(ctx context.Context, c *config.Cluster, flags renderF
 }
 
 // registeredHosts returns nil where the flags name none. It adds the approvals that lie beside them to approved.
-func (a *app) registeredHosts(ctx context.Context, c *config.Cluster, flags renderFlags, approved diskplan.Approved) (*objects.Snapshot, error) {
+func (a *app) registeredHosts(
+	ctx context.Context, c *config.Cluster, flags renderFlags, approved diskplan.Approved,
+) (*objects.Snapshot, error) {
 	if len(flags.from) > 0 {
 		dump, err := kube.LoadDump(a.console.Input(), flags.from...)
 		if err == nil {
@@ -180,7 +186,7 @@ func (a *app) registeredHosts(ctx context.Context, c *config.Cluster, flags rend
 	}
 	live, err := objects.Approved(ctx, client, c)
 	if errors.Is(err, kube.ErrForbidden) {
-		a.console.Warnf("the cluster's approvals may not be read, so a larger storage.osSize than was approved would go unnoticed")
+		a.console.Warnf("you may not read the cluster's approvals, so a larger storage.osSize than was approved would go unnoticed")
 	} else if err != nil {
 		return nil, err
 	}

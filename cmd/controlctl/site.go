@@ -29,7 +29,7 @@ func (a *app) site(c *config.Cluster, access *fleetFlags, offline bool) (*dedica
 	}
 	site := dedicated.NewSite(c, a.flowConsole(), fleet)
 	site.SSHKey = access.key
-	// The box is part of a question, and standard output may be a document's.
+	// The box is part of a question, and standard output may be in use for JSON or YAML.
 	site.Show = func(review *diskplan.Review) {
 		drawReview(ui.NewConsole("controlctl", nil, a.console.Err, a.console.Err), review)
 	}

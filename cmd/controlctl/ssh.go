@@ -22,8 +22,8 @@ The exit code is the command's, or 255 where the login fails.`,
 		Example: "  controlctl ssh master-0\n  controlctl ssh node-1 -- uptime\n  controlctl ssh --config >~/.ssh/acme.conf",
 	}
 	config := cmd.Flags().Bool("config", false, "print an SSH configuration for all nodes")
-	stdio := cmd.Flags().Bool("stdio", false, "join standard input and output to the node's SSH port, for a ProxyCommand")
-	access := newHandedFlags(cmd)
+	stdio := cmd.Flags().Bool("stdio", false, "connect standard input and output to the node's SSH port, for a ProxyCommand")
+	access := newCAPIFlags(cmd)
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		switch {
 		case *config && (len(args) > 0 || *stdio):
@@ -57,13 +57,13 @@ The exit code is the command's, or 255 where the login fails.`,
 	return cmd
 }
 
-func (a *app) logins(ctx context.Context, access handedFlags) (*lifecycle.Cloud, error) {
+func (a *app) logins(ctx context.Context, access capiFlags) (*lifecycle.Cloud, error) {
 	c, err := a.cluster()
 	if err != nil {
 		return nil, err
 	}
 	if c.ClusterAPI != nil {
-		return a.handedLogins(ctx, c, access)
+		return a.capiLogins(ctx, c, access)
 	}
 	return a.cloud(c, access.fleet, false)
 }

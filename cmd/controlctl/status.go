@@ -21,16 +21,16 @@ Where controlctl manages Kubernetes, it also shows the nodes, etcd and the add-o
 Under Cluster API it shows the nodes and the add-ons, and for each host its phase and time in it, its disks' health,
 and whether its layout is the approved one.`,
 	}
-	format, handed := ui.FormatFlag(cmd), newHandedFlags(cmd)
+	format, access := ui.FormatFlag(cmd), newCAPIFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		c, err := a.cluster()
 		if err != nil {
 			return err
 		}
 		if c.ClusterAPI != nil {
-			return a.handedStatus(cmd.Context(), c, handed, *format)
+			return a.capiStatus(cmd.Context(), c, access, *format)
 		}
-		return a.cloudStatus(cmd.Context(), c, handed.fleet, *format)
+		return a.cloudStatus(cmd.Context(), c, access.fleet, *format)
 	}
 	return cmd
 }

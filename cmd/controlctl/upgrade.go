@@ -15,8 +15,8 @@ import (
 )
 
 type upgradeFlags struct {
-	handedFlags
-	*disturbFlags
+	capiFlags
+	*nodeFlags
 	own        lifecycle.UpgradeOptions
 	recipients *[]string
 	reports    string
@@ -26,26 +26,28 @@ type upgradeFlags struct {
 func upgradeCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "upgrade",
-		Short: "Bring a running cluster to its file, and keep the data",
-		Long: `Upgrade makes the edits that bootstrap lists as pending. It shows which nodes it disturbs, and asks.
+		Short: "Update a running cluster to match its file, and keep the data",
+		Long: `Upgrade makes the edits that bootstrap lists as pending. It shows the affected nodes and asks for confirmation.
 
 With kubernetes.managedBy: controlctl it takes a backup, and upgrades Kubernetes in place with kubeadm, node by node.
 It also changes arguments, labels, taints and add-ons, renews certificates, and removes or replaces machines.
-It stops at the first failure, and a second run goes on from there.
+It stops at the first failure, and a second run continues from there.
 
 Under Cluster API it checks on each host that the data will survive, and rolls out the control plane and each group
 of workers, one after another. A new agent version needs no rollout.`,
 		Example: "  controlctl upgrade --dry-run\n  controlctl upgrade --parallel 3",
 	}
-	flags := &upgradeFlags{handedFlags: newHandedFlags(cmd), disturbFlags: newDisturbFlags(cmd), recipients: recipientFlag(cmd)}
+	flags := &upgradeFlags{capiFlags: newCAPIFlags(cmd), nodeFlags: newNodeFlags(cmd), recipients: recipientFlag(cmd)}
 	set := cmd.Flags()
-	set.IntVar(&flags.own.Parallel, "parallel", 1, "how many workers may be away at once; never two of one availability group")
-	set.BoolVar(&flags.own.Renew, "renew-certificates", false, "renew the masters' certificates although none ends within 30 days")
+	set.IntVar(&flags.own.Parallel, "parallel", 1, "how many workers may be down at once; never two of one availability group")
+	set.BoolVar(&flags.own.Renew, "renew-certificates", false, "renew the masters' certificates even if none expires within 30 days")
 	set.StringVar(&flags.own.Backup.Path, "backup", "", "write the backup to this `file` (default: in the state folder)")
 	set.BoolVar(&flags.run.Watch, "watch", false,
-		"under Cluster API, follow the rollout, start each step in turn and keep the failover IP on a healthy master (default with a failover IP)")
-	set.StringVar(&flags.reports, "reports", "", "under Cluster API, take each host's report from `DIR`/ID.json, where there is one, and not over SSH")
-	set.DurationVar(&flags.run.Interval, "interval", 10*time.Second, "under Cluster API, the time between looks at the rollout")
+		"under Cluster API, follow the rollout, start each step in turn and keep the failover IP on a healthy master "+
+			"(default with a failover IP)")
+	set.StringVar(&flags.reports, "reports", "",
+		"under Cluster API, take each host's report from `DIR`/ID.json, where there is one, and not over SSH")
+	set.DurationVar(&flags.run.Interval, "interval", 10*time.Second, "under Cluster API, how often to check the rollout")
 	set.DurationVar(&flags.run.Timeout, "timeout", 90*time.Minute, "under Cluster API, stop watching after this long without progress")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if flags.run.Interval <= 0 || flags.run.Timeout <= 0 || flags.own.Parallel <= 0 {
@@ -61,8 +63,8 @@ of workers, one after another. A new agent version needs no rollout.`,
 			}
 			return a.upgradeOwn(cmd.Context(), c, flags)
 		}
-		err = forbidFlags(cmd, "a cluster with kubernetes.managedBy: controlctl", "parallel", "renew-certificates", "backup", "recipient",
-			"ssh-timeout", "ready-timeout", "drain-timeout", "ceph-timeout", "delete-unmanaged-pods")
+		err = forbidFlags(cmd, "a cluster with kubernetes.managedBy: controlctl", "parallel", "renew-certificates",
+			"backup", "recipient", "ssh-timeout", "ready-timeout", "drain-timeout", "ceph-timeout", "delete-unmanaged-pods")
 		if err = errors.Join(err, rollout.CheckFile(c)); err != nil {
 			return err
 		}
@@ -70,7 +72,7 @@ of workers, one after another. A new agent version needs no rollout.`,
 			flags.run.Watch = rollout.HasFailoverIP(c)
 		}
 		flags.run.Config, flags.run.Warn = *flags.kube, a.console.Warnf
-		return a.upgradeHanded(cmd.Context(), c, flags)
+		return a.upgradeCAPI(cmd.Context(), c, flags)
 	}
 	return cmd
 }
@@ -89,7 +91,7 @@ func (a *app) upgradeOwn(ctx context.Context, c *config.Cluster, flags *upgradeF
 	if err := lifecycle.CheckManaged(c, "upgrade"); err != nil {
 		return err
 	}
-	options, err := a.changeOptions(flags.disturbFlags)
+	options, err := a.changeOptions(flags.nodeFlags)
 	if err != nil {
 		return err
 	}
@@ -102,8 +104,12 @@ func (a *app) upgradeOwn(ctx context.Context, c *config.Cluster, flags *upgradeF
 	}
 	var plan *lifecycle.Plan
 	show := options.Show
-	options.Show = func(p *lifecycle.Plan) error { plan = p; return show(p) }
-	if err = cloud.Upgrade(ctx, options, flags.own); err == nil && !flags.dryRun && !plan.Empty() {
+	options.Show = func(p *lifecycle.Plan) error {
+		plan = p
+		return show(p)
+	}
+	err = cloud.Upgrade(ctx, options, flags.own)
+	if err == nil && !flags.dryRun && !plan.Empty() {
 		a.console.Notef("Cluster %s is upgraded.", c.Name)
 	}
 	return err

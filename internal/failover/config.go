@@ -43,7 +43,7 @@ type Master struct {
 	Mover    netip.AddrPort `json:"mover"`
 }
 
-// Login is the way into Robot.
+// Login is Robot's endpoint and credentials.
 type Login struct {
 	Endpoint string `json:"endpoint"`
 	User     string `json:"user"`
@@ -72,9 +72,9 @@ func (c Config) Check() error {
 	return nil
 }
 
-// Timing is the pace of a mover. Its other waits are fractions of Window.
+// Timing holds a mover's intervals and timeouts. Its other waits are fractions of Window.
 type Timing struct {
-	// Interval lies between two rounds of probes, and Timeout is how long one may take.
+	// Interval is the time between two rounds of probes, and Timeout is how long one may take.
 	Interval, Timeout time.Duration
 	// Grace is how long a master must be down before it loses the address.
 	Grace time.Duration

@@ -16,7 +16,7 @@ import (
 	"github.com/storagectl/storagectl/internal/robot"
 )
 
-// Options are a mover's surroundings.
+// Options are a mover's settings besides its [Config].
 type Options struct {
 	Timing   Timing
 	StateDir string
@@ -179,12 +179,12 @@ func (m *mover) start(calls *[]time.Time, request func(*robot.Client) (route, er
 	call := make(chan outcome, 1)
 	m.call = call
 	go func() {
-		var o outcome
+		var result route
 		client, err := m.client()
-		if o.err = err; err == nil {
-			o.route, o.err = request(client)
+		if err == nil {
+			result, err = request(client)
 		}
-		call <- o
+		call <- outcome{result, err}
 	}()
 }
 
@@ -215,7 +215,7 @@ func (m *mover) collect() {
 	}
 }
 
-// rest steps aside after a failed call: for 30 s at first, and for 10 minutes at most.
+// rest pauses calls to Robot after a failed one: for 30 s at first, and for 10 minutes at most.
 func (m *mover) rest(o outcome) {
 	longest := m.timing.Window / 6
 	pause := min(m.timing.Window/120<<min(m.failures, 5), longest)
@@ -223,7 +223,7 @@ func (m *mover) rest(o outcome) {
 	if e, ok := errors.AsType[*robot.Error](o.err); ok && e.Status == http.StatusUnauthorized {
 		pause = longest
 	}
-	// Nobody acts until a switch has had its time, and then it is the next master's turn.
+	// No master acts until the switch has had time to finish, and then it is the next master's turn.
 	if o.route.Switching {
 		pause += m.timing.Settle
 	}

@@ -27,13 +27,13 @@ type view struct {
 	Route   route `json:"route"`
 }
 
-// route is the latest news of the failover IP.
+// route is the latest known state of the failover IP.
 type route struct {
 	// Target is the main address of a server, and empty for none.
 	Target string `json:"target"`
 	// Switching is true where a switch to Target was asked for, and false where Robot was read.
 	Switching bool `json:"switching"`
-	// Age stands in for at between movers, whose clocks may differ. It is 0 where nothing is known.
+	// Age is sent in place of at between movers, whose clocks may differ. It is 0 where nothing is known.
 	Age time.Duration `json:"ageNanoseconds"`
 
 	at time.Time
@@ -86,7 +86,7 @@ func (m *mover) look(ctx context.Context) (own view, peers []view, err error) {
 }
 
 func (m *mover) ask(ctx context.Context, client *http.Client, peer Master) view {
-	// Counting from before the request makes news older with each retelling, never newer.
+	// Counting from before the request means that a route passed between peers only ever gets older.
 	asked := time.Now()
 	var v view
 	body, ok := get(ctx, client, "http://"+peer.Mover.String())

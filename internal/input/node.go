@@ -24,6 +24,14 @@ func Entries(n *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 	}
 }
 
+// Items returns the items of a list, and nil for any other node.
+func Items(n *yaml.Node) []*yaml.Node {
+	if n == nil || n.Kind != yaml.SequenceNode {
+		return nil
+	}
+	return n.Content
+}
+
 // Field follows keys through nested mappings. It returns nil where one is absent.
 func Field(n *yaml.Node, keys ...string) *yaml.Node {
 	if len(keys) == 0 {
@@ -39,7 +47,8 @@ func Field(n *yaml.Node, keys ...string) *yaml.Node {
 
 // String returns the scalar at keys as it was written, or "".
 func String(n *yaml.Node, keys ...string) string {
-	if n = Field(n, keys...); IsNull(n) || n.Kind != yaml.ScalarNode {
+	n = Field(n, keys...)
+	if IsNull(n) || n.Kind != yaml.ScalarNode {
 		return ""
 	}
 	return n.Value

@@ -1,4 +1,4 @@
-// Package kubeversion says how far this release knows Kubernetes.
+// Package kubeversion says which Kubernetes versions this release knows.
 package kubeversion
 
 import "fmt"

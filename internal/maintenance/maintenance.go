@@ -58,7 +58,8 @@ func (s *Service) Run(ctx context.Context) {
 		if problem != "" && problem != s.problem {
 			s.Log.Warn(problem)
 		}
-		if s.problem = problem; cancelable.Sleep(ctx, s.Interval) != nil {
+		s.problem = problem
+		if cancelable.Sleep(ctx, s.Interval) != nil {
 			return
 		}
 	}
@@ -105,7 +106,8 @@ func (s *Service) drain(ctx context.Context, e event) error {
 	}
 	// Pods without a controller go too, since the restart would end them anyway.
 	if err == nil {
-		_, err = s.kubectl(ctx, "drain", s.Node, "--ignore-daemonsets", "--delete-emptydir-data", "--force", "--timeout="+tryTimeout.String())
+		_, err = s.kubectl(ctx, "drain", s.Node, "--ignore-daemonsets", "--delete-emptydir-data", "--force",
+			"--timeout="+tryTimeout.String())
 	}
 	if err != nil {
 		return fmt.Errorf("the node is not drained yet, so the event %s is not approved: %w", e.ID, err)
@@ -123,7 +125,7 @@ func (s *Service) uncordon(ctx context.Context) error {
 	if _, err := s.kubectl(ctx, "uncordon", s.Node); err != nil {
 		return fmt.Errorf("the node is still cordoned: %w", err)
 	}
-	s.Log.Info("the maintenance is over, and the node takes pods again")
+	s.Log.Info("the maintenance is over, and the node is schedulable again")
 	return os.Remove(s.mark())
 }
 
@@ -131,7 +133,8 @@ func (s *Service) kubectl(ctx context.Context, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*tryTimeout)
 	defer cancel()
 	var stderr strings.Builder
-	cmd := exec.CommandContext(ctx, "kubectl", append([]string{"--kubeconfig=" + s.Kubeconfig, "--cache-dir=" + s.StateDir}, args...)...)
+	cmd := exec.CommandContext(ctx, "kubectl",
+		append([]string{"--kubeconfig=" + s.Kubeconfig, "--cache-dir=" + s.StateDir}, args...)...)
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {

@@ -44,7 +44,8 @@ func (Credentials) Format(f fmt.State, _ rune) { fmt.Fprint(f, "[Robot credentia
 
 // CredentialsFromEnv reads HETZNER_ROBOT_USER and HETZNER_ROBOT_PASSWORD.
 func CredentialsFromEnv() (Credentials, error) {
-	c := Credentials{strings.TrimSpace(os.Getenv("HETZNER_ROBOT_USER")), strings.TrimRight(os.Getenv("HETZNER_ROBOT_PASSWORD"), "\r\n")}
+	user, password := os.Getenv("HETZNER_ROBOT_USER"), os.Getenv("HETZNER_ROBOT_PASSWORD")
+	c := Credentials{strings.TrimSpace(user), strings.TrimRight(password, "\r\n")}
 	if c.User == "" || c.Password == "" {
 		return Credentials{}, fault.Inputf("HETZNER_ROBOT_USER and HETZNER_ROBOT_PASSWORD are not both set").
 			Hintf("make a webservice user in Robot (Settings, Webservice and app settings) and export both")
@@ -64,7 +65,7 @@ type Client struct {
 	http        *http.Client
 	slots       *semaphore.Weighted
 
-	login    sync.Mutex // held through each call until one has been let in
+	login    sync.Mutex // held through each call until one has logged in
 	loggedIn bool
 
 	mu       sync.Mutex
@@ -116,7 +117,7 @@ func isLoopback(host string) bool {
 	return host == "localhost" || err == nil && addr.IsLoopback()
 }
 
-// Error is Robot's own account of a call that failed.
+// Error is Robot's reply to a call that failed.
 type Error struct {
 	Status  int      `json:"status"`
 	Code    string   `json:"code"`
@@ -193,7 +194,7 @@ func call[T any](ctx context.Context, c *Client, method, path string, form url.V
 	return reply, nil
 }
 
-// guarded spares Robot the calls that it is known to turn away.
+// guarded skips the calls that Robot is known to reject.
 func (c *Client) guarded(ctx context.Context, method, path string, form url.Values) (body []byte, err error) {
 	c.login.Lock()
 	if c.loggedIn {
@@ -210,7 +211,7 @@ func (c *Client) guarded(ctx context.Context, method, path string, form url.Valu
 	defer c.slots.Release(1)
 
 	kind := method + " " + strings.Split(path, "/")[1]
-	if err := c.barred(kind); err != nil {
+	if err := c.blocked(kind); err != nil {
 		return nil, err
 	}
 	body, err = c.send(ctx, method, path, form)
@@ -233,7 +234,7 @@ func (c *Client) guarded(ctx context.Context, method, path string, form url.Valu
 	return nil, err
 }
 
-func (c *Client) barred(kind string) error {
+func (c *Client) blocked(kind string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if limit := c.spent[kind]; c.rejected == nil && time.Now().Before(limit.until) {
@@ -262,7 +263,7 @@ func (c *Client) send(ctx context.Context, method, path string, form url.Values)
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
 	if err != nil {
-		return nil, fmt.Errorf("the answer of Robot to %s %s broke off: %w", method, path, err)
+		return nil, fmt.Errorf("the reply of Robot to %s %s is incomplete: %w", method, path, err)
 	}
 	if response.StatusCode < http.StatusMultipleChoices {
 		return body, nil

@@ -10,10 +10,10 @@ import (
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
-// A switch takes about 100 s, and Robot allows 100 looks an hour.
+// A switch takes about 100 s, and Robot allows 100 reads an hour.
 const (
 	switchDeadline = 5 * time.Minute
-	longestLook    = 15 * time.Second
+	longestPoll    = 15 * time.Second
 )
 
 // FailoverTarget returns the main address of the server that a failover IP is routed to, or "".
@@ -38,12 +38,13 @@ func (c *Client) RouteFailover(ctx context.Context, ip string, to Server) (chang
 			Hintf("look at it in Robot, then run \"controlctl host route %d\"", to.Number))
 	defer cancel()
 	ask := true
-	for pause := 500 * time.Millisecond; ; pause = min(2*pause, longestLook) {
+	for pause := 500 * time.Millisecond; ; pause = min(2*pause, longestPoll) {
 		target, err := c.FailoverTarget(ctx, ip)
 		if err != nil || target == to.IP {
 			return changed, err
 		}
-		if changed = true; ask {
+		changed = true
+		if ask {
 			err = c.askFailover(ctx, ip, to.IP)
 			ask = hasCode(err, codeLocked)
 			if err != nil && !ask {
@@ -60,7 +61,7 @@ func (c *Client) RouteFailover(ctx context.Context, ip string, to Server) (chang
 const codeLocked = "FAILOVER_LOCKED"
 
 // AskFailover asks for a failover IP to be routed to the server with that main address. A nil error means only that
-// some switch may be under way, so read the route when it has had its time.
+// some switch may be under way, so read the route again later.
 func (c *Client) AskFailover(ctx context.Context, ip, serverIP string) error {
 	if err := c.askFailover(ctx, ip, serverIP); !hasCode(err, codeLocked) {
 		return err

@@ -70,7 +70,8 @@ func (c *Client) ArmRescue(ctx context.Context, server int64, key Key) error {
 	}
 	err := arm()
 	if Uncertain(err) || hasCode(err, "BOOT_ALREADY_ENABLED") {
-		if err = c.DisarmRescue(ctx, server); err == nil {
+		err = c.DisarmRescue(ctx, server)
+		if err == nil {
 			err = arm()
 		}
 	}

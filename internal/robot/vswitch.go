@@ -114,10 +114,12 @@ func (c *Client) EnsureVSwitch(ctx context.Context, cluster string, vlan int, se
 		if len(v.with("ready", servers)) == len(servers) {
 			break
 		}
-		if v, err = c.changeVSwitch(ctx, v, http.MethodDelete, func(v VSwitch) []int64 { return v.with("failed", servers) }); err != nil {
+		v, err = c.changeVSwitch(ctx, v, http.MethodDelete, func(v VSwitch) []int64 { return v.with("failed", servers) })
+		if err != nil {
 			return v, err
 		}
-		if v, err = c.changeVSwitch(ctx, v, http.MethodPost, func(v VSwitch) []int64 { return v.with("", servers) }); err != nil {
+		v, err = c.changeVSwitch(ctx, v, http.MethodPost, func(v VSwitch) []int64 { return v.with("", servers) })
+		if err != nil {
 			return v, err
 		}
 	}

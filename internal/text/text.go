@@ -44,7 +44,7 @@ func Count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// Nearest returns the choice that word is probably a slip for, or "".
+// Nearest returns the choice that word is probably a typo of, or "".
 func Nearest(word string, choices []string) string {
 	best, limit := "", min(len(word)/3+1, 3)
 	for _, choice := range choices {

@@ -98,5 +98,5 @@ func TestDamagedState(t *testing.T) {
 func TestClusterAPIClustersAreNotOurs(t *testing.T) {
 	t.Parallel()
 	l := newLaptop(t, hcloud.Config{}, sized(1, 0)+"clusterAPI: {}\n")
-	l.readOnly("destroy", "--yes").Want(t, 3, "its machines are Cluster API's")
+	l.readOnly("destroy", "--yes").Want(t, 3, "its machines are managed by Cluster API")
 }

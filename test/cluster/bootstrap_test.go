@@ -65,7 +65,7 @@ func TestAHighlyAvailableCluster(t *testing.T) {
 		edit("event-ttl: 2h", "event-ttl: 3h")
 		edit(`tier: "1.10"`, "tier: db")
 		lab.Run("bootstrap").Want(t, 0, "Pending", "apiServerArgs", "labels")
-		lab.Run("ssh", "--state-dir=other", "--ssh-key=colleague", "node-0", "--", "true").Want(t, 255, "rejects our key")
+		lab.Run("ssh", "--state-dir=other", "--ssh-key=colleague", "node-0", "--", "true").Want(t, 255, "rejects the SSH key")
 	})
 
 	part(t, "the master that ran init is not special", func(t *testing.T) {

@@ -185,16 +185,16 @@ func hostCases() []testCase {
 		{"no health data", blocked(3, "Smartctl open device: /dev/sda failed: No such device"),
 			"error check-disk" + worker, []string{"no health data"}},
 		{"a disk has gone", checked("DISK is not a WWN of this machine"), "error check-disk" + worker,
-			[]string{"has gone", "Set NEW_WWN"}},
+			[]string{"has disappeared", "Set NEW_WWN"}},
 		{"the check broke off", checked("ERROR: Could not parse fio output for /dev/sda"), "error check-disk" + worker,
-			[]string{"broke off"}},
+			[]string{"stopped before"}},
 		{"a failed download", func(w *world) { w.Hosts[3].block("fetched 2 MB at 3 MB/s: bad sum") },
 			"error permanent-error" + worker, nil},
 		{"another permanent error", func(w *world) { w.Hosts[3].block("found Linux on /dev/sdc") }, "error permanent-error" + worker, []string{"/dev/sdc"}},
 		{"ignored and installed", annotate(ignoreCheckDisk, "true"), "warning stale-ignore-check-disk" + worker, nil},
 		{"ignored and still installing", func(w *world) { annotate(ignoreCheckDisk, "true")(w); w.Hosts[3].State = "image-installing" }, "", nil},
 		{"ignore set to false", func(w *world) { annotate(ignoreCheckDisk, "false")(w); w.Hosts[3].State = "image-installing" },
-			"warning stale-ignore-check-disk" + worker, []string{"only its presence"}},
+			"warning stale-ignore-check-disk" + worker, []string{"only whether the annotation exists"}},
 		{"ignored for disks that were judged", judged, "", nil},
 		{"ignored for a disk that is gone", func(w *world) { judged(w); w.Hosts[3].Hints[0], w.Hosts[3].Disks[0] = "0x5001", "0x5001" },
 			"warning stale-ignore-check-disk" + worker, []string{"other disks"}},
@@ -238,7 +238,7 @@ func stuckCases() []testCase {
 			failing("deprovisioning", "fatal error", 1, "cloud init returned status error"), "", nil},
 		{"a running node is given up", func(w *world) {
 			w.Hosts[3].fail("provisioned", "fatal error", 1, "Rebooting timed out after: 5m")
-		}, stuck, []string{"controlctl host reset 1003", "given its Machine up"}},
+		}, stuck, []string{"controlctl host reset 1003", "given up on its Machine"}},
 		{"a running node's key was changed", func(w *world) {
 			w.Hosts[3].fail("provisioned", "registration error", 9, "secret has been modified")
 		}, stuck, []string{"clears the error"}},

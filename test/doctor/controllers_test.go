@@ -247,7 +247,7 @@ func (c *running) mendLoop() {
 	// With the health check paused, a node that CAPH gives up stays until the fix deletes it.
 	c.patchWorker(`{"spec": {"status": {"errorType": "fatal error", "errorMessage": "Rebooting timed out after: 5m",
 		"errorCount": 1}}}`)
-	c.mend("host-stuck", "given its Machine up")
+	c.mend("host-stuck", "given up on its Machine")
 }
 
 // wantHealthy also shows that the topology controller has undone nothing.

@@ -62,7 +62,7 @@ func testPermissions(t *testing.T, lab *kubelab.Lab, controlctl binary.Command) 
 		result = controlctl.Run(t, "doctor", "--kubeconfig", kubeconfig)
 		return result.Code != 1
 	})
-	result.Want(t, 3, "only in the context's: "+w.Namespace, "check-disk", "Events may not be listed", "--kubeconfig "+kubeconfig)
+	result.Want(t, 3, "only the context's namespace is read: "+w.Namespace, "check-disk", "You may not list Events", "--kubeconfig "+kubeconfig)
 	controlctl.Run(t, "host", "unblock", "1003", "--kubeconfig", kubeconfig).Want(t, 1, "a role that may patch hetznerbaremetalhosts")
 }
 
@@ -150,7 +150,7 @@ func testUnblock(t *testing.T, lab *kubelab.Lab, controlctl binary.Command) {
 	controlctl.Run(t, "host", "unblock", "1002").Want(t, 2, "choose one with --namespace")
 	run(1001, "unblock", "--force").Want(t, 0, "Done")
 
-	if patches := calls(t, lab, "PATCH", func() { run(1002, "unblock").Want(t, 0, "weigh it for etcd") }); patches != 1 {
+	if patches := calls(t, lab, "PATCH", func() { run(1002, "unblock").Want(t, 0, "check it before the host runs etcd") }); patches != 1 {
 		t.Errorf("unblock took %d patches, and CAPH could act between them", patches)
 	}
 	if diff := cmp.Diff(map[string]string{ignoreCheckDisk: "true"}, w.liveHost(t, lab, 1002).Metadata.Annotations); diff != "" {

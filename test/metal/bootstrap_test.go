@@ -313,7 +313,7 @@ func TestADryRunChangesNothing(t *testing.T) {
 func TestHostRoute(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, threeMasters+"workers: [{name: a, servers: [4]}]", servers(1, 2, 3, 4)...)
-	w.controlctl.Run(t, "host", "route", "4").Want(t, 3, "server 4 is no master", "servers 1, 2, 3")
+	w.controlctl.Run(t, "host", "route", "4").Want(t, 3, "server 4 is not a master", "servers 1, 2, 3")
 	w.controlctl.Run(t, "host", "route", "2", "--dry-run").Want(t, 0, "Would route")
 	if w.Robot.Routed(failoverIP) != 0 {
 		t.Fatal("the address was routed")

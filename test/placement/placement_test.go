@@ -56,7 +56,7 @@ func nodesOf(t *testing.T, ctl binary.Command) []node {
 func TestInitWritesAFileThatWorksAndNeverReplacesOne(t *testing.T) {
 	ctl := controlctl(t)
 	ctl.Run(t, "placement").Want(t, 2, "cannot read cluster.yaml", "controlctl init")
-	ctl.Run(t, "init", "a b").Want(t, 2, "cannot name a cluster")
+	ctl.Run(t, "init", "a b").Want(t, 2, "is not a valid cluster name")
 	ctl.Run(t, "init", "--example", "aws").Want(t, 2, "choose one of hcloud")
 	ctl.Run(t, "init", "shop").Want(t, 0, "Wrote cluster.yaml")
 	ctl.Run(t, "placement").Want(t, 0, "shop-master-2")

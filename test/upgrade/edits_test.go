@@ -421,7 +421,7 @@ workers: [{name: data, servers: [#4]}, {name: web, servers: [#5]}]`)
 	c.unchanged("upgrade --yes", 3, "is not healthy, so etcd could lose its quorum")
 	c.setReady(c.machineOn(c.base+1), "True")
 	c.caph.Settle()
-	c.upgrade("remove", "server #3 is away, which leaves 2 members")
+	c.upgrade("remove", "server #3 is down, which leaves 2 members")
 	c.wantEqual("the groups", groups(), "1:con 2:con 4:web 5:dat 6:con")
 
 	// A worker's successor joins before it goes.

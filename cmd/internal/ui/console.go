@@ -6,6 +6,7 @@ package ui
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -26,8 +27,7 @@ type Console struct {
 	answers   *bufio.Reader
 	outColour bool
 	errColour bool
-	// interrupted is closed at the first Ctrl-C.
-	interrupted <-chan struct{}
+	running   context.Context // ends at the first Ctrl-C
 
 	mu       sync.Mutex // guards Err and progress
 	progress *Progress
@@ -36,7 +36,7 @@ type Console struct {
 // NewConsole returns the console of the named program.
 func NewConsole(program string, in io.Reader, out, errOut io.Writer) *Console {
 	return &Console{
-		In: in, Out: out, Err: errOut, program: program,
+		In: in, Out: out, Err: errOut, program: program, running: context.Background(),
 		answers: bufio.NewReader(in), outColour: colours(out), errColour: colours(errOut),
 	}
 }
@@ -64,7 +64,8 @@ type Styled struct{ text string }
 func (c *Console) Paint(tone Tone, s string) Styled { return Styled{paint(c.outColour, tone, s)} }
 
 func paint(colour bool, tone Tone, s string) string {
-	if s = text.Clean(s); !colour || tone == Plain {
+	s = text.Clean(s)
+	if !colour || tone == Plain {
 		return s
 	}
 	return "\x1b[" + string(tone) + "m" + s + "\x1b[0m"
@@ -119,7 +120,7 @@ func (a cleanArg) Format(f fmt.State, verb rune) {
 // String returns the text with its colours.
 func (s Styled) String() string { return s.text }
 
-// Width returns the columns of standard output, or 0 where it is no terminal.
+// Width returns the columns of standard output, or 0 if it is not a terminal.
 func (c *Console) Width() int {
 	width, _ := size(c.Out)
 	return width

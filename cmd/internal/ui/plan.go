@@ -37,7 +37,8 @@ func segments(d planner.Disk) []segment {
 		if s.StartBytes-end >= disks.GiB {
 			withGaps = append(withGaps, segment{name: "free", fill: "░", tone: Faint, Extent: disks.Between(end, s.StartBytes)})
 		}
-		if end = s.End(); s.SizeBytes > 0 {
+		end = s.End()
+		if s.SizeBytes > 0 {
 			withGaps = append(withGaps, s)
 		}
 	}
@@ -62,11 +63,12 @@ func (c *Console) bar(parts []segment, width int) Styled {
 	return Styled{b.String()}
 }
 
-// Disks writes each disk's layout with the reason for each choice, behind indent. On a terminal each
+// Disks writes each disk's layout with the reason for each choice, indented. On a terminal each
 // disk has a proportional bar.
 func (c *Console) Disks(indent string, planned []planner.Disk) {
 	for _, d := range planned {
-		title := strings.Join(slices.DeleteFunc([]string{d.ID, string(d.Type), disks.FormatSize(d.SizeBytes), d.Model}, func(s string) bool { return s == "" }), "  ")
+		facts := []string{d.ID, string(d.Type), disks.FormatSize(d.SizeBytes), d.Model}
+		title := strings.Join(slices.DeleteFunc(facts, func(s string) bool { return s == "" }), "  ")
 		c.Printf("%s%s  %s\n", indent, c.Paint(Strong, d.Name), title)
 		parts := segments(d)
 		if width := c.Width(); width > 0 {
@@ -82,7 +84,8 @@ func (c *Console) Disks(indent string, planned []planner.Disk) {
 				s.detail = strings.TrimPrefix(s.detail+": "+strings.TrimPrefix(reasons[i], s.name+": "), ": ")
 				reasons = slices.Delete(reasons, i, i+1)
 			}
-			c.Printf("%s  %s%s\n", indent, key, strings.TrimRight(fmt.Sprintf("%-4s %11s  %s", s.name, disks.FormatSize(s.SizeBytes), s.detail), " "))
+			row := fmt.Sprintf("%-4s %11s  %s", s.name, disks.FormatSize(s.SizeBytes), s.detail)
+			c.Printf("%s  %s%s\n", indent, key, strings.TrimRight(row, " "))
 		}
 		for _, what := range d.Destroys {
 			c.Printf("%s  %s\n", indent, c.Paint(Bad, "a re-image will destroy "+what))

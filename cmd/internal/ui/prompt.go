@@ -20,8 +20,9 @@ func (c *Console) Confirm(ctx context.Context, question string) error {
 	if err != nil {
 		return err
 	}
-	if answer = strings.ToLower(answer); answer != "y" && answer != "yes" {
-		return fault.Refusef("not confirmed").Hintf("answer yes, or pass --yes, to go on")
+	answer = strings.ToLower(answer)
+	if answer != "y" && answer != "yes" {
+		return fault.Refusef("not confirmed").Hintf("to continue, answer yes or pass --yes")
 	}
 	return nil
 }
@@ -43,7 +44,7 @@ func (c *Console) Ask(ctx context.Context, question string) (string, error) {
 		return "", fault.Refusef("not confirmed: interrupted")
 	}
 	if line == "" {
-		return "", fault.Refusef("not confirmed: no answer came").Hintf("run it in a terminal, or pass --yes")
+		return "", fault.Refusef("not confirmed: no answer was given").Hintf("run it in a terminal, or pass --yes")
 	}
 	return strings.TrimSpace(line), nil
 }
@@ -51,23 +52,13 @@ func (c *Console) Ask(ctx context.Context, question string) (string, error) {
 // Input is standard input for a file given as "-". Unlike a read of In, a read of it ends at Ctrl-C.
 func (c *Console) Input() io.Reader { return interruptible{c} }
 
-type interruptible struct{ console *Console }
+type interruptible struct{ *Console }
 
 func (r interruptible) Read(p []byte) (int, error) {
-	var (
-		n   int
-		err error
-	)
-	// An abandoned read goes on, and must not write to p.
-	buf, done := make([]byte, min(len(p), 64<<10)), make(chan struct{})
-	go func() {
-		n, err = r.console.In.Read(buf)
-		close(done)
-	}()
-	select {
-	case <-done:
-		return copy(p, buf[:n]), err
-	case <-r.console.interrupted:
+	buf := make([]byte, min(len(p), 64<<10)) // an abandoned read continues, and must not write to p
+	n, err := cancelable.Run(r.running, func() (int, error) { return r.In.Read(buf) })
+	if r.running.Err() != nil {
 		return 0, fault.Failf("interrupted")
 	}
+	return copy(p, buf[:n]), err
 }

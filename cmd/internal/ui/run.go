@@ -22,7 +22,7 @@ func (c *Console) Run(root *cobra.Command, args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)
-	c.interrupted = ctx.Done()
+	c.running = ctx
 
 	root.SetArgs(args)
 	root.SetIn(c.In)

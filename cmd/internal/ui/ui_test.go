@@ -72,8 +72,8 @@ func TestUsageMistakesAreNamed(t *testing.T) {
 	for line, want := range map[string]string{
 		"route":             `"tool route" needs a server`,
 		"route 1 2":         `takes one argument, but also got "2"`,
-		"route 1 --aa --bb": "--aa and --bb do not go together",
-		"route 1 --aa --cc": "--aa and --cc do not go together",
+		"route 1 --aa --bb": "--aa and --bb cannot be used together",
+		"route 1 --aa --cc": "--aa and --cc cannot be used together",
 		"help ruote":        `unknown command "ruote"; did you mean "route"?`,
 		"route 1 --bb --cc": "",
 		"help route":        "",

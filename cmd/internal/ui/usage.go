@@ -31,7 +31,7 @@ func Exclusive(cmd *cobra.Command, a, b string) {
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
 		switch {
 		case cmd.Flags().Changed(a) && cmd.Flags().Changed(b):
-			return fault.Inputf("--%s and --%s do not go together; give one of them", a, b)
+			return fault.Inputf("--%s and --%s cannot be used together; give one of them", a, b)
 		case earlier != nil:
 			return earlier(cmd, args)
 		}

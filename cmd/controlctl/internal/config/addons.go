@@ -99,20 +99,22 @@ func (k *checker) addon(a *Addon) {
 	}
 	switch near := text.Nearest(a.Name, builtInAddons()); {
 	case a.Name == CephCSI && a.Namespace != "":
-		k.problem(a.Field+".namespace", "follows that of %s; set it there", RookCeph)
+		k.problem(a.Field+".namespace", "is always the namespace of %s; set it there", RookCeph)
 	case a.BuiltIn():
 		k.forbid(a.Field+".", "this built-in add-on is a chart; give your manifests another name", "manifests")
 	case a.Manifests != "":
-		k.forbid(a.Field+".", "is for a chart, and this add-on has manifests; remove one of the two", "repo", "chart", "version", "values")
+		k.forbid(a.Field+".", "is for a chart, and this add-on has manifests; remove one of the two", "repo", "chart",
+			"version", "values")
 		if !filepath.IsAbs(a.Manifests) {
 			a.Manifests = filepath.Join(filepath.Dir(k.source.name), a.Manifests)
 		}
 	case a.Repo == "" && near != "":
 		k.problem(a.Field+".name", "unknown add-on %q; did you mean %q?", a.Name, near)
 	case a.Repo == "":
-		k.problem(a.Field, "is no built-in add-on (%s); give it a repo and a version, or manifests", strings.Join(builtInAddons(), ", "))
+		k.problem(a.Field, "is not a built-in add-on (%s); give it a repo and a version, or manifests",
+			strings.Join(builtInAddons(), ", "))
 	case a.Version == "":
-		k.problem(a.Field+".version", "missing; name the chart's version, so that every run installs the same")
+		k.problem(a.Field+".version", "missing; name the chart's version, so that every run installs the same version")
 	default:
 		a.Chart = cmp.Or(a.Chart, a.Name)
 	}

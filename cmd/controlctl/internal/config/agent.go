@@ -10,7 +10,7 @@ import (
 // reservedName matches the names that are set aside for examples and tests, and that nobody can register.
 var reservedName = regexp.MustCompile(`(?i)(?:^|\.)(?:example\.(?:com|net|org|edu)|example|invalid|test)\.?$`)
 
-// CheckAgentURL is for a run after which a node downloads the agent. Other commands do without the address.
+// CheckAgentURL is for a run after which a node downloads the agent. Other commands do not need the address.
 func (c *Cluster) CheckAgentURL() error {
 	const (
 		field = "agent.url"

@@ -24,10 +24,12 @@ func (k azureRules) section() Cloud {
 	a := k.Azure
 	a.Region = strings.ReplaceAll(fold(a.Region), " ", "") // the portal shows "West Europe"
 	k.match("azure.region", a.Region, regionName, "a region such as westeurope")
-	if a.Subscription = fold(a.Subscription); a.Subscription != "" {
+	a.Subscription = fold(a.Subscription)
+	if a.Subscription != "" {
 		k.match("azure.subscription", a.Subscription, uuid, "a subscription ID")
 	}
-	if a.ResourceGroup = cmp.Or(a.ResourceGroup, k.Name); k.source.has("azure.resourceGroup") {
+	a.ResourceGroup = cmp.Or(a.ResourceGroup, k.Name)
+	if k.source.has("azure.resourceGroup") {
 		k.match("azure.resourceGroup", a.ResourceGroup, resourceGroup, `at most 90 letters, digits and "_-.()"`)
 	}
 	a.Image = cmp.Or(strings.TrimSpace(a.Image), "Canonical:ubuntu-24_04-lts:server:latest")
@@ -35,7 +37,8 @@ func (k azureRules) section() Cloud {
 	if a.PublicIP != "" {
 		k.match("azure.publicIP", a.PublicIP, publicIP, "the name or resource ID of a public IP")
 		if _, err := netip.ParseAddr(a.PublicIP); err == nil {
-			k.problem("azure.publicIP", `want the public IP's name or resource ID, not its address; "az network public-ip list" shows them`)
+			k.problem("azure.publicIP",
+				`want the public IP's name or resource ID, not its address; "az network public-ip list" shows them`)
 		}
 	}
 	if k.source.has("azure.faultDomains") && (a.FaultDomains < 1 || a.FaultDomains > 3) {
@@ -43,7 +46,8 @@ func (k azureRules) section() Cloud {
 	}
 	return Cloud{
 		Provider: OnAzure, DomainKind: "availability set", DomainTitle: "an Azure availability set", DomainSize: 200,
-		FaultDomains: cmp.Or(a.FaultDomains, usualFaultDomains(a.Region)), FaultDomainsFixed: a.FaultDomains > 0, HasDataDisks: true, HasScheduledEvents: true,
+		FaultDomains: cmp.Or(a.FaultDomains, usualFaultDomains(a.Region)), FaultDomainsFixed: a.FaultDomains > 0,
+		HasDataDisks: true, HasScheduledEvents: true,
 	}
 }
 
@@ -81,13 +85,15 @@ func (g Group) Ingress() bool {
 func (k *checker) azurePorts() {
 	reserved := func(field string, port int) {
 		if port >= FirstSSHPort && port <= LastSSHPort {
-			k.problem(field, "port %d is within %d to %d, which are reserved for SSH to single nodes; choose another", port, FirstSSHPort, LastSSHPort)
+			k.problem(field, "port %d is within %d to %d, which are reserved for SSH to single nodes; choose another",
+				port, FirstSSHPort, LastSSHPort)
 		}
 	}
 	reserved("kubernetes.port", k.Kubernetes.Port)
 	for i, port := range k.Azure.IngressPorts {
 		field := item("azure.ingressPorts", i)
-		switch reserved(field, port); {
+		reserved(field, port)
+		switch {
 		case port < 1 || port > 65534:
 			k.problem(field, "want a port from 1 to 65534, found %d", port)
 		case port == k.Kubernetes.Port:
@@ -100,13 +106,15 @@ func (k *checker) azurePorts() {
 	const ports = LastSSHPort - FirstSSHPort + 1
 	nodes, ingress := 0, false
 	for _, g := range k.Groups() {
-		if nodes += g.Count; nodes > ports && nodes-g.Count <= ports {
-			k.problem(g.sizeField(), "brings the cluster to %d nodes, but the ports %d to %d reserved for SSH serve at most %d", nodes, FirstSSHPort, LastSSHPort, ports)
+		nodes += g.Count
+		if nodes > ports && nodes-g.Count <= ports {
+			k.problem(g.sizeField(), "brings the cluster to %d nodes, but the ports %d to %d reserved for SSH serve "+
+				"at most %d", nodes, FirstSSHPort, LastSSHPort, ports)
 		}
 		ingress = ingress || g.Ingress() && g.Count > 0
 	}
 	if len(k.Azure.IngressPorts) > 0 && !ingress {
-		k.warn("azure.ingressPorts", "lead nowhere until a group has the label %s", IngressLabel)
+		k.warn("azure.ingressPorts", "have no effect until a group has the label %s", IngressLabel)
 	}
 }
 
@@ -122,7 +130,7 @@ func (k *checker) azureAddresses() {
 			case !subnet.Contains(a.Addr):
 				k.problem(field, "%s is not in the subnet %s", a, subnet)
 			case !subnet.Contains(a.Prev().Prev().Prev().Prev()) || !subnet.Contains(a.Next()):
-				k.problem(field, "Azure keeps the first four addresses of %s and the last; choose another", subnet)
+				k.problem(field, "Azure reserves the first four addresses of %s and the last; choose another", subnet)
 			case owners[a] != "":
 				k.problem(field, "%s is already given in %s", a, owners[a])
 			}
@@ -135,10 +143,10 @@ func (k *checker) azureDisks(g *Group) {
 	const luns, largest = 64, 32767 * disks.GiB
 	field := g.Field + ".dataDisks"
 	if len(g.DataDisks) > luns {
-		k.problem(field, "lists %d disks, and a VM takes at most %d", len(g.DataDisks), luns)
+		k.problem(field, "lists %d disks, and a VM allows at most %d", len(g.DataDisks), luns)
 	}
 	if image := 30 * disks.GiB; int64(g.Storage.OSSize) < image && g.Storage.OSSize > 0 {
-		k.problem(g.Field+".storage.osSize", "is the size of the OS disk on Azure, and an image takes %s", disks.FormatSize(image))
+		k.problem(g.Field+".storage.osSize", "is the size of the OS disk on Azure, and the image needs %s", disks.FormatSize(image))
 	}
 	if len(g.DataDisks) == 1 {
 		g.Storage.NoMirror = true // Azure keeps three copies of each disk

@@ -13,7 +13,7 @@ import (
 	"github.com/storagectl/storagectl/internal/text"
 )
 
-// checker fills in defaults, settles spellings and gathers mistakes, section by section.
+// checker fills in defaults, normalises values and collects mistakes, section by section.
 type checker struct {
 	*Cluster
 	rules    cloudRules
@@ -59,7 +59,8 @@ func (k *checker) match(field, value string, pattern *regexp.Regexp, want string
 func oneOf[T ~string](k *checker, field string, value *T, choices ...T) {
 	names := make([]string, len(choices))
 	for i, choice := range choices {
-		if names[i] = string(choice); fold(names[i]) == fold(string(*value)) {
+		names[i] = string(choice)
+		if fold(names[i]) == fold(string(*value)) {
 			*value = choice
 			return
 		}
@@ -126,15 +127,19 @@ func (k *checker) cluster() {
 
 func (k *checker) agent() {
 	a := &k.Agent
-	if a.URL = strings.TrimRight(strings.TrimSpace(a.URL), "/"); a.URL != "" {
+	a.URL = strings.TrimRight(strings.TrimSpace(a.URL), "/")
+	if a.URL != "" {
 		// The message leaves the value out, since it may hold a password.
 		u, err := url.Parse(a.URL)
-		if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Host == "" || u.User != nil || strings.ContainsAny(a.URL, "?# ") {
+		if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Host == "" || u.User != nil ||
+			strings.ContainsAny(a.URL, "?# ") {
 			k.problem("agent.url", "want an http or https address with no credentials, query or spaces")
 		}
 	}
-	if a.Version = strings.TrimSpace(a.Version); a.Version != "" {
-		if a.Version = strings.TrimLeft(a.Version, "vV"); fold(a.Version) == "latest" {
+	a.Version = strings.TrimSpace(a.Version)
+	if a.Version != "" {
+		a.Version = strings.TrimLeft(a.Version, "vV")
+		if fold(a.Version) == "latest" {
 			a.Version = "latest"
 		} else {
 			a.Version = "v" + a.Version
@@ -142,7 +147,8 @@ func (k *checker) agent() {
 		k.match("agent.version", a.Version, release, "a release such as v0.1.0, or latest")
 	}
 	for arch, sum := range map[string]*string{"amd64": &a.SHA256.AMD64, "arm64": &a.SHA256.ARM64} {
-		if *sum = strings.TrimPrefix(fold(*sum), "sha256:"); *sum != "" {
+		*sum = strings.TrimPrefix(fold(*sum), "sha256:")
+		if *sum != "" {
 			k.match("agent.sha256."+arch, *sum, sha256, "64 hex digits")
 		}
 	}
@@ -152,14 +158,17 @@ func (k *checker) kubernetes() {
 	kube := &k.Kubernetes
 	k.match("kubernetes.version", fold(kube.Version), version, "a version such as v1.34.3")
 	if parts := version.FindStringSubmatch(fold(kube.Version)); parts != nil {
-		if kube.Version = "v" + parts[1] + cmp.Or(parts[2], ".0"); parts[2] == "" {
+		kube.Version = "v" + parts[1] + cmp.Or(parts[2], ".0")
+		if parts[2] == "" {
 			k.warn("kubernetes.version", "names no patch release, so %s is used", kube.Version)
 		}
 	}
 	if kubeversion.IsNewer(kube.Version) {
-		k.warn("kubernetes.version", "%s is newer than any release that this controlctl knows; check the number, or update controlctl", kube.Version)
+		k.warn("kubernetes.version", "%s is newer than any release that this controlctl knows; "+
+			"check the number, or update controlctl", kube.Version)
 	}
-	if kube.ContainerdVersion = strings.TrimPrefix(fold(kube.ContainerdVersion), "v"); kube.ContainerdVersion != "" {
+	kube.ContainerdVersion = strings.TrimPrefix(fold(kube.ContainerdVersion), "v")
+	if kube.ContainerdVersion != "" {
 		k.match("kubernetes.containerdVersion", kube.ContainerdVersion, fullVersion, "a version such as 2.1.4")
 	}
 	k.endpoint()

@@ -9,7 +9,7 @@ const (
 	OnAzure  Provider = "azure"
 )
 
-// Cloud is how the cluster's provider differs from the others. Code goes by these facts, not by which provider it is.
+// Cloud is how the cluster's provider differs from the others. Code checks these fields, not the provider's name.
 type Cloud struct {
 	Provider Provider
 	// DomainKind is what the provider calls a set of servers that it keeps apart, and DomainTitle is that with its name.
@@ -45,7 +45,7 @@ type cloudRules interface {
 func (k *checker) chooseCloud() {
 	switch {
 	case k.HCloud != nil && k.Azure != nil:
-		k.problem("azure", "a cluster lives on one provider; keep either hcloud or azure")
+		k.problem("azure", "a cluster has only one provider; keep either hcloud or azure")
 		k.HCloud, k.rules = nil, azureRules{k}
 	case k.Azure != nil:
 		k.rules = azureRules{k}

@@ -30,7 +30,7 @@ func Example(example, name string) ([]byte, error) {
 		return data, err
 	}
 	if !clusterName.MatchString(fold(name)) {
-		return nil, fault.Inputf("%q cannot name a cluster", name).Hintf("use %s", clusterRule)
+		return nil, fault.Inputf("%q is not a valid cluster name", name).Hintf("use %s", clusterRule)
 	}
 	return nameLine.ReplaceAllLiteral(data, fmt.Appendf(nil, "name: %q", fold(name))), nil
 }
@@ -42,7 +42,8 @@ func Schema() ([]byte, error) { return examples.Files.ReadFile("cluster.schema.j
 func Create(path string, data []byte) error {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if errors.Is(err, fs.ErrExist) {
-		return fault.Refusef("%s already exists, and was left as it is", path).Hintf("name another file with -f, or print the example with -f -")
+		return fault.Refusef("%s already exists, and was left as it is", path).
+			Hintf("name another file with -f, or print the example with -f -")
 	}
 	if err != nil {
 		return fault.Failf("%w", err).Hintf("check that the folder exists and is writable")

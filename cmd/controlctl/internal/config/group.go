@@ -29,7 +29,8 @@ func (k *checker) groups() {
 	if !k.source.has(cp.Field) {
 		k.problem(cp.Field, "missing; give it a count and a serverType, or servers")
 	}
-	k.forbid(cp.Field+".", "is for worker groups; masters are always spread, and run no hosted control planes", "availabilityGroup", "hypershift")
+	k.forbid(cp.Field+".", "is for worker groups; masters are always spread, and run no hosted control planes",
+		"availabilityGroup", "hypershift")
 	k.group(cp)
 
 	names := map[string]string{cp.Name: cp.Field}
@@ -53,10 +54,11 @@ func (k *checker) group(g *Group) {
 	} else {
 		k.cloudGroup(g)
 	}
-	if g.AvailabilityGroup = fold(g.AvailabilityGroup); g.AvailabilityGroup != "" {
+	g.AvailabilityGroup = fold(g.AvailabilityGroup)
+	if g.AvailabilityGroup != "" {
 		k.match(g.Field+".availabilityGroup", g.AvailabilityGroup, groupName, groupRule)
 		if g.AvailabilityGroup == ControlPlaneName {
-			k.problem(g.Field+".availabilityGroup", "%q is the masters' own; choose another name", ControlPlaneName)
+			k.problem(g.Field+".availabilityGroup", "%q is reserved for the masters; choose another name", ControlPlaneName)
 		}
 	}
 	if !k.Cloud.HasDataDisks {
@@ -111,13 +113,14 @@ func (k *checker) distinctNodes() {
 			}
 			owners[server] = g.Field
 		}
-		if total += g.Count; total > maxNodes && total-g.Count <= maxNodes {
+		total += g.Count
+		if total > maxNodes && total-g.Count <= maxNodes {
 			k.problem(g.sizeField(), "brings the cluster above the %d nodes that Kubernetes supports", maxNodes)
 		}
 	}
 }
 
-// noBlanks reports the empty entries of a list, which decoding passes over.
+// noBlanks reports the empty entries of a list, which decoding skips.
 func (k *checker) noBlanks(field string) {
 	for i := 0; k.source.node(item(field, i)) != nil; i++ {
 		if input.IsNull(k.source.node(item(field, i))) {

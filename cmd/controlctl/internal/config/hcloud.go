@@ -33,10 +33,12 @@ func (k hcloudRules) cloudGroup(g *Group) {
 		field := item(g.Field+".locations", i)
 		k.location(field, &g.Locations[i])
 		if zone, want := NetworkZone(g.Locations[i]), NetworkZone(home); zone != want && zone != "" && want != "" {
-			k.problem(field, "%s is in the network zone %s, but the cluster's %s is in %s; one network cannot span both", g.Locations[i], zone, home, want)
+			k.problem(field, "%s is in the network zone %s, but the cluster's %s is in %s; one network cannot span both",
+				g.Locations[i], zone, home, want)
 		}
 	}
-	if g.Locations = unique(g.Locations); len(g.Locations) == 0 {
+	g.Locations = unique(g.Locations)
+	if len(g.Locations) == 0 {
 		g.Locations = []string{home}
 	}
 }
@@ -65,10 +67,11 @@ func (k hcloudRules) loadBalancer() {
 
 var locationName = regexp.MustCompile(`^[a-z]{3}\d?$`)
 
-// location lets a name through that has the right form and is no slip, since Hetzner opens new ones.
+// location lets a name through that has the right form and is not a likely typo, since Hetzner opens new ones.
 func (k *checker) location(field string, name *string) {
 	known := slices.Sorted(maps.Keys(networkZones()))
-	if *name = fold(*name); locationName.MatchString(*name) && text.Nearest(*name, known) == "" {
+	*name = fold(*name)
+	if locationName.MatchString(*name) && text.Nearest(*name, known) == "" {
 		k.warn(field, "location %q is not one of %s", *name, strings.Join(known, ", "))
 		return
 	}

@@ -26,7 +26,7 @@ func (t Templates) ImageName(address string) string {
 	return strings.NewReplacer(":", "-", "@", "-").Replace(name)
 }
 
-// CheckImages is for a run that may install a Robot server. Other commands do without the images.
+// CheckImages is for a run that may install a Robot server. Other commands do not need the images.
 func (c *Cluster) CheckImages() error {
 	var errs []error
 	blamed := map[string]bool{}

@@ -31,15 +31,17 @@ func (k *checker) pair(g *Group, field, key, value string) {
 	if !prefixed {
 		name = key
 	}
+	topologyKeys := []string{"control-plane", "cluster", "cluster-name", "cluster-namespace"}
 	switch {
 	case !labelName.MatchString(name) || prefixed && !isHostName(prefix):
 		k.problem(field, "the key %q is not valid; want an optional lower-case domain and slash, then %s", key, labelRule)
 	case value != "" && !labelName.MatchString(value):
 		k.problem(field, "the value %q is not valid; want %s", value, labelRule)
 	case key == HyperShiftPrefix+"request-serving-component":
-		k.problem(field, "HyperShift deletes request-serving nodes that are labelled wrongly; use hypershift.topology: %s", DedicatedRequestServing)
-	case g.HyperShift != nil && slices.Contains([]string{"control-plane", "cluster", "cluster-name", "cluster-namespace"}, strings.TrimPrefix(key, HyperShiftPrefix)) && prefixed:
-		k.problem(field, "follows from hypershift.topology, and HyperShift deletes request-serving nodes that have it wrong; remove it")
+		k.problem(field, "HyperShift deletes request-serving nodes that are labelled wrongly; "+
+			"use hypershift.topology: %s", DedicatedRequestServing)
+	case g.HyperShift != nil && prefixed && slices.Contains(topologyKeys, strings.TrimPrefix(key, HyperShiftPrefix)):
+		k.problem(field, "is set from hypershift.topology, and HyperShift deletes request-serving nodes that have it wrong; remove it")
 	}
 }
 
@@ -50,9 +52,10 @@ func (k *checker) labels(g *Group) {
 		k.pair(g, field, key, g.Labels[key])
 		switch {
 		case !kubeletMaySet(key):
-			k.problem(field, "a kubelet may not set this label and would not start; use your own domain or node.kubernetes.io/, or add it with kubectl once the node has joined")
+			k.problem(field, "a kubelet may not set this label and would not start; "+
+				"use your own domain or node.kubernetes.io/, or add it with kubectl once the node has joined")
 		case key == ZoneLabel || key == "kubernetes.io/hostname":
-			k.problem(field, "follows from where each node is, and a wrong value defeats spreading; remove it")
+			k.problem(field, "is set from each node's location, and a wrong value defeats spreading; remove it")
 		}
 	}
 }
@@ -79,7 +82,7 @@ func (k *checker) taints(g *Group) {
 		k.pair(g, field, t.Key, t.Value)
 		id := Taint{Key: t.Key, Effect: t.Effect}
 		if seen[id] {
-			k.problem(field, "a node takes one taint of a key and effect; keep one %s", id)
+			k.problem(field, "a node can have only one taint with this key and effect; keep one %s", id)
 		}
 		seen[id] = true
 	}

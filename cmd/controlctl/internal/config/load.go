@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -63,7 +64,8 @@ func choose(name string, docs []*yaml.Node) (*yaml.Node, error) {
 	case len(ours) > 1:
 		return nil, fault.Inputf("%s holds more than one cluster, on lines %d and %d", name, ours[0].Line, ours[1].Line).
 			Hintf("give each cluster a file of its own")
-	case len(docs) == 1 && docs[0].Kind == yaml.MappingNode && (version == "" || kind == "" || strings.HasPrefix(fold(version), "storagectl/")):
+	case len(docs) == 1 && docs[0].Kind == yaml.MappingNode &&
+		(version == "" || kind == "" || strings.HasPrefix(fold(version), "storagectl/")):
 		return docs[0], nil
 	}
 	return nil, fault.Inputf("%s is not a cluster file: no document has apiVersion %s and kind Cluster", name, APIVersion).
@@ -93,12 +95,10 @@ func (s source) index(field string, n *yaml.Node) {
 		}
 	}
 	for key, value := range input.Entries(n) {
-		add(strings.TrimPrefix(field+"."+key.Value, "."), value, key.Line)
+		add(strings.TrimPrefix(field+"."+key.Value, "."), value, cmp.Or(key.Line, n.Line))
 	}
-	if n.Kind == yaml.SequenceNode {
-		for i, value := range n.Content {
-			add(item(field, i), value, value.Line)
-		}
+	for i, value := range input.Items(n) {
+		add(item(field, i), value, cmp.Or(value.Line, n.Line))
 	}
 }
 

@@ -24,7 +24,8 @@ func (r *Range) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%q is not an address range; write it as 10.0.0.0/16", text)
 	}
 	if prefix != prefix.Masked() {
-		return fmt.Errorf("%s does not start its range; write %s for the range or %s for the one address", prefix, prefix.Masked(), prefix.Addr())
+		return fmt.Errorf("%s is not the first address of its range; write %s for the range or %s for the one address",
+			prefix, prefix.Masked(), prefix.Addr())
 	}
 	r.Prefix = prefix
 	return nil
@@ -110,13 +111,14 @@ func (k *checker) rangeField() string {
 
 func (k *checker) sources(field string, list *[]Range) {
 	const most = 100 // in one rule of a Hetzner firewall
-	switch *list = unique(*list); {
+	*list = unique(*list)
+	switch {
 	case !k.source.has(field):
 		*list = ranges("0.0.0.0/0", "::/0")
 	case len(*list) == 0 && (field == "firewall.ssh" || field == "firewall.api"):
-		k.problem(field, "is empty, which would shut everyone out; name a range, or remove it to allow all")
+		k.problem(field, "is empty, which would lock everyone out; name a range, or remove it to allow all")
 	case len(*list) > most:
-		k.problem(field, "has %d ranges, and a firewall rule takes %d; use wider ones", len(*list), most)
+		k.problem(field, "has %d ranges, and a firewall rule allows at most %d; use wider ones", len(*list), most)
 	}
 	k.noBlanks(field)
 }
@@ -160,14 +162,16 @@ func (k *checker) endpoint() {
 		}
 		kube.Endpoint, kube.Port = host, port
 	}
-	if kube.Port = cmp.Or(kube.Port, 6443); !isPort(kube.Port) {
+	kube.Port = cmp.Or(kube.Port, 6443)
+	if !isPort(kube.Port) {
 		k.problem("kubernetes.port", "want a port from 1 to 65535, found %d", kube.Port)
 	}
 	if kube.Endpoint != "" && !isHost(kube.Endpoint) {
 		k.problem("kubernetes.endpoint", "%q is neither a host name nor an address", kube.Endpoint)
 	}
 	for i, name := range kube.CertSANs {
-		if kube.CertSANs[i] = fold(name); !isHost(strings.TrimPrefix(kube.CertSANs[i], "*.")) {
+		kube.CertSANs[i] = fold(name)
+		if !isHost(strings.TrimPrefix(kube.CertSANs[i], "*.")) {
 			k.problem(item("kubernetes.certSANs", i), "%q is neither a host name nor an address", name)
 		}
 	}

@@ -62,7 +62,7 @@ func (k *checker) kubeletArgs(field string, args map[string]string) map[string]s
 	for name, value := range args {
 		// systemd splits the kubelet's arguments at spaces, and kubeadm does not quote them.
 		if strings.ContainsAny(value, " \t\"'\\") {
-			k.problem(field+"."+name, "a kubelet argument cannot hold spaces, quotes or backslashes; remove them")
+			k.problem(field+"."+name, "a kubelet argument cannot contain spaces, quotes or backslashes; remove them")
 		}
 	}
 	return k.arguments(field, args, map[string]string{
@@ -89,7 +89,7 @@ func (k *checker) arguments(field string, args, ours map[string]string) map[stri
 		case !k.source.has(at):
 			k.problem(at, `has no value; give one, such as true or ""`)
 		case strings.ContainsAny(args[written], "\r\n"):
-			k.problem(at, "holds a line break; write the value on one line")
+			k.problem(at, "contains a line break; write the value on one line")
 		}
 		clean[name] = args[written]
 	}

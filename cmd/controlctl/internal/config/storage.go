@@ -62,8 +62,8 @@ func (s StorageSection) Host(server int64) Host {
 // Policy returns the planner's policy for a node of the named cluster.
 func (s Storage) Policy(cluster string) planner.Policy {
 	return planner.Policy{
-		OSSize: s.OSSize, PoolSize: s.ZFSPoolSize, CephMinSize: s.CephMinSize, OSOn: planner.Speed(s.OSOn), ZFSOn: planner.Speed(s.ZFSOn),
-		NoMirror: s.NoMirror, Cluster: cluster,
+		OSSize: s.OSSize, PoolSize: s.ZFSPoolSize, CephMinSize: s.CephMinSize,
+		OSOn: planner.Speed(s.OSOn), ZFSOn: planner.Speed(s.ZFSOn), NoMirror: s.NoMirror, Cluster: cluster,
 	}
 }
 

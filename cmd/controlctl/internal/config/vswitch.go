@@ -53,7 +53,8 @@ func (k *checker) vSwitch() {
 	}
 	v := &k.Network.VSwitch
 	if servers == 0 {
-		if *v = (VSwitch{}); k.source.has(field) {
+		*v = VSwitch{}
+		if k.source.has(field) {
 			k.warn(field, "has no effect, because no group has dedicated servers")
 		}
 		return
@@ -65,7 +66,7 @@ func (k *checker) vSwitch() {
 		k.problem(field+".vlan", "want a VLAN from %d to %d, found %d", firstVLAN, lastVLAN, v.VLAN)
 	}
 	if servers > vSwitchServers {
-		k.problem(field, "a vSwitch takes %d servers, and the file lists %d", vSwitchServers, servers)
+		k.problem(field, "a vSwitch allows at most %d servers, and the file lists %d", vSwitchServers, servers)
 	}
 	if zone := cmp.Or(NetworkZone(k.HCloud.Location), vSwitchZone); zone != vSwitchZone {
 		k.problem("hcloud.location", "is in the network zone %s, and dedicated servers can join only %s; "+

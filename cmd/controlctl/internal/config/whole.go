@@ -11,7 +11,7 @@ import (
 	"github.com/storagectl/storagectl/internal/input"
 )
 
-// This file refuses what is valid YAML, but would be read as less than its writer meant.
+// This file refuses what is valid YAML, but would silently drop a setting.
 
 // restricting matches the keys whose absence allows more: more clients, disks, downloads, pods or neighbours.
 var restricting = regexp.MustCompile(`^(?:` + strings.Join([]string{

@@ -165,7 +165,8 @@ func (c *Client) change(
 	case err != nil:
 		return o, c.explain(err, "patch", o.Kind(), o.String())
 	case len(reply) != 1:
-		return o, fault.Failf("%s answered the change to %s with no object", c.Server, o).Hintf("check that it is a Kubernetes API server")
+		return o, fault.Failf("%s answered the change to %s with no object", c.Server, o).
+			Hintf("check that it is a Kubernetes API server")
 	}
 	return reply[0], nil
 }
@@ -233,7 +234,8 @@ func (c *Client) explain(err error, verb string, kind Kind, what string) error {
 		return fault.Failf("cannot reach the API server %s: %w", c.Server, urlErr.Err).
 			Hintf("check the network, and that --kubeconfig and --context name the management cluster")
 	case apierrors.IsUnauthorized(err):
-		return fault.Failf("the API server %s rejects the kubeconfig's credentials", c.Server).Hintf("log in again, or fetch a new kubeconfig")
+		return fault.Failf("the API server %s rejects the kubeconfig's credentials", c.Server).
+			Hintf("log in again, or fetch a new kubeconfig")
 	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot "): // RBAC's wording; webhooks say 403 too
 		return fault.Failf("%w: %w", ErrForbidden, err).Hintf("ask for a role that may %s %s", verb, kind.Resource())
 	case apierrors.IsConflict(err):

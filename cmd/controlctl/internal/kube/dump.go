@@ -28,7 +28,8 @@ func LoadDump(stdin io.Reader, paths ...string) (Dump, error) {
 		}
 		if len(objects) > 0 && cutShort(objects[len(objects)-1]) {
 			last := objects[len(objects)-1]
-			return nil, fault.Inputf("%s is cut short: the %s on line %d has no spec", input.Name(path), last.KindName, last.Node.Line).
+			return nil, fault.Inputf("%s is cut short: the %s on line %d has no spec",
+				input.Name(path), last.KindName, last.Node.Line).
 				Hintf("save the dump again, and check that kubectl succeeded")
 		}
 		for _, o := range objects {

@@ -27,7 +27,8 @@ func Merge(kubeconfig []byte) (string, error) {
 		same := had != nil && bytes.Equal(had.CertificateAuthorityData, cluster.CertificateAuthorityData)
 		if !same && (had != nil || theirs.Contexts[name] != nil) {
 			return "", fault.Refusef("%s already has an entry %s, of another cluster", path, name).
-				Hintf(`rename it, or remove it with "kubectl config delete-cluster %s" and "kubectl config delete-context %[1]s"`, name)
+				Hintf(`rename it, or remove it with "kubectl config delete-cluster %s" and `+
+					`"kubectl config delete-context %[1]s"`, name)
 		}
 		if old := theirs.Contexts[name]; old != nil {
 			context.Namespace = old.Namespace

@@ -44,16 +44,10 @@ const (
 )
 
 // Name is the kind without its group, as in an object's kind field.
-func (k Kind) Name() string {
-	name, _, _ := strings.Cut(string(k), ".")
-	return name
-}
+func (k Kind) Name() string { return k.groupKind().Kind }
 
 // Group is the API group, which is empty for the core kinds.
-func (k Kind) Group() string {
-	_, group, _ := strings.Cut(string(k), ".")
-	return group
-}
+func (k Kind) Group() string { return k.groupKind().Group }
 
 // Resource is the name that kubectl and RBAC use, such as machines.cluster.x-k8s.io.
 // It is for messages; a request asks the server.

@@ -51,11 +51,7 @@ func (o Object) unstructured() (*unstructured.Unstructured, error) {
 
 // AppliedByUs reports whether controlctl has ever applied o.
 func (o Object) AppliedByUs() bool {
-	entries := input.Field(o.Node, "metadata", "managedFields")
-	if entries == nil {
-		return false
-	}
-	for _, entry := range entries.Content {
+	for _, entry := range input.Items(input.Field(o.Node, "metadata", "managedFields")) {
 		if input.String(entry, "manager") == fieldManager && input.String(entry, "operation") == "Apply" {
 			return true
 		}

@@ -139,11 +139,12 @@ func (b *builder) hyperShift() {
 	}
 	for _, t := range b.tenants() {
 		if t.selector == nil {
-			b.warn("%s has no shared nodes for what does not serve requests, which can run only on ordinary workers (%d); add a %s group",
+			b.warn("%s has no shared nodes, so its other components can run only on ordinary workers (%d); add a %s group",
 				t.name, len(t.rest), config.SharedEverything)
 		}
 		if zones := b.zones(t.rest); t.highlyAvailable && len(zones) < 3 {
-			b.refuse(t.field+".hypershift.highlyAvailable", fault.Refusef("needs nodes in three zones for etcd, but those for %s are in %s", t.name, countZones(zones)).
+			b.refuse(t.field+".hypershift.highlyAvailable", fault.Refusef("needs nodes in three zones for etcd, "+
+				"but those for %s are in %s", t.name, countZones(zones)).
 				Hintf("%s", b.zoneHint("fsn1, nbg1, hel1")))
 		}
 		if t.Name != "" {
@@ -175,13 +176,15 @@ func (b *builder) checkPairs(g config.Group) {
 		b.refuse(field, fault.Refusef("request-serving nodes come in pairs across two zones, but group %s has %d", g.Name, len(nodes)).
 			Hintf("give it two nodes for each hosted cluster, and put shared nodes in a %s group", config.SharedEverything))
 	case len(zones) < 2:
-		b.refuse(field, fault.Refusef("a request-serving pair needs two zones, but the nodes of group %s are in %s", g.Name, countZones(zones)).
+		b.refuse(field, fault.Refusef("a request-serving pair needs two zones, but the nodes of group %s are in %s",
+			g.Name, countZones(zones)).
 			Hintf("%s", b.zoneHint("fsn1, nbg1")))
 	case slices.Max(slices.Collect(maps.Values(zones))) > len(nodes)/2:
 		b.refuse(field, fault.Refusef("a request-serving pair needs two zones, but more than half of group %s is in one", g.Name).
 			Hintf("add nodes in another zone"))
 	case hosted > len(nodes)/2:
-		b.refuse(field, fault.Refusef("%d hosted clusters need a pair each, but group %s has %s", hosted, g.Name, text.Count(len(nodes)/2, "pair")).
+		b.refuse(field, fault.Refusef("%d hosted clusters need a pair each, but group %s has %s",
+			hosted, g.Name, text.Count(len(nodes)/2, "pair")).
 			Hintf("raise its count to %d", 2*hosted))
 	}
 }
@@ -207,7 +210,7 @@ func countZones(zones map[string]int) string { return text.Count(len(zones), "zo
 
 func (b *builder) zoneHint(example string) string {
 	if cloud := b.cluster.Cloud; !cloud.HasLocations {
-		return cloud.DomainTitle + " lies in one zone; use a topology that needs no more"
+		return cloud.DomainTitle + " is in one zone; use a topology that needs only one"
 	}
 	return "give a cloud group enough nodes and locations: [" + example + "], or use Robot servers in more data centres"
 }

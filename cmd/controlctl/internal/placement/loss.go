@@ -50,7 +50,8 @@ func (l *Layout) Domains() []Domain {
 			for _, n := range members[name] {
 				d.Nodes = append(d.Nodes, n.Name)
 			}
-			if d.Loss = stakes.loss(d.Nodes, len(d.Nodes)); d.Kind == PlacementGroup {
+			d.Loss = stakes.loss(d.Nodes, len(d.Nodes))
+			if d.Kind == PlacementGroup {
 				d.HostLoss = new(stakes.loss(d.Nodes, 1))
 			}
 			domains = append(domains, d)
@@ -106,7 +107,7 @@ func (l *Layout) stakes() stakes {
 		s.all = append(s.all, stake{fatal, record})
 	}
 	masters := l.masters()
-	add(masters, quorumBreaker(len(masters)), func(loss *Loss) { loss.EtcdQuorum = true })
+	add(masters, fatalLoss(len(masters)), func(loss *Loss) { loss.EtcdQuorum = true })
 	names, groups := l.availabilityGroups()
 	for _, name := range names {
 		add(groups[name], len(groups[name]), func(loss *Loss) { loss.AvailabilityGroups = append(loss.AvailabilityGroups, name) })
@@ -123,7 +124,8 @@ func (s stakes) loss(nodes []string, atMost int) Loss {
 	hits := map[int]int{}
 	for _, node := range nodes {
 		for _, i := range s.of[node] {
-			if hits[i]++; hits[i] == s.all[i].fatal && hits[i] <= atMost {
+			hits[i]++
+			if hits[i] == s.all[i].fatal && hits[i] <= atMost {
 				s.all[i].record(&loss)
 			}
 		}

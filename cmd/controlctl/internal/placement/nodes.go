@@ -30,8 +30,8 @@ func Index(name string) int {
 	return index
 }
 
-// takeStock lets each group keep its lowest-numbered servers, up to its count.
-func (b *builder) takeStock() {
+// keepExisting lets each group keep its lowest-numbered servers, up to its count.
+func (b *builder) keepExisting() {
 	counts := map[string]int{}
 	for _, g := range b.cluster.Groups() {
 		if !g.BareMetal() {
@@ -119,7 +119,8 @@ func (b *builder) placeCloud(g config.Group) {
 			}
 			b.members[n.Domain]++
 		}
-		if in[n.Location]++; n.Location != "" {
+		in[n.Location]++
+		if n.Location != "" {
 			n.Labels[config.ZoneLabel] = n.Location
 		}
 		n.Index = Index(n.Name)
@@ -136,7 +137,8 @@ func (b *builder) placeCloud(g config.Group) {
 func (b *builder) freeName(role Role) string {
 	for {
 		name := fmt.Sprintf("%s-%s-%d", b.cluster.Name, role, b.next[role])
-		if b.next[role]++; !b.taken[name] {
+		b.next[role]++
+		if !b.taken[name] {
 			return name
 		}
 	}

@@ -23,7 +23,7 @@ type Facts struct {
 	Existing []Existing `json:"existing,omitempty"`
 	// Leaving names those of them that are about to be removed or replaced, and are surplus whatever the counts.
 	Leaving []string `json:"-"`
-	// Strangers counts, for each of our domains, the members that are not the cluster's.
+	// Strangers counts, for each domain, the servers in it that do not belong to the cluster.
 	Strangers map[string]int `json:"strangers,omitempty"`
 	// DataCenters are Robot's, such as FSN1-DC10, by server number.
 	DataCenters map[int64]string `json:"dataCenters,omitempty"`
@@ -56,7 +56,7 @@ const (
 	Worker Role = "node"
 )
 
-// The domains that are none.
+// The values of Domain for a node that has no known one.
 const (
 	Unknown  = "unknown" // a Robot server whose data centre has not been seen
 	NoDomain = "none"    // a cloud server outside every placement group or availability set
@@ -129,7 +129,7 @@ func Build(c *config.Cluster, facts Facts) (*Layout, error) {
 	if b.FaultDomains > 0 && !c.Cloud.FaultDomainsFixed && facts.FaultDomains > 0 {
 		b.FaultDomains = facts.FaultDomains
 	}
-	b.takeStock()
+	b.keepExisting()
 	for _, g := range c.Groups() {
 		if g.BareMetal() {
 			b.placeMetal(g)

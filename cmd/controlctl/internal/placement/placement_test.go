@@ -154,7 +154,7 @@ func TestWarnings(t *testing.T) {
 		{body: metal, facts: inDataCenters("A", "B", "C")},
 		{body: hcloud + "controlPlane: {servers: [1, 2, 3, 4, 5]}", facts: inDataCenters("A", "A", "B", "B", "C")},
 		{body: azure + masters},
-		{body: metal, facts: inDataCenters("A", "B", "A"), want: "2 of the 3 masters share data centre A, so its loss takes etcd's quorum"},
+		{body: metal, facts: inDataCenters("A", "B", "A"), want: "2 of the 3 masters share data centre A, so etcd loses its quorum if that fails"},
 		{body: metal, facts: inDataCenters("A"), want: "the data centre of 2 of the 3 masters is unknown"},
 		{body: metal + "workers: [{name: a, servers: [4, 5], availabilityGroup: db}]", facts: inDataCenters("A", "B", "C", "A", "A"),
 			want: "2 of the 2 members of availability group db share data centre A"},

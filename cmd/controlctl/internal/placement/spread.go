@@ -26,8 +26,8 @@ func (b *builder) checkSpread() {
 	if len(masters)%2 == 0 {
 		b.warn("%d masters survive no more failures than %d; use an odd number", len(masters), len(masters)-1)
 	}
-	b.warnShared(masters, "masters", func(together int) bool { return together >= max(2, quorumBreaker(len(masters))) },
-		"so its loss takes etcd's quorum")
+	b.warnShared(masters, "masters", func(together int) bool { return together >= max(2, fatalLoss(len(masters))) },
+		"so etcd loses its quorum if that fails")
 	names, groups := b.availabilityGroups()
 	for _, name := range names {
 		b.warnShared(groups[name], "members of availability group "+name, func(together int) bool { return together > 1 },
@@ -47,11 +47,14 @@ func (b *builder) checkRoom(g config.Group, domain string) {
 	grows := slices.ContainsFunc(b.Nodes, func(n Node) bool { return n.Domain == domain && !n.Exists })
 	switch {
 	case wanted > limit:
-		b.refuse(field, fault.Refusef("%s has %d servers, but %s holds at most %d, so they could not all be kept apart", who, wanted, kind, limit).
+		b.refuse(field, fault.Refusef("%s has %d servers, but %s holds at most %d, so they could not all be kept apart",
+			who, wanted, kind, limit).
 			Hintf("lower the count, or divide the nodes among several availability groups"))
 	case b.members[domain] > limit && grows:
-		b.refuse(field, fault.Refusef("%s would bring %s to %d servers, but %s holds at most %d", who, domain, b.members[domain], kind, limit).
-			Hintf("servers are never moved: drain and delete %s in %s, then run again", text.Count(b.members[domain]-limit, "other server"), domain))
+		b.refuse(field, fault.Refusef("%s would bring %s to %d servers, but %s holds at most %d",
+			who, domain, b.members[domain], kind, limit).
+			Hintf("servers are never moved: drain and delete %s in %s, then run again",
+				text.Count(b.members[domain]-limit, "other server"), domain))
 	case b.members[domain] == limit && b.cluster.ClusterAPI != nil:
 		b.warn("%s fills its placement group, which leaves no room for the extra server of a rollout", who)
 	}
@@ -60,7 +63,8 @@ func (b *builder) checkRoom(g config.Group, domain string) {
 // warnShared covers the domains that we cannot choose: data centres, and Azure's few fault domains.
 func (b *builder) warnShared(nodes []Node, who string, matters func(together int) bool, consequence string) {
 	if unseen := where(nodes, func(n Node) bool { return n.Domain == Unknown }); len(unseen) > 0 && len(nodes) > 1 {
-		b.warn("the data centre of %d of the %d %s is unknown until bootstrap has asked Robot; they may share one", len(unseen), len(nodes), who)
+		b.warn("the data centre of %d of the %d %s is unknown until bootstrap has asked Robot; they may share one",
+			len(unseen), len(nodes), who)
 	}
 	places, in := split(nodes, func(n Node) string {
 		switch {
@@ -78,8 +82,8 @@ func (b *builder) warnShared(nodes []Node, who string, matters func(together int
 	}
 }
 
-// quorumBreaker is the fewest members whose loss leaves no majority.
-func quorumBreaker(members int) int { return members - members/2 }
+// fatalLoss is the fewest members whose loss leaves no majority.
+func fatalLoss(members int) int { return members - members/2 }
 
 func (l *Layout) masters() []Node { return l.Group(config.ControlPlaneName) }
 

@@ -57,7 +57,7 @@ func (o Output) Err(what string) error {
 	return fault.Failf("%s exited with %d: %.600s", what, o.Code, strings.Join(lines[max(0, len(lines)-3):], "; "))
 }
 
-// capped keeps a host that never stops talking from filling our memory.
+// capped limits how much of a command's output is kept in memory.
 type capped struct{ data []byte }
 
 func (c *capped) Write(p []byte) (int, error) {
@@ -89,7 +89,7 @@ func (c *Client) Run(ctx context.Context, command string, stdin io.Reader) (Outp
 		err = context.Cause(ctx)
 	}
 	if err != nil {
-		return out, fault.Failf("the SSH connection broke off: %w", err).Hintf("run the command again; what is done is kept")
+		return out, fault.Failf("the SSH connection was lost: %w", err).Hintf("run the command again; what is done is kept")
 	}
 	return out, nil
 }

@@ -28,7 +28,7 @@ const (
 var (
 	ErrNoAnswer = errors.New("SSH does not answer")
 	// ErrLoginFailed means that something runs there, which may be someone's live node.
-	ErrLoginFailed = errors.New("answers on its SSH port, but does not let us in")
+	ErrLoginFailed = errors.New("answers on its SSH port, but the login fails")
 )
 
 // Target says how to log in to a host.
@@ -40,11 +40,11 @@ type Target struct {
 	Via *Client
 	// Known are the keys that the host has shown before. It is asked for one of their types first.
 	Known []ssh.PublicKey
-	// CheckKey judges a key that is not among Known. Its error is returned as it is.
+	// CheckKey accepts or rejects a key that is not among Known. Its error is returned as it is.
 	CheckKey func(ssh.PublicKey) error
 }
 
-// heardConn notes whether the other side ever spoke.
+// heardConn records whether the other side ever sent data.
 type heardConn struct {
 	net.Conn
 	heard atomic.Bool
@@ -85,10 +85,10 @@ func Dial(ctx context.Context, t Target) (*Client, error) {
 		return nil, *rejected.Load()
 	case ctx.Err() != nil:
 		return nil, fmt.Errorf("%w (the login did not finish)", ErrLoginFailed)
-	case !conn.heard.Load(): // as a tunnel does whose far end is down
-		return nil, fmt.Errorf("%w (%s hangs up)", ErrNoAnswer, t.Address)
+	case !conn.heard.Load(): // typical of a tunnel whose far end is down
+		return nil, fmt.Errorf("%w (%s closed the connection)", ErrNoAnswer, t.Address)
 	case strings.Contains(err.Error(), "unable to authenticate"):
-		return nil, fmt.Errorf("%w (it rejects our key)", ErrLoginFailed)
+		return nil, fmt.Errorf("%w (it rejects the SSH key)", ErrLoginFailed)
 	default:
 		return nil, fmt.Errorf("%w (%w)", ErrLoginFailed, err)
 	}
@@ -122,7 +122,7 @@ func (t Target) algorithms() []string {
 	return append(names, ssh.SupportedAlgorithms().HostKeys...)
 }
 
-// admit is asked again at each exchange of session keys.
+// admit checks the host key, and is called again at each rekeying.
 func (c *Client) admit(t Target, key ssh.PublicKey) error {
 	same := func(other ssh.PublicKey) bool { return bytes.Equal(key.Marshal(), other.Marshal()) }
 	if c.HostKey != nil {

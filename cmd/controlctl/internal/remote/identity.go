@@ -54,10 +54,11 @@ func LoadIdentity(ctx context.Context, keyFile string, dir *state.Dir, create bo
 	if keyFile != "" {
 		signer, plain, err := readKey(keyFile, held)
 		if err != nil {
-			return id, fault.Wrap(err).Hintf("--ssh-key names the key, and %s remembers it", dir.Path(choiceFile))
+			return id, fault.Wrap(err).Hintf("choose the key with --ssh-key; the last choice is saved in %s", dir.Path(choiceFile))
 		}
 		id.Public, id.signers = signer.PublicKey(), []ssh.Signer{signer}
-		if held = nil; plain {
+		held = nil // with a chosen key, the other keys of ssh-agent are not tried
+		if plain {
 			id.Unattended = state.Key{Signer: signer, Path: keyFile}
 		}
 		if create {
@@ -107,7 +108,8 @@ func readKey(path string, held []ssh.Signer) (signer ssh.Signer, plain bool, err
 	if err != nil {
 		return nil, false, err
 	}
-	if signer, err = ssh.ParsePrivateKey(data); err == nil {
+	signer, err = ssh.ParsePrivateKey(data)
+	if err == nil {
 		return signer, true, nil
 	}
 	public, _, _, _, _ := ssh.ParseAuthorizedKey(data)

@@ -93,8 +93,9 @@ func (k *KnownHosts) Dial(ctx context.Context, alias string, t Target) (client *
 		if len(t.Known) == 0 {
 			return nil
 		}
-		return fault.Refusef("its SSH host key %s is not the one seen before (%s)", ssh.FingerprintSHA256(key), ssh.FingerprintSHA256(t.Known[0])).
-			Hintf("a rebuild changes the key, and so does someone in between; nothing was sent to the host").
+		return fault.Refusef("its SSH host key %s is not the one seen before (%s)",
+			ssh.FingerprintSHA256(key), ssh.FingerprintSHA256(t.Known[0])).
+			Hintf("either the host was reinstalled or someone is intercepting the connection; nothing was sent to the host").
 			Hintf("once the key is confirmed on the server's console, run: ssh-keygen -f %s -R %s",
 				text.ShellQuote(k.dir.Path(state.KnownHostsFile)), alias)
 	}

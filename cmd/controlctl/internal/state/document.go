@@ -37,10 +37,12 @@ func Load[T any](d *Dir, name string) (value T, found bool, err error) {
 		return value, false, err
 	}
 	var doc document[json.RawMessage]
-	switch err = json.Unmarshal(data, &doc); {
+	err = json.Unmarshal(data, &doc)
+	switch {
 	case err != nil:
 	case doc.Version > version:
-		return value, false, fault.Refusef("%s: has version %d, and this controlctl reads up to %d", d.Path(name), doc.Version, version).
+		return value, false, fault.Refusef("%s: has version %d, and this controlctl reads up to %d",
+			d.Path(name), doc.Version, version).
 			Hintf("use the newer controlctl that wrote it")
 	case doc.Version < 1:
 		err = errors.New("no version")

@@ -20,7 +20,7 @@ import (
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
-// Files in the folder that more than one package goes by.
+// Files in the folder that more than one package uses.
 const (
 	// IdentityFile is there from the first run that creates cloud servers until they are destroyed.
 	IdentityFile = "cluster.json"
@@ -36,14 +36,14 @@ type Dir struct{ path string }
 // Open returns the folder root/cluster. An empty root is the user's XDG state folder.
 func Open(root, cluster string) (*Dir, error) {
 	if !filepath.IsLocal(cluster) || cluster != filepath.Base(cluster) {
-		return nil, fault.Inputf("cluster name %q cannot name a state folder", cluster)
+		return nil, fault.Inputf("cluster name %q is not a valid name for a state folder", cluster)
 	}
 	if root == "" {
 		base := os.Getenv("XDG_STATE_HOME")
 		if !filepath.IsAbs(base) { // the XDG rule for a relative path
 			home, err := os.UserHomeDir()
 			if err != nil {
-				return nil, fault.Inputf("no place for the state folder: %w", err).Hintf("pass --state-dir")
+				return nil, fault.Inputf("cannot find a location for the state folder: %w", err).Hintf("pass --state-dir")
 			}
 			base = filepath.Join(home, ".local", "state")
 		}
@@ -106,7 +106,7 @@ func (d *Dir) Read(name string) (data []byte, found bool, err error) {
 	return data, true, nil
 }
 
-// Write replaces the named file, which may lie in a subfolder, atomically and durably.
+// Write replaces the named file, which may be in a subfolder, atomically and durably.
 func (d *Dir) Write(name string, data []byte) error {
 	path := d.Path(name)
 	parent := filepath.Dir(path)

@@ -34,7 +34,8 @@ func (e *examination) capacity() {
 	}
 	// Groups with the least choice take their hosts first.
 	taken := map[*objects.Host]bool{}
-	for _, p := range slices.SortedStableFunc(slices.Values(pools), func(a, b *pool) int { return len(a.selected) - len(b.selected) }) {
+	byChoice := func(a, b *pool) int { return len(a.selected) - len(b.selected) }
+	for _, p := range slices.SortedStableFunc(slices.Values(pools), byChoice) {
 		p.fill(taken)
 	}
 	for _, p := range pools {
@@ -102,7 +103,7 @@ func hostless(m *objects.Machine) bool {
 	return m.BareMetal() && m.Host == nil && m.ProviderID == "" && !m.Joined() && !m.Deleting()
 }
 
-func toldNoHost(m *objects.Machine) bool {
+func reportsNoHost(m *objects.Machine) bool {
 	return slices.ContainsFunc(m.Conditions, func(c objects.Condition) bool {
 		return c.Reason == "NoAvailableHost" || strings.Contains(strings.ToLower(c.Message), "no available host")
 	})
@@ -111,7 +112,7 @@ func toldNoHost(m *objects.Machine) bool {
 // waiting returns the machines that have no host, and for which none is free or about to be.
 func (p *pool) waiting() []*objects.Machine {
 	waiting := slices.DeleteFunc(slices.Clone(p.Machines), func(m *objects.Machine) bool {
-		return !hostless(m) || len(p.selected) == 0 && !toldNoHost(m) // a dump may just lack the hosts
+		return !hostless(m) || len(p.selected) == 0 && !reportsNoHost(m) // a dump may just lack the hosts
 	})
 	for _, h := range p.selected {
 		leaving := h.State == "deprovisioning" || h.Machine != nil && h.Machine.Deleting() || p.arriving(h)
@@ -133,7 +134,8 @@ func (p *pool) shortage() string {
 			reasons[reason]++
 		}
 	}
-	s := fmt.Sprintf("no host is free for that (%s for %s", text.Count(len(p.selected), "matching host"), text.Count(p.Replicas, "replica"))
+	s := fmt.Sprintf("no host is free for that (%s for %s",
+		text.Count(len(p.selected), "matching host"), text.Count(p.Replicas, "replica"))
 	for _, reason := range slices.Sorted(maps.Keys(reasons)) {
 		s += fmt.Sprintf(", %d %s", reasons[reason], reason)
 	}
@@ -152,9 +154,9 @@ func (e *examination) surges(p *pool, waiting []*objects.Machine) {
 		message += " maxUnavailable keeps it moving, but the extra Machine waits with no host, and its startup timeout runs meanwhile."
 	case !e.hostsRead(p) && len(waiting) == 0:
 		severity = Warning
-		message += " No host was read at all; unless one is spare, the rollout waits without end."
+		message += " No host was read at all; unless one is spare, the rollout waits forever."
 	default:
-		message += " Cluster API waits without end and reports no error."
+		message += " Cluster API waits forever and reports no error."
 	}
 	if p.IsControlPlane() && p.Replicas < 3 {
 		message += " maxSurge: 0 is not allowed with fewer than 3 replicas, so this control plane needs a spare host."
@@ -197,8 +199,8 @@ func (e *examination) waits(p *pool, waiting []*objects.Machine) {
 		return
 	}
 	message := fmt.Sprintf("Machine %s waits for a host, and %s. ", waiting[0].Name, p.shortage()) +
-		"Cluster API waits without end and reports no error. " +
-		"It is left over from a surge and has no host, so deleting it loses nothing."
+		"Cluster API waits forever and reports no error. " +
+		"It is left over from a surge and has no host, so it is safe to delete."
 	e.add(surgeDeadlock, Error, p.Object, message, and(deletions...))
 }
 
@@ -208,7 +210,7 @@ func (e *examination) tooFew(p *pool, waiting []*objects.Machine) {
 	if len(waiting) > 0 {
 		message += fmt.Sprintf(" Machine %s waits for one.", waiting[0].Name)
 	}
-	message += " Cluster API waits without end and reports no error, and no rollout strategy changes that."
+	message += " Cluster API waits forever and reports no error, and no rollout strategy changes that."
 	unusable := slices.DeleteFunc(slices.Clone(p.selected), func(h *objects.Host) bool {
 		return h.Consumer != "" || p.Rejects(h) == ""
 	})

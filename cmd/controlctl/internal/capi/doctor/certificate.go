@@ -39,7 +39,8 @@ func (e *examination) certificates(ctx context.Context) {
 		names, probed, stale := e.apiNames(g), 0, 0
 		for _, m := range g.Machines {
 			if p := served[m]; p != nil {
-				if probed++; !e.served(m, p, names) {
+				probed++
+				if !e.served(m, p, names) {
 					stale++
 				}
 			}
@@ -198,9 +199,11 @@ func servedSANs(ctx context.Context, address string) ([]string, error) {
 // served reports whether the node is known to serve every name, and adds a finding if not.
 func (e *examination) served(m *objects.Machine, p *probe, names []string) bool {
 	if p.err != nil {
-		e.add("probe-failed", Warning, m.Object, fmt.Sprintf("Its certificate could not be read from %s: %v. It may be the one stale node; "+
-			"probe from where a firewall lets you through, or read it on the node.", p.address, p.err),
-			line("ssh", "root@"+m.Address(), line("openssl", "x509", "-noout", "-ext", "subjectAltName", "-in", certificateDir(m)+"/apiserver.crt")))
+		e.add("probe-failed", Warning, m.Object,
+			fmt.Sprintf("Its certificate could not be read from %s: %v. It may be the one stale node; "+
+				"probe from where a firewall lets you through, or read it on the node.", p.address, p.err),
+			line("ssh", "root@"+m.Address(),
+				line("openssl", "x509", "-noout", "-ext", "subjectAltName", "-in", certificateDir(m)+"/apiserver.crt")))
 		return false
 	}
 	missing := lacking(p.sans, names)
@@ -213,9 +216,10 @@ func (e *examination) served(m *objects.Machine, p *probe, names []string) bool 
 		line("kubeadm", "init", "phase", "certs", "apiserver", "--kubernetes-version", cmp.Or(m.Kubernetes, m.Group.Kubernetes),
 			"--apiserver-cert-extra-sans", strings.Join(slices.Concat(p.sans, missing), ","))+` --cert-dir "$d"`,
 		fmt.Sprintf(`mv "$d"/apiserver.key "$d"/apiserver.crt %s`, dir))
-	e.add(notInSANs, Error, m.Object, fmt.Sprintf("The certificate that %s serves lacks %s. One such node is enough: clients fail TLS "+
-		"verification whenever that name leads to it. %s kube-apiserver loads the new one without a restart.",
-		p.address, strings.Join(missing, " and "), regenerate), line("ssh", "root@"+m.Address(), script))
+	e.add(notInSANs, Error, m.Object,
+		fmt.Sprintf("The certificate that %s serves lacks %s. One such node is enough: clients fail TLS "+
+			"verification whenever that name leads to it. %s kube-apiserver loads the new one without a restart.",
+			p.address, strings.Join(missing, " and "), regenerate), line("ssh", "root@"+m.Address(), script))
 	return false
 }
 

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
 	"github.com/storagectl/storagectl/internal/input"
@@ -84,9 +82,7 @@ func (e *examination) addSANs(g *objects.Group, sans, names []string) (advice, f
 // that were set by hand; without them, all that o has are taken for the class's.
 func classDepth(o kube.Object, path []string) int {
 	n, prefix := o.Node, ""
-	var managers []*yaml.Node
-	input.Decode(input.Field(o.Node, "metadata", "managedFields"), &managers) // a malformed list names no manager
-	for _, manager := range managers {
+	for _, manager := range input.Items(input.Field(o.Node, "metadata", "managedFields")) {
 		if input.String(manager, "manager") == "capi-topology" {
 			n, prefix = input.Field(manager, "fieldsV1"), "f:"
 		}

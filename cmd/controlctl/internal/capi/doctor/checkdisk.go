@@ -21,7 +21,7 @@ func (e *examination) permanentError(h *objects.Host) {
 		meaning = map[reading]string{
 			failingNow:    "An attribute is FAILING_NOW: the disk is dying.",
 			failedOverall: "The disk fails its own health assessment, as a dying disk or a worn NVMe does.",
-			absent:        "A hinted disk has gone since CAPH listed it, as a dead disk does.",
+			absent:        "A disk in rootDeviceHints has disappeared since CAPH listed it, so it may be dead.",
 		}[r]
 		bad := append(matching(h.ErrorMessage, failedPattern), lines...)
 		advice, swap := e.swap(h, slices.DeleteFunc(slices.Clone(h.Hints), func(wwn string) bool {
@@ -33,18 +33,20 @@ func (e *examination) permanentError(h *objects.Host) {
 		meaning, fix = meaning+" Have Hetzner swap the disk first."+advice, and(swap...)
 	case unreadable:
 		meaning = `The disk gave no health data, so it may be failing. Run the fix only if "storagectl preflight" on ` +
-			`the server finds it sound.`
+			`the server finds it healthy.`
 		fix = e.hostCommand("unblock", h, "--force")
 	case unfinished:
-		meaning, fix = "The check broke off before it had judged the disks. Let CAPH run it again.", retry
+		meaning, fix = "The check stopped before it had assessed the disks. Let CAPH run it again.", retry
 	case slow:
-		meaning, fix = "The disk read too slowly, which a RAID resync also causes. Let CAPH measure again, and swap the disk if it fails twice.", retry
+		meaning, fix = "The disk read too slowly, which a RAID resync also causes. "+
+			"Let CAPH measure again, and swap the disk if it fails twice.", retry
 	case inThePast:
 		meaning = "An attribute failed In_the_past and has recovered, which is fine for a worker."
 		if slices.ContainsFunc(e.Groups, func(g *objects.Group) bool { return g.IsControlPlane() && holds(g, h) }) {
-			meaning += " This host would run etcd, so weigh it: a past temperature peak is harmless, past media errors are not."
+			meaning += " This host would run etcd, so check the attribute: a past temperature peak is harmless, " +
+				"past media errors are not."
 		} else {
-			meaning += " Weigh it before the host runs etcd."
+			meaning += " Check the attribute before the host runs etcd."
 		}
 	case informational:
 		meaning = "That is informational: no attribute has crossed its threshold."
@@ -85,13 +87,14 @@ func (e *examination) staleIgnore(h *objects.Host) {
 	case !set:
 		return
 	case strings.EqualFold(value, "false"):
-		why = `ignore-check-disk is "false", but CAPH heeds only its presence.`
+		why = `ignore-check-disk is "false", but CAPH checks only whether the annotation exists.`
 	case len(judged) > 0 && slices.ContainsFunc(h.Hints, func(wwn string) bool { return !slices.Contains(judged, wwn) }):
-		why = "ignore-check-disk was set for other disks than those now hinted."
+		why = "ignore-check-disk was set for other disks than those now in rootDeviceHints."
 	case len(judged) == 0 && h.State == objects.Provisioned:
 		why = "The host is installed, and ignore-check-disk is still set."
 	default:
 		return
 	}
-	e.add("stale-ignore-check-disk", Warning, h.Object, why+" The next re-image would install on a disk that has started to fail since.", e.hostCommand("recheck", h))
+	e.add("stale-ignore-check-disk", Warning, h.Object,
+		why+" The next re-image would install on a disk that has started to fail since.", e.hostCommand("recheck", h))
 }

@@ -18,7 +18,7 @@ func (e *examination) wipe(h *objects.Host) {
 		what = "every disk"
 	}
 	e.add("wipe-armed", Error, h.Object, fmt.Sprintf("The wipe-disk annotation is set, so the next install of server %d wipes %s, "+
-		"with any ZFS or Ceph data there. Take it out of your manifests too, since each apply arms it again.", h.ServerID, what),
+		"with any ZFS or Ceph data there. Take it out of your manifests too, since each apply sets it again.", h.ServerID, what),
 		e.kubectl("annotate", h.Object, objects.WipeDiskAnnotation+"-"))
 }
 
@@ -29,7 +29,7 @@ func unlisted(h *objects.Host) []string {
 	})
 }
 
-// rejectsHints reports whether CAPH has looked for a hinted disk in vain.
+// rejectsHints reports whether CAPH has failed to find a disk in rootDeviceHints.
 func rejectsHints(h *objects.Host) bool {
 	named := func(wwn string) bool { return strings.Contains(h.ErrorMessage, wwn) }
 	return !h.Blocked() && slices.ContainsFunc(unlisted(h), named)
@@ -62,7 +62,8 @@ func (e *examination) hintDrift(h *objects.Host) {
 	case rejectsHints(h) || misspelt:
 		message += " It cannot install the host with these hints."
 		if certain && !h.Own() {
-			advice = " The fix hints the only disks that fit. The install erases them, so make sure that they hold no data."
+			advice = " The fix sets the hints to the only disks that fit. " +
+				"The install erases them, so make sure that they hold no data."
 			fix = e.swapCommands(h, hints, h.Disks)
 		}
 	case e.hardwareReadOnce:
@@ -113,7 +114,8 @@ func successors(h *objects.Host, missing []string) ([]string, bool) {
 	}
 	for _, d := range h.Disks {
 		// Disks sold as one size differ by up to 2.4%.
-		alike := kept == nil || d.Rotational == kept.Rotational && max(d.SizeBytes-kept.SizeBytes, kept.SizeBytes-d.SizeBytes) <= kept.SizeBytes/20
+		alike := kept == nil ||
+			d.Rotational == kept.Rotational && max(d.SizeBytes-kept.SizeBytes, kept.SizeBytes-d.SizeBytes) <= kept.SizeBytes/20
 		if alike && d.WWN != "" && !slices.Contains(hints, d.WWN) {
 			candidates = append(candidates, d.WWN)
 		}

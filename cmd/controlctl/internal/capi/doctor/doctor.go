@@ -1,6 +1,6 @@
-// Package doctor finds the traps in which Cluster API stalls, without an error, on finite hardware.
+// Package doctor finds the states in which Cluster API silently stalls on a fixed set of servers.
 //
-// Start with [Examine], which changes nothing. Each finding carries the shell command that mends it.
+// Start with [Examine], which changes nothing. Each finding carries the shell command that fixes it.
 package doctor
 
 import (
@@ -26,7 +26,7 @@ const (
 	Warning Severity = "warning"
 )
 
-// Finding is one trap.
+// Finding is one problem.
 type Finding struct {
 	Code     string   `json:"code"`
 	Severity Severity `json:"severity"`
@@ -37,7 +37,7 @@ type Finding struct {
 	// Fix is one line for a POSIX shell.
 	Fix string `json:"fix"`
 
-	// curable is set where new manifests can be the cure. With servers, it takes leaving those out.
+	// curable is set where new manifests can be the cure. They must then leave out the servers below.
 	curable bool
 	servers []int64
 }
@@ -58,7 +58,7 @@ func (f *Finding) curedByUpgrade(without ...*objects.Host) {
 
 // Report is the result of an examination.
 type Report struct {
-	// Findings has the errors first, in the order in which to mend them.
+	// Findings has the errors first, in the order in which to fix them.
 	Findings []Finding `json:"findings"`
 	// Notes need no action.
 	Notes   []string `json:"notes"`
@@ -104,7 +104,7 @@ func Examine(ctx context.Context, source kube.Source, snapshot *objects.Snapshot
 	}}
 	events, err := source.List(ctx, kube.Event, options.Namespace)
 	if errors.Is(err, kube.ErrForbidden) {
-		e.notef("Events may not be listed, so a remediation loop is seen only in the Machines that exist now.")
+		e.notef("You may not list Events, so a remediation loop is seen only in the Machines that exist now.")
 	} else if err != nil {
 		return Report{}, err
 	}

@@ -17,7 +17,7 @@ import (
 type Edit struct {
 	// Summary says what it does, or why there is nothing to do.
 	Summary string
-	// Caution is what to weigh first, if anything.
+	// Caution is what to consider first, if anything.
 	Caution string
 
 	host  *objects.Host
@@ -60,7 +60,7 @@ func (e Edit) deleteMachines(ctx context.Context, client *kube.Client) error {
 		})
 		if wait.Interrupted(err) && ctx.Err() == nil {
 			return fault.Failf("%s is still being deleted after %s", m, releaseDeadline).
-				Hintf(`"kubectl describe" shows what holds it back; run this again once it is gone`)
+				Hintf(`"kubectl describe" shows what blocks the deletion; run this again once it is gone`)
 		}
 		if err != nil {
 			return err
@@ -122,15 +122,16 @@ func Unblock(h *objects.Host, force bool) (Edit, error) {
 		return Edit{}, fault.Refusef("server %d was not stopped by the disk check: %s", h.ServerID, excerpt(lines)).
 			Hintf(`nothing was changed; remove the cause, and "controlctl doctor" prints the command to run then`)
 	case r == inThePast:
-		edit.Caution = "an attribute failed In_the_past, which is fine for a worker; weigh it for etcd: " + excerpt(lines)
+		edit.Caution = "an attribute failed In_the_past, which is fine for a worker; " +
+			"check it before the host runs etcd: " + excerpt(lines)
 	case r != informational && !force:
 		return Edit{}, fault.Refusef("server %d may have a failing disk: CAPH's message is %s", h.ServerID, excerpt(lines)).
-			Hintf(`nothing was changed; run "storagectl preflight" on the server, and pass --force if it finds the disks sound`)
+			Hintf(`nothing was changed; run "storagectl preflight" on the server, and pass --force if it finds the disks healthy`)
 	}
 	return edit, nil
 }
 
-// Recheck makes CAPH's disk check count again.
+// Recheck turns CAPH's disk check back on.
 func Recheck(h *objects.Host) Edit {
 	if !h.Annotated(objects.IgnoreCheckDiskAnnotation) {
 		return Edit{Summary: fmt.Sprintf("server %d has no ignore-check-disk annotation", h.ServerID)}

@@ -92,9 +92,6 @@ func jsonWord[T kube.Patch | []operation](document T) string {
 // fields returns a copy of a mapping that can be edited and printed. It is empty for anything else.
 func fields(n *yaml.Node) kube.Patch {
 	copied := kube.Patch{}
-	if n == nil || n.Kind != yaml.MappingNode {
-		return copied
-	}
 	for key, value := range input.Entries(n) {
 		var plain any
 		if value.Kind == yaml.MappingNode {

@@ -47,8 +47,8 @@ func (e *examination) gaps(source kube.Source) {
 			}
 			why = "It was not read"
 		}
-		e.notef("%s went unchecked. %s, so its rollouts, startup timeouts, certificates and host names may hold "+
-			"any of the traps.", name, why)
+		e.notef("%s was not checked. %s, so its rollouts, startup timeouts, certificates and host names may have problems.",
+			name, why)
 	}
 }
 

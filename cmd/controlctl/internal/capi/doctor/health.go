@@ -36,7 +36,7 @@ func (e *examination) startupTimeouts() {
 		advice, fix := e.setHealthCheck(check, e.Groups[i], spec)
 		e.add("startup-timeout", Error, check.Object,
 			fmt.Sprintf("Its node startup timeout %s, and it watches the bare-metal machines of %s. A host takes 20 to 40 minutes "+
-				"to install and join, so it is taken for dead while it still installs, and installed again.", is,
+				"to install and join, so it is marked unhealthy during the install, and is installed again.", is,
 				e.Groups[i].Name)+advice,
 			fix)
 	}
@@ -53,7 +53,8 @@ func (e *examination) remediation(events []kube.Object) {
 		var pause []string
 		for _, check := range e.HealthChecks {
 			if check.Covers(g) {
-				if covered = true; !objects.Paused(check.Object) {
+				covered = true
+				if !objects.Paused(check.Object) {
 					pause = append(pause, e.kubectl("annotate", check.Object, objects.PausedAnnotation+"=true"))
 				}
 			}
@@ -64,12 +65,14 @@ func (e *examination) remediation(events []kube.Object) {
 		if len(pause) > 0 {
 			e.add("remediation-loop", Error, g.Object, "Its machines are replaced again and again: "+evidence+
 				". Each round starts from the same template and erases the logs that say why the last one failed. Pause the "+
-				"remediation, read /var/log/cloud-init-output.log on the node, and remove the annotation once the cause is mended.", and(pause...))
+				"remediation, read /var/log/cloud-init-output.log on the node, "+
+				"and remove the annotation once the cause is fixed.", and(pause...))
 		}
 	}
 	for _, check := range e.HealthChecks {
 		if objects.Paused(check.Object) {
-			e.notef("%s is paused and replaces no failed machine. To resume: %s", check, e.kubectl("annotate", check.Object, objects.PausedAnnotation+"-"))
+			e.notef("%s is paused and replaces no failed machine. To resume: %s",
+				check, e.kubectl("annotate", check.Object, objects.PausedAnnotation+"-"))
 		}
 	}
 }
@@ -80,7 +83,7 @@ func loopEvidence(g *objects.Group, marked int) string {
 	if len(g.Machines) == 0 && g.Retries+1 >= loopLength {
 		return failed(g.Retries)
 	}
-	stillborn, settled := 0, len(g.Machines) >= g.Replicas
+	neverJoined, settled := 0, len(g.Machines) >= g.Replicas
 	for _, m := range g.Machines {
 		if m.Healthy() {
 			continue
@@ -98,14 +101,14 @@ func loopEvidence(g *objects.Group, marked int) string {
 			return failed(replaces.RetryCount)
 		}
 		if !m.Joined() && m.Conditions.Find("HealthCheckSucceeded").Status == "False" && !hostless(m) {
-			stillborn++
+			neverJoined++
 		}
 	}
 	switch {
-	case stillborn > 1:
-		return fmt.Sprintf("%d have failed their health check before they ever joined", stillborn)
+	case neverJoined > 1:
+		return fmt.Sprintf("%d have failed their health check before they ever joined", neverJoined)
 	case marked >= loopLength && !settled:
-		return fmt.Sprintf("recent events show %d of them given up as unhealthy", marked)
+		return fmt.Sprintf("recent events show %d of them marked unhealthy", marked)
 	}
 	return ""
 }
@@ -125,7 +128,8 @@ func (e *examination) markedUnhealthy(events []kube.Object) map[*objects.Group]m
 		}
 		var owner *objects.Group
 		for _, g := range e.Groups {
-			if g.Namespace == event.Namespace && strings.HasPrefix(name, g.Name+"-") && (owner == nil || len(g.Name) > len(owner.Name)) {
+			if g.Namespace == event.Namespace && strings.HasPrefix(name, g.Name+"-") &&
+				(owner == nil || len(g.Name) > len(owner.Name)) {
 				owner = g
 			}
 		}

@@ -10,8 +10,9 @@ import (
 
 const (
 	firstInPlaceMinor = 12
-	inPlaceNeeds      = "in-place updates, which change a machine without re-imaging it. They need the alpha feature gate InPlaceUpdates%s and an " +
-		"update extension, which neither Cluster API nor CAPH ships; with maxSurge: 1 they still create a spare Machine first."
+	inPlaceNeeds      = "in-place updates, which change a machine without re-imaging it. " +
+		"They need the alpha feature gate InPlaceUpdates%s and an update extension, which neither " +
+		"Cluster API nor CAPH ships; with maxSurge: 1 they still create a spare Machine first."
 )
 
 func (e *examination) inPlaceUpdates(controllers []kube.Object) {

@@ -18,7 +18,7 @@ const (
 	unreadable // smartctl got no answer
 	inThePast
 	informational
-	unfinished  // the check itself broke off
+	unfinished  // the check itself did not finish
 	unexplained // there is no message
 	notADisk
 )

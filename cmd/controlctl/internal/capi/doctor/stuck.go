@@ -54,8 +54,8 @@ func releasing(h *objects.Host) bool {
 	return h.State == "deprovisioning" || h.State == "deleting" || h.Machine != nil && h.Machine.Deleting()
 }
 
-// lasting reports whether the host's error is more than a step of a reboot or a failure that CAPH is about to get over.
-func (e *examination) lasting(h *objects.Host) bool {
+// isPersistent reports whether the host's error is more than a step of a reboot or a transient failure.
+func (e *examination) isPersistent(h *objects.Host) bool {
 	overdue := !h.Acted.IsZero() && e.now.Sub(h.Acted) > stuckAfter
 	switch {
 	case h.ErrorCount >= stuckCount, h.Consumer == "" && h.State == "": // CAPH does nothing for a host at rest
@@ -78,7 +78,7 @@ func (e *examination) stuck(h *objects.Host) {
 		failure += fmt.Sprintf(", %s in a row", text.Count(h.ErrorCount, "time"))
 	}
 	failure += ". CAPH says " + excerpt([]string{h.ErrorMessage}) + "."
-	if !e.lasting(h) {
+	if !e.isPersistent(h) {
 		if !rebootType.MatchString(h.ErrorType) {
 			e.notef("Server %d has just failed %s CAPH will try again.", h.ServerID, failure)
 		}
@@ -104,7 +104,7 @@ func (e *examination) unstick(h *objects.Host) (advice, fix string) {
 	}
 	switch {
 	case ofType(h, "fatal") && joined && !releasing(h):
-		return advice + " CAPH has given its Machine up. The fix deletes that, so the host is installed again.",
+		return advice + " CAPH has given up on its Machine. The fix deletes the Machine, so the host is installed again.",
 			e.kubectl("delete", h.Machine.Object, "--wait=false")
 	case hintsAtFault.MatchString(h.ErrorMessage) && ofType(h, "registration"):
 		return e.giveHints(h)

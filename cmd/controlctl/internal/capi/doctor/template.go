@@ -39,7 +39,7 @@ func (e *examination) templates() {
 		}
 		if t.SkipCheckDisk {
 			message := fmt.Sprintf("skipCheckDisk is true, so CAPH installs the machines of %s even on dying disks. ", g.Name) +
-				`"controlctl host unblock" accepts a harmless remark for one host instead.`
+				`"controlctl host unblock" accepts a harmless warning for one host instead.`
 			e.add("skip-check-disk", Warning, t.Object, message+advice, fix)
 		}
 	}

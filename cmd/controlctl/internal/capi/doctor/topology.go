@@ -159,9 +159,7 @@ func entryOf(g *objects.Group) *entry {
 		path := []string{"spec", "topology", "controlPlane"}
 		return &entry{node: input.Field(g.Cluster.Node, path...), path: path}
 	}
-	var deployments []*yaml.Node
-	// A malformed list has no entry.
-	input.Decode(input.Field(topologyOf(g.Cluster), "workers", "machineDeployments"), &deployments)
+	deployments := input.Items(input.Field(topologyOf(g.Cluster), "workers", "machineDeployments"))
 	name := g.Labels[topologyNameLabel]
 	i := slices.IndexFunc(deployments, func(n *yaml.Node) bool { return input.String(n, "name") == name })
 	if i < 0 {

@@ -57,7 +57,7 @@ func (c *Change) Removed() bool { return c.Next == nil && !c.Foreign }
 // Shrinks reports whether the group stays, with a lower count.
 func (c *Change) Shrinks() bool { return c.Next != nil && c.Next.Replicas < c.Live.Replicas }
 
-// Compare holds manifests against the live objects of their namespace, and stores nothing.
+// Compare compares manifests with the live objects of their namespace, and stores nothing.
 func Compare(ctx context.Context, client *kube.Client, live *Snapshot, manifests kube.Dump) (*Comparison, error) {
 	next, err := Read(ctx, manifests, "")
 	if err != nil {
@@ -204,7 +204,7 @@ func withoutSecrets(image string) string {
 func (c *Comparison) generationChange(live, next *Group) string {
 	inline := func(spec *yaml.Node) map[string]bool {
 		paths := map[string]bool{}
-		for _, file := range items(input.Field(spec, "files")) {
+		for _, file := range input.Items(input.Field(spec, "files")) {
 			paths[input.String(file, "path")] = input.Field(file, "contentFrom") == nil
 		}
 		return paths
@@ -254,7 +254,7 @@ func (c *Comparison) Regions() []string { return c.regions(c.Next.Groups[0]) }
 
 func regionsOf(hetznerCluster kube.Object) []string {
 	var regions []string
-	for _, region := range items(input.Field(hetznerCluster.Node, "spec", "controlPlaneRegions")) {
+	for _, region := range input.Items(input.Field(hetznerCluster.Node, "spec", "controlPlaneRegions")) {
 		regions = append(regions, region.Value)
 	}
 	slices.Sort(regions)
@@ -275,11 +275,4 @@ func named(objects []kube.Object, kind kube.Kind, name string) kube.Object {
 		return objects[i]
 	}
 	return kube.Object{}
-}
-
-func items(list *yaml.Node) []*yaml.Node {
-	if list == nil || list.Kind != yaml.SequenceNode {
-		return nil
-	}
-	return list.Content
 }

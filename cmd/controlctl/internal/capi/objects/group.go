@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -169,7 +168,8 @@ func readGroup(o kube.Object) (*Group, error) {
 }
 
 func (g *Group) setStrategy(s strategy) error {
-	if g.OnDelete = s.Type == "OnDelete"; g.OnDelete {
+	g.OnDelete = s.Type == "OnDelete"
+	if g.OnDelete {
 		return nil
 	}
 	surge, unavailable := intstr.Parse(cmp.Or(s.Rolling.MaxSurge, "1")), intstr.Parse(cmp.Or(s.Rolling.MaxUnavailable, "0"))
@@ -177,7 +177,8 @@ func (g *Group) setStrategy(s strategy) error {
 	g.MaxSurge, errs[0] = intstr.GetScaledValueFromIntOrPercent(&surge, g.Replicas, true)
 	g.MaxUnavailable, errs[1] = intstr.GetScaledValueFromIntOrPercent(&unavailable, g.Replicas, false)
 	if errors.Join(errs[:]...) != nil {
-		return fault.Inputf("%s: maxSurge %s and maxUnavailable %s must be numbers or percentages", g, strconv.Quote(surge.String()), strconv.Quote(unavailable.String())).
+		return fault.Inputf("%s: maxSurge %q and maxUnavailable %q must be numbers or percentages",
+			g, surge.String(), unavailable.String()).
 			Hintf("correct them in its rollingUpdate")
 	}
 	if g.MaxSurge == 0 && g.MaxUnavailable == 0 {
@@ -228,10 +229,8 @@ func (c *Cluster) FailureDomains() []string {
 	for name := range input.Entries(domains) { // v1beta1 has a map
 		names = append(names, name.Value)
 	}
-	if domains != nil && domains.Kind == yaml.SequenceNode {
-		for _, domain := range domains.Content {
-			names = append(names, input.String(domain, "name"))
-		}
+	for _, domain := range input.Items(domains) {
+		names = append(names, input.String(domain, "name"))
 	}
 	slices.Sort(names)
 	return names

@@ -116,7 +116,8 @@ func ReadHost(o kube.Object) (*Host, error) {
 	// v1beta2 has no errorMessage; the text is in a condition.
 	for _, c := range conditions {
 		failed := c.Status == "False" && (c.Type == "ProvisionSucceeded" || c.Type == "ActionCompleted")
-		if failed && status.ErrorMessage == "" && (h.ErrorType != "" || h.Annotated(PermanentErrorAnnotation)) && len(c.Message) > len(h.ErrorMessage) {
+		if failed && status.ErrorMessage == "" && (h.ErrorType != "" || h.Annotated(PermanentErrorAnnotation)) &&
+			len(c.Message) > len(h.ErrorMessage) {
 			h.ErrorMessage = c.Message
 		}
 	}
@@ -129,7 +130,7 @@ func (h *Host) Annotated(name string) bool { return has(h.Annotations, name) }
 // Own reports whether controlctl wrote the host, whose first boot then needs an approval.
 func (h *Host) Own() bool { return h.Labels[OwnClusterLabel] != "" }
 
-// Blocked reports whether CAPH has given the host up. Unblocking shows in the annotations before
+// Blocked reports whether the host is in permanent error. Unblocking shows in the annotations before
 // CAPH clears the status.
 func (h *Host) Blocked() bool {
 	return h.Annotated(PermanentErrorAnnotation) ||
@@ -142,7 +143,7 @@ const (
 	InError       = "in error"
 )
 
-// Unusable says why CAPH would pass over an unclaimed host, or returns "".
+// Unusable says why CAPH would skip an unclaimed host, or returns "".
 func (h *Host) Unusable() string {
 	switch {
 	case !h.Deleted.IsZero():

@@ -134,7 +134,8 @@ func (m *Machine) belongsTo(g *Group) bool {
 
 // Alone returns a bare-metal machine as a group of one, for where its own group is unknown.
 func (m *Machine) Alone() *Group {
-	return &Group{Object: m.Object, Replicas: 1, Infrastructure: kube.Ref{Kind: kube.BareMetalMachineTemplate.Name()}, Template: m.wants, Machines: []*Machine{m}}
+	return &Group{Object: m.Object, Replicas: 1, Infrastructure: kube.Ref{Kind: kube.BareMetalMachineTemplate.Name()},
+		Template: m.wants, Machines: []*Machine{m}}
 }
 
 // BareMetal reports whether the machine needs a host.
@@ -146,7 +147,7 @@ func (m *Machine) Deleting() bool { return !m.Deleted.IsZero() || m.Phase == "De
 // Joined reports whether the machine has become a node.
 func (m *Machine) Joined() bool { return m.Node != "" || m.Phase == "Running" }
 
-// Healthy reports whether the machine is a node that is staying, and that Cluster API sees to be well.
+// Healthy reports whether the machine is a node that is staying, and that Cluster API reports as healthy.
 // The conditions of a node that has lost power are Unknown, not False.
 func (m *Machine) Healthy() bool { return m.MayBeHealthy() && !m.hasNodeCondition("Unknown") }
 

@@ -25,7 +25,7 @@ type PlacementGroups struct {
 
 func (c *Comparison) comparePlacementGroups(cluster string) {
 	listed := func(objects []kube.Object) []*yaml.Node {
-		return items(input.Field(named(objects, kube.HetznerCluster, cluster).Node, "spec", placementGroupsKey))
+		return input.Items(input.Field(named(objects, kube.HetznerCluster, cluster).Node, "spec", placementGroupsKey))
 	}
 	p, wanted := &c.PlacementGroups, listed(c.manifests)
 	p.live = listed(c.further[kube.HetznerCluster])
@@ -62,7 +62,7 @@ func (c *Comparison) Manifests(keep ...string) kube.Dump {
 		return all
 	}
 	// The live order stays, so that the same entries are no change.
-	wanted := items(input.Field(all[i].Node, "spec", placementGroupsKey))
+	wanted := input.Items(input.Field(all[i].Node, "spec", placementGroupsKey))
 	list := &yaml.Node{Kind: yaml.SequenceNode}
 	for _, entry := range slices.Concat(p.live, wanted) {
 		name := input.String(entry, "name")

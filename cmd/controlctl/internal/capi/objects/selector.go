@@ -148,7 +148,7 @@ func (g *Group) Rejects(h *Host) string {
 		return reason
 	}
 	if g.Template != nil && len(h.Hints) > 0 && (g.Template.RAID != h.RAID || h.RAID && len(h.Hints) < 2) {
-		return "hinted for another swraid setting"
+		return "with rootDeviceHints for another swraid setting"
 	}
 	return ""
 }

@@ -140,7 +140,8 @@ func (s *Snapshot) linkClusters(infrastructure []kube.Object) (alone []*Cluster)
 
 func (s *Snapshot) linkGroups(clusters []*Cluster, templates []*Template) {
 	for _, g := range s.Groups {
-		if g.Cluster = clusterOf(g, clusters); g.Cluster != nil && g.Cluster.Kind() == kube.Cluster {
+		g.Cluster = clusterOf(g, clusters)
+		if g.Cluster != nil && g.Cluster.Kind() == kube.Cluster {
 			g.ClusterName, g.Cluster.Groups = g.Cluster.Name, append(g.Cluster.Groups, g)
 		}
 		g.Template = first(templates, func(t *Template) bool {
@@ -170,7 +171,8 @@ func (s *Snapshot) linkMachines(bareMetal []kube.Object) error {
 		if m.BareMetal() {
 			byInfrastructure[key{m.Namespace, m.Infrastructure.Name}] = m
 		}
-		if m.Group = first(s.Groups, m.belongsTo); m.Group != nil {
+		m.Group = first(s.Groups, m.belongsTo)
+		if m.Group != nil {
 			m.Group.Machines = append(m.Group.Machines, m)
 		}
 	}
@@ -189,7 +191,7 @@ func (s *Snapshot) linkMachines(bareMetal []kube.Object) error {
 	return nil
 }
 
-// Only returns the part of the snapshot that bears on one cluster.
+// Only returns the part of the snapshot that concerns one cluster.
 func (s *Snapshot) Only(c *Cluster) *Snapshot {
 	anyGroup := func(match func(*Group) bool) bool { return slices.ContainsFunc(c.Groups, match) }
 	return &Snapshot{

@@ -70,7 +70,8 @@ func gather(server int64, host *Host, folders diskplan.Folders) (diskplan.Source
 		if dir := cmp.Or(folders.Given, folders.Saved); dir != "" {
 			err = fault.Inputf("server %d has no report: %s is missing", server, filepath.Join(dir, fmt.Sprint(server, ".json")))
 		}
-		return diskplan.Source{}, err.Hintf(`take the reports with "controlctl bootstrap", or save each host's "storagectl report" or "lsblk -J -b -O" and pass --reports`)
+		return diskplan.Source{}, err.Hintf(`take the reports with "controlctl bootstrap", ` +
+			`or save each host's "storagectl report" or "lsblk -J -b -O" and pass --reports`)
 	}
 	data, err := yaml.Marshal(host.Node)
 	if err != nil {

@@ -30,8 +30,8 @@ const (
 type row struct {
 	// key starts with "group." for a key of the control plane and of each group of workers.
 	key string
-	// own is the class where controlctl makes the machines, and handed where Cluster API does.
-	own, handed class
+	// own is the class where controlctl makes the machines, and capi where Cluster API does.
+	own, capi class
 	// matters, unless it is nil, is false for the clusters where the key is unused.
 	matters func(*config.Cluster) bool
 }
@@ -114,7 +114,7 @@ func (r row) class(c *config.Cluster) class {
 	case r.matters != nil && !r.matters(c):
 		return unused
 	case c.ClusterAPI != nil:
-		return r.handed
+		return r.capi
 	}
 	return r.own
 }

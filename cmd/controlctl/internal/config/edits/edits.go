@@ -1,7 +1,7 @@
 // Package edits makes sure that no edit to the file of a live cluster is ignored.
 //
 // Each key has a class, in classes.go. A machine is created with the [Record] that [Stamp] returns, and
-// [Compare] later holds the file against the records. It does no I/O.
+// [Compare] later compares the file with the records. It does no I/O.
 package edits
 
 import (
@@ -108,7 +108,7 @@ func (k *comparison) changed(r row, g config.Group, m Machine, was string) {
 	default:
 		k.refused[r.key] = true
 		k.refusals = append(k.refusals, fault.Refusef("%s: cannot change, and the cluster has %s", k.Where(r.key), show(was)).
-			Hintf("put it back, or create another cluster under another name"))
+			Hintf("undo the edit, or create a new cluster under another name"))
 	}
 }
 
@@ -157,7 +157,7 @@ func RefuseManager(c *config.Cluster, was config.Manager) *fault.Error {
 	}
 	return fault.Refusef("%s: the cluster %s is managed by %s, and cannot change to %s%s",
 		c.Where(managerKey), c.Name, was, c.Kubernetes.ManagedBy, why).
-		Hintf("put the file back, or give a second cluster another name; only user can change, to controlctl")
+		Hintf("undo the edit, or create a new cluster under another name; the only change allowed is from user to controlctl")
 }
 
 // Differing returns the keys whose values in a master's record are not the file's.

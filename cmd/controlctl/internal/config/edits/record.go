@@ -49,8 +49,9 @@ func Assumed(c *config.Cluster, group string) Record {
 
 // InPlace returns the part of [Stamp] that an upgrade gives to a machine that exists.
 func InPlace(c *config.Cluster, group string) Record {
-	return Stamp(c, group).Only("kubernetes.version", "kubernetes.containerdVersion", "kubernetes.certSANs", "kubernetes.apiServerArgs",
-		"kubernetes.schedulableMasters", "agent", "group.locations", "group.labels", "group.taints", "group.hypershift", "group.kubeletArgs")
+	return Stamp(c, group).Only("kubernetes.version", "kubernetes.containerdVersion", "kubernetes.certSANs",
+		"kubernetes.apiServerArgs", "kubernetes.schedulableMasters", "agent", "group.locations", "group.labels",
+		"group.taints", "group.hypershift", "group.kubeletArgs")
 }
 
 // Synced returns what a master's record should say once controlctl has brought the cluster to the file.
@@ -200,9 +201,6 @@ func spellFields(v reflect.Value) string {
 
 // spellValues leaves out the comments and the layout of a chart's values.
 func spellValues(n *yaml.Node) string {
-	if n.Alias != nil {
-		return spellValues(n.Alias)
-	}
 	var parts []string
 	for _, child := range n.Content {
 		parts = append(parts, spellValues(child))

@@ -65,14 +65,16 @@ func Manifests(layout *placement.Layout) ([]byte, error) {
 		}
 	}
 	for _, h := range layout.HostedClusters {
-		doc := hostedCluster{object: object{"hypershift.openshift.io/v1beta1", "HostedCluster", metadata{h.Name, h.Namespace, h.Annotations}}}
+		doc := hostedCluster{object: object{"hypershift.openshift.io/v1beta1", "HostedCluster",
+			metadata{h.Name, h.Namespace, h.Annotations}}}
 		doc.Spec.NodeSelector = h.NodeSelector
 		for _, taint := range h.Tolerates {
 			doc.Spec.Tolerations = append(doc.Spec.Tolerations, toleration{taint.Key, "Equal", taint.Value, taint.Effect})
 		}
 		comment := "# Placement only: merge it into the HostedCluster, or add it with kubectl apply --server-side.\n"
 		if !h.HighlyAvailable {
-			comment += "# Its nodes were not checked for three zones; with fewer it needs controllerAvailabilityPolicy: SingleReplica.\n"
+			comment += "# Its nodes were not checked for three zones; with fewer it needs " +
+				"controllerAvailabilityPolicy: SingleReplica.\n"
 		}
 		if out, err = appendDocument(out, comment, doc); err != nil {
 			return nil, err

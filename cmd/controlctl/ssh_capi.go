@@ -13,8 +13,8 @@ import (
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
-// handedLogins returns the way to the machines that Cluster API has made. It needs no credentials of Hetzner's.
-func (a *app) handedLogins(ctx context.Context, c *config.Cluster, flags handedFlags) (*lifecycle.Cloud, error) {
+// capiLogins returns SSH access to the machines that Cluster API has made. It needs no credentials of Hetzner's.
+func (a *app) capiLogins(ctx context.Context, c *config.Cluster, flags capiFlags) (*lifecycle.Cloud, error) {
 	dir, err := a.state(c.Name)
 	if err != nil {
 		return nil, err
@@ -39,7 +39,7 @@ func (a *app) handedLogins(ctx context.Context, c *config.Cluster, flags handedF
 	}
 	if len(nodes) == 0 {
 		return nil, fault.Failf("cluster %s: no machine has started its OS yet", c.Name).
-			Hintf(`"controlctl status" shows how far they are`)
+			Hintf(`"controlctl status" shows their progress`)
 	}
 	addresses := maps.Clone(tunnels)
 	for name, address := range tunnels {

@@ -14,8 +14,8 @@ import (
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 )
 
-func (a *app) handedStatus(ctx context.Context, c *config.Cluster, flags handedFlags, format ui.Format) error {
-	live, _, err := a.openHanded(ctx, c, flags)
+func (a *app) capiStatus(ctx context.Context, c *config.Cluster, flags capiFlags, format ui.Format) error {
+	live, _, err := a.openCAPI(ctx, c, flags)
 	if err != nil {
 		return err
 	}

@@ -14,27 +14,28 @@ import (
 	"github.com/storagectl/storagectl/internal/robot"
 )
 
-// handedFlags say how to reach a cluster that was handed to Cluster API.
-type handedFlags struct {
+// capiFlags say how to reach a cluster that was handed to Cluster API.
+type capiFlags struct {
 	kube  *kube.Config
 	fleet *fleetFlags
 }
 
-func newHandedFlags(cmd *cobra.Command) handedFlags {
-	return handedFlags{kube: kubeFlags(cmd), fleet: newFleetFlags(cmd.Flags())}
+func newCAPIFlags(cmd *cobra.Command) capiFlags {
+	return capiFlags{kube: kubeFlags(cmd), fleet: newFleetFlags(cmd.Flags())}
 }
 
-// handedCluster reads the cluster file for a command that needs Cluster API.
-func (a *app) handedCluster(cmd *cobra.Command) (*config.Cluster, error) {
+// capiCluster reads the cluster file for a command that needs Cluster API.
+func (a *app) capiCluster(cmd *cobra.Command) (*config.Cluster, error) {
 	c, err := a.cluster()
 	if err == nil && c.ClusterAPI == nil {
-		return nil, fault.Inputf("%q is for a cluster with Robot servers or a clusterAPI section, and %s has neither", cmd.CommandPath(), c.Name)
+		return nil, fault.Inputf("%q is for a cluster with Robot servers or a clusterAPI section, and %s has neither",
+			cmd.CommandPath(), c.Name)
 	}
 	return c, err
 }
 
-// openHanded connects to the management cluster. The fleet has a Robot client only where there are credentials.
-func (a *app) openHanded(ctx context.Context, c *config.Cluster, flags handedFlags) (*rollout.Cluster, *dedicated.Fleet, error) {
+// openCAPI connects to the management cluster. The fleet has a Robot client only where there are credentials.
+func (a *app) openCAPI(ctx context.Context, c *config.Cluster, flags capiFlags) (*rollout.Cluster, *dedicated.Fleet, error) {
 	servers, err := a.fleet(c, flags.fleet)
 	if err != nil {
 		return nil, nil, err

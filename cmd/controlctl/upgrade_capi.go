@@ -17,11 +17,11 @@ import (
 	"github.com/storagectl/storagectl/internal/text"
 )
 
-func (a *app) upgradeHanded(ctx context.Context, c *config.Cluster, flags *upgradeFlags) error {
+func (a *app) upgradeCAPI(ctx context.Context, c *config.Cluster, flags *upgradeFlags) error {
 	if err := (diskplan.Folders{Given: flags.reports}).Check(); err != nil {
 		return err
 	}
-	live, servers, err := a.openHanded(ctx, c, flags.handedFlags)
+	live, servers, err := a.openCAPI(ctx, c, flags.capiFlags)
 	if err != nil {
 		return err
 	}
@@ -36,12 +36,14 @@ func (a *app) upgradeHanded(ctx context.Context, c *config.Cluster, flags *upgra
 		return fault.Wrap(err).Hintf("nothing was changed")
 	}
 	a.warn(append(warnings, plan.Warnings...))
-	if err := ui.Emit(a.console, *flags.format, plan, func() { printRollout(a.console, plan) }); err != nil || flags.dryRun || plan.Empty() {
+	err = ui.Emit(a.console, *flags.format, plan, func() { printRollout(a.console, plan) })
+	if err != nil || flags.dryRun || plan.Empty() {
 		return err
 	}
 	if rollout.HasFailoverIP(c) && len(plan.Steps) > 0 {
 		if !flags.run.Watch {
-			a.console.Warnf(`without --watch nothing moves the failover IP: before its master goes, run "controlctl host route ID"`)
+			a.console.Warnf(`without --watch nothing moves the failover IP: before its master is replaced, ` +
+				`run "controlctl host route ID"`)
 		} else if _, err := robot.CredentialsFromEnv(); err != nil {
 			return fault.Wrap(err).Hintf("they are needed to move the failover IP; --watch=false leaves that to you")
 		}
@@ -59,7 +61,7 @@ func (a *app) upgradeHanded(ctx context.Context, c *config.Cluster, flags *upgra
 	case len(plan.Steps) == 0 || flags.run.Watch || !plan.Steps[0].Waits():
 		a.console.Notef("Cluster %s is up to date.", c.Name)
 	case len(left) == 0:
-		a.console.Notef(`Cluster API is rolling out %s; "controlctl status" shows how far it is.`, plan.Steps[0].Name)
+		a.console.Notef(`Cluster API is rolling out %s; "controlctl status" shows its progress.`, plan.Steps[0].Name)
 	default:
 		a.console.Notef("Cluster API is rolling out %s. %s left: run this again once it is done, or now with --watch.",
 			plan.Steps[0].Name, text.Count(len(left), "step"))
@@ -88,14 +90,15 @@ func printRollout(c *ui.Console, p *rollout.Plan) {
 	}
 	c.Printf("Expected time: %s, at 20 to 40 minutes a host.\n", span(p.Minutes))
 	if len(p.EtcdWindows) > 0 {
-		c.Printf("\n%s\n", c.Paint(ui.Notice, "etcd has no fault tolerance in these windows: losing another master then stops the API."))
+		c.Printf("\n%s\n", c.Paint(ui.Notice,
+			"etcd has no fault tolerance in these windows: losing another master then stops the API."))
 	}
 	for _, w := range p.EtcdWindows {
 		when := "from the start"
 		if w.From.Most > 0 {
 			when = "after " + span(w.From)
 		}
-		c.Printf("  %s, for 20m to 40m: server %d is away, which leaves %s\n", when, w.Server, text.Count(w.Members, "member"))
+		c.Printf("  %s, for 20m to 40m: server %d is down, which leaves %s\n", when, w.Server, text.Count(w.Members, "member"))
 	}
 }
 
@@ -155,7 +158,8 @@ func span(s rollout.Span) string {
 // age spells a duration as kubectl does, in at most two units.
 func age(d time.Duration) string {
 	const day = 24 * time.Hour
-	switch d = max(d, 0); {
+	d = max(d, 0)
+	switch {
 	case d >= 2*day:
 		return fmt.Sprintf("%dd", d/day)
 	case d < time.Minute:
