@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -100,7 +101,7 @@ func (d *decoder) value(n *yaml.Node, v reflect.Value, path string) {
 	}
 	if u, ok := reflect.TypeAssert[encoding.TextUnmarshaler](v.Addr()); ok {
 		if d.is(yaml.ScalarNode, n, path) {
-			if err := u.UnmarshalText([]byte(n.Value)); err != nil {
+			if err := unmarshal(u, n.Value); err != nil {
 				d.problem(n, path, err.Error())
 			}
 		}
@@ -155,6 +156,17 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value, path string) {
 			d.problem(key, path+"."+key.Value, unknownKey(key.Value, slices.Sorted(maps.Keys(fields))))
 		}
 	}
+}
+
+func unmarshal(u encoding.TextUnmarshaler, written string) error {
+	if _, isTime := u.(*time.Time); !isTime {
+		return u.UnmarshalText([]byte(written))
+	}
+	// A dump that went through a Python script has a space in place of the T, as YAML allows.
+	if u.UnmarshalText([]byte(strings.Replace(written, " ", "T", 1))) != nil {
+		return fmt.Errorf("want a time such as 2026-01-31T12:00:00Z, found %q", written)
+	}
+	return nil
 }
 
 func unknownKey(key string, known []string) string {

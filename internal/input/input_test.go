@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
@@ -159,6 +160,18 @@ func TestStrictDecodingReportsEveryMistake(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, input.DecodeStrict(docs[0], new(sample))); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestATimeMayHaveASpaceButNeedsAZone(t *testing.T) {
+	docs, err := input.Parse("f", []byte("- 2026-01-31T12:00:00Z\n- 2026-01-31 13:00:00+01:00\n- 2026-01-31 12:00:00\n"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []time.Time
+	err = input.Decode(docs[0], &got).Err("f")
+	if got[0].Unix() != 1769860800 || !got[1].Equal(got[0]) || !strings.HasPrefix(fmt.Sprint(err), "f:3: [2]: want a time") {
+		t.Errorf("got %v, %v", got, err)
 	}
 }
 

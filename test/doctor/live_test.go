@@ -76,7 +76,7 @@ func testNoKubeadmProvider(t *testing.T, lab *kubelab.Lab, controlctl binary.Com
 	kubelab.Eventually(t, "doctor to name the other kind", func() bool {
 		result := controlctl.Run(t, "doctor", "-n", w.Namespace)
 		return result.Code == 0 && strings.Contains(result.Stdout,
-			"TalosControlPlane/"+w.Namespace+"/shop-masters went unchecked")
+			"TalosControlPlane/"+w.Namespace+"/shop-masters was not checked")
 	})
 }
 
