@@ -12,7 +12,6 @@ import (
 
 	"github.com/storagectl/storagectl/agent/report"
 	"github.com/storagectl/storagectl/disks"
-	"github.com/storagectl/storagectl/disks/record"
 	"github.com/storagectl/storagectl/disks/scan"
 	"github.com/storagectl/storagectl/disks/smart"
 	"github.com/storagectl/storagectl/planner"
@@ -111,7 +110,7 @@ func (n *Node) Preflight(ctx context.Context, o PreflightOptions) ([]smart.Healt
 // missing returns a failure for each recorded disk that m lacks. Any one disk that answers in time has the record.
 func (n *Node) missing(ctx context.Context, m disks.Machine, timeout time.Duration) []smart.Health {
 	absent := func(member disks.Member) bool { return !slices.ContainsFunc(m.Disks, member.Matches) }
-	m = n.lookWithin(ctx, m, timeout, readRecord)
+	m = n.lookWithin(ctx, m, timeout, n.readRecord)
 	if !slices.ContainsFunc(m.Disks, func(d disks.Disk) bool { return d.Record != nil && slices.ContainsFunc(d.Record.Members, absent) }) {
 		return nil
 	}
@@ -121,8 +120,8 @@ func (n *Node) missing(ctx context.Context, m disks.Machine, timeout time.Durati
 	return report.Report{Inventory: m, Plan: plan}.HealthWithMissing()
 }
 
-func readRecord(_ context.Context, d disks.Disk, r io.ReaderAt) (disks.Disk, error) {
-	stored, err := record.Read(r, d.SizeBytes)
+func (n *Node) readRecord(_ context.Context, d disks.Disk, r io.ReaderAt) (disks.Disk, error) {
+	stored, err := n.records.Read(r, d.SizeBytes)
 	if err == nil {
 		d.Record = stored.Record
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/storagectl/storagectl/agent/internal/zfs"
 	"github.com/storagectl/storagectl/agent/report"
 	"github.com/storagectl/storagectl/disks"
+	"github.com/storagectl/storagectl/disks/record"
 	"github.com/storagectl/storagectl/disks/scan"
 	"github.com/storagectl/storagectl/internal/device"
 	"github.com/storagectl/storagectl/internal/fault"
@@ -32,6 +33,7 @@ type Node struct {
 	list     func(context.Context) (disks.Machine, error)
 	open     func(d disks.Disk, write bool) (medium, error)
 	lockPath string
+	records  record.Cache
 
 	// At most one of these is set: root for the live machine.
 	root   string

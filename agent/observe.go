@@ -52,11 +52,19 @@ func (n *Node) lookAt(ctx context.Context, m disks.Machine, choose func(disks.Di
 	return m, context.Cause(ctx)
 }
 
+// maxDisks bounds the work on one machine. Each disk carries a record of all of them, so the bytes to read grow with
+// the square of their number.
+const maxDisks = 1024
+
 // Inventory lists the disks and reads what they hold.
 func (n *Node) Inventory(ctx context.Context) (disks.Machine, error) {
 	m, err := n.list(ctx)
 	if err != nil {
 		return m, err
+	}
+	if len(m.Disks) > maxDisks {
+		return m, fault.Refusef("this machine has %d disks, and storagectl supports at most %d", len(m.Disks), maxDisks).
+			Hintf("detach some of them, or divide them among several machines")
 	}
 	if n.isLive() {
 		m.MonitorStoreOnOS = n.zfs().MonitorStoreOnOS()
@@ -70,26 +78,38 @@ func (n *Node) Read(ctx context.Context, listed disks.Machine) (disks.Machine, e
 	if err != nil {
 		return m, err
 	}
+	records := distinctRecords(m)
 	return n.probe(ctx, m, func(d disks.Disk) []disks.Extent {
-		return slices.DeleteFunc(recordedExtents(m, d), func(e disks.Extent) bool {
+		return slices.DeleteFunc(recordedExtents(records, d), func(e disks.Extent) bool {
 			return slices.ContainsFunc(d.Partitions, func(p disks.Partition) bool { return p.Extent == e })
 		})
 	})
 }
 
 func (n *Node) contents(_ context.Context, d disks.Disk, r io.ReaderAt) (disks.Disk, error) {
-	d, err := scan.Contents(d, r, n.isLive())
+	d, err := scan.CachedContents(d, r, n.isLive(), &n.records)
 	if err == nil && n.isLive() && len(d.Partitions)+len(d.Stale) == 0 && !d.InUse() && device.Claimed(devicePath(d.Name)) {
 		d.Holders = []string{"another program"}
 	}
 	return d, err
 }
 
-// recordedExtents returns what any record on the machine says that d holds.
-func recordedExtents(m disks.Machine, d disks.Disk) []disks.Extent {
+// distinctRecords relies on the cache, which gives equal records one address.
+func distinctRecords(m disks.Machine) []*disks.Record {
+	var records []*disks.Record
+	for _, d := range m.Disks {
+		if d.Record != nil && !slices.Contains(records, d.Record) {
+			records = append(records, d.Record)
+		}
+	}
+	return records
+}
+
+// recordedExtents returns the partitions that any of the records lists for d.
+func recordedExtents(records []*disks.Record, d disks.Disk) []disks.Extent {
 	var extents []disks.Extent
-	for _, holder := range m.Disks {
-		member, _ := holder.Record.MemberFor(d)
+	for _, r := range records {
+		member, _ := r.MemberFor(d)
 		for _, c := range member.Partitions {
 			if c.End() <= d.SizeBytes && !slices.Contains(extents, c.Extent) {
 				extents = append(extents, c.Extent)
@@ -113,14 +133,17 @@ func (n *Node) probe(ctx context.Context, m disks.Machine, extentsOf func(disks.
 	})
 }
 
-// searchOldLabels looks where kubeaid-storagectl's partitions may lie without their entries.
-func searchOldLabels(behindOS bool) look {
+// labelSearch is one of the searches of package scan.
+type labelSearch func(context.Context, disks.Disk, io.ReaderAt) ([]disks.Signature, error)
+
+// searchOldLabels looks for partitions that have lost their entries: at the start of a disk, and then with more.
+func searchOldLabels(more ...labelSearch) look {
 	return func(ctx context.Context, d disks.Disk, r io.ReaderAt) (disks.Disk, error) {
 		found, err := scan.FirstMiBs(r, d.SizeBytes)
-		if behindOS && err == nil {
-			var more []disks.Signature
-			more, err = scan.BehindAnyOS(ctx, d, r)
-			found = append(found, more...)
+		for i := 0; i < len(more) && err == nil; i++ {
+			var labels []disks.Signature
+			labels, err = more[i](ctx, d, r)
+			found = append(found, labels...)
 		}
 		// What begins with an entry is that partition's own.
 		return scan.WithRemnants(d, slices.DeleteFunc(found, func(s disks.Signature) bool {
@@ -140,25 +163,49 @@ func (n *Node) decide(ctx context.Context, m disks.Machine, policy planner.Polic
 	return n.decideBy(ctx, m, func(m disks.Machine) planner.Plan { return planner.Build(m, policy) })
 }
 
+// searchStage is how far a disk without a record has been searched for labels.
+type searchStage int
+
+const (
+	searchedStart searchStage = iota + 1
+	searchedLegacyPlaces
+	searchedAll
+)
+
+// nextSearch returns the search that the plan still needs on d, or nil. Labels at storagectl's own offsets are never
+// adopted and can only cause a refusal, so they are not read where the plan just restores an undamaged legacy layout.
+func nextSearch(plan planner.Plan, d disks.Disk, done searchStage) (searchStage, look) {
+	p, inPlan := planned(plan, d)
+	creates := len(createdExtents(p))
+	hasLayout := len(p.Partitions) > creates
+	switch {
+	case done == searchedLegacyPlaces && (!hasLayout || creates > 0 || len(p.Damaged) > 0 || !plan.OSInstalled):
+		return searchedAll, searchOldLabels(scan.OwnLabels)
+	case !inPlan || d.Record != nil || hasLayout || done >= searchedLegacyPlaces:
+	case len(d.Partitions) > 0 || slices.Contains(plan.OSDisks, d.ID()):
+		return searchedLegacyPlaces, searchOldLabels(scan.LegacyLabels)
+	case done < searchedStart:
+		return searchedStart, searchOldLabels()
+	}
+	return done, nil
+}
+
 // decideBy plans m, and searches the disks wherever the plan would put something new, until the plan stands.
 func (n *Node) decideBy(ctx context.Context, m disks.Machine, build func(disks.Machine) planner.Plan) (disks.Machine, planner.Plan, error) {
 	type place struct {
 		disk string
 		disks.Extent
 	}
-	searched, probed := map[string]bool{}, map[place]bool{}
+	searched, probed := map[string]searchStage{}, map[place]bool{}
 	for {
 		plan, more := build(m), false
 		var err error
 		m, err = n.lookAt(ctx, m, func(d disks.Disk) look {
-			p, ok := planned(plan, d)
-			behindOS := len(d.Partitions) > 0 || slices.Contains(plan.OSDisks, d.ID())
-			known := d.Record != nil || slices.ContainsFunc(p.Partitions, func(p planner.Partition) bool { return p.Action != planner.Create })
-			if done, begun := searched[d.Name]; !ok || known || begun && (done || !behindOS) {
-				return nil
+			next, how := nextSearch(plan, d, searched[d.Name])
+			if how != nil {
+				searched[d.Name], more = next, true
 			}
-			searched[d.Name], more = behindOS, true
-			return searchOldLabels(behindOS)
+			return how
 		})
 		if err == nil && !more {
 			m, err = n.probe(ctx, m, func(d disks.Disk) (extents []disks.Extent) {

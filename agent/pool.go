@@ -129,7 +129,7 @@ func (c *carving) bringUpPool(ctx context.Context, o Options) error {
 		c.notef("ZFS caches at most %s; reserve as much in the kubelet's systemReserved", disks.FormatSize(limit))
 	}
 	hardDrives := !slices.ContainsFunc(devices, func(d poolDevice) bool { return d.disk.Type != disks.HDD })
-	return errors.Join(err, host.ScheduleTrim(ctx, hardDrives))
+	return errors.Join(err, host.Schedule(ctx, zfs.TrimJob(hardDrives)))
 }
 
 // keepMonitorStore only warns of a store that cannot be moved now, since the node runs well without that.

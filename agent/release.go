@@ -9,9 +9,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+	"github.com/prometheus/procfs"
+
 	"github.com/storagectl/storagectl/agent/internal/zfs"
 	"github.com/storagectl/storagectl/disks"
-	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/device"
 )
 
@@ -33,9 +35,13 @@ func (n *Node) release(ctx context.Context, m disks.Machine, d disks.Disk) error
 			return err
 		}
 	}
-	swaps, _ := os.ReadFile("/proc/swaps") // absent in a kernel without swap
-	for line := range strings.Lines(string(swaps)) {
-		path, _, _ := strings.Cut(line, " ")
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return err
+	}
+	swaps, _ := proc.Swaps() // a kernel without swap has no such file
+	for _, swap := range swaps {
+		path := swap.Filename
 		if slices.ContainsFunc(slices.Concat(names, use.Holders), func(name string) bool { return path == devicePath(name) }) {
 			if _, err := n.runner().Run(ctx, "swapoff", path); err != nil {
 				return err
@@ -108,22 +114,17 @@ func (n *Node) stopHolders(ctx context.Context, name string) error {
 }
 
 // stop tries a few times, because udev looks at a device whenever one on top of it goes away.
-func (n *Node) stop(ctx context.Context, holder, link string) (err error) {
-	for range 5 {
-		if _, gone := os.Stat(link); gone != nil {
-			return nil //nolint:nilerr // the holder is gone, which is the aim
-		}
-		switch {
+func (n *Node) stop(ctx context.Context, holder, link string) error {
+	_, err := backoff.Retry(ctx, func() (string, error) {
+		switch _, statErr := os.Stat(link); {
+		case statErr != nil:
+			return "", nil //nolint:nilerr // the holder is gone, which is the aim
 		case strings.HasPrefix(holder, "md"):
-			_, err = n.runner().Run(ctx, "mdadm", "--stop", devicePath(holder))
+			return n.runner().Run(ctx, "mdadm", "--stop", devicePath(holder))
 		case strings.HasPrefix(holder, "dm-"):
-			_, err = n.runner().Run(ctx, "dmsetup", "remove", "--retry", devicePath(holder))
-		default:
-			return fmt.Errorf("it is held by %s, which is neither md nor device-mapper", holder)
+			return n.runner().Run(ctx, "dmsetup", "remove", "--retry", devicePath(holder))
 		}
-		if err == nil || cancelable.Sleep(ctx, time.Second) != nil {
-			break
-		}
-	}
+		return "", backoff.Permanent(fmt.Errorf("it is held by %s, which is neither md nor device-mapper", holder))
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(time.Second)), backoff.WithMaxTries(5))
 	return err
 }

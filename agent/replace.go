@@ -75,7 +75,7 @@ func (r *replacing) decide(ctx context.Context, o ReplaceOptions) (err error) {
 	}
 	r.machine, err = r.lookAt(ctx, r.machine, func(d disks.Disk) look {
 		if d.Name == r.plan.New.Name && d.Record == nil {
-			return searchOldLabels(false)
+			return searchOldLabels()
 		}
 		return nil
 	})

@@ -53,7 +53,7 @@ func (n *Node) SelfTest(ctx context.Context, o SelfTestOptions) ([]smart.Health,
 		return nil, err
 	}
 	if len(o.Selection.Only) == 0 {
-		chosen = recordedAmong(chosen, n.lookWithin(ctx, m, smart.DefaultTimeout, readRecord))
+		chosen = recordedAmong(chosen, n.lookWithin(ctx, m, smart.DefaultTimeout, n.readRecord))
 	}
 	run := selfTests{
 		all: m.Disks, runs: smart.SelfTestRuns, send: smart.SendSelfTest, strain: strain, notef: n.notef,

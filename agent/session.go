@@ -11,7 +11,6 @@ import (
 	"sync"
 
 	"github.com/storagectl/storagectl/disks"
-	"github.com/storagectl/storagectl/disks/record"
 	"github.com/storagectl/storagectl/disks/scan"
 	"github.com/storagectl/storagectl/internal/device"
 	"github.com/storagectl/storagectl/internal/fault"
@@ -236,7 +235,7 @@ func (r *recorder) write(ctx context.Context, s *session) error {
 		if !r.carries(t.Disk) {
 			return nil
 		}
-		stored, err := record.Read(t, t.SizeBytes)
+		stored, err := s.records.Read(t, t.SizeBytes)
 		if err != nil {
 			return err
 		}

@@ -81,7 +81,7 @@ func (n *Node) surveyWipe(ctx context.Context, o WipeOptions) (m disks.Machine, 
 	case d.RecordState == disks.RecordNewer:
 		return m, d, nil, fault.Refusef("%s: its layout record was written by a newer storagectl", d).Hintf("wipe it with that release")
 	}
-	volumes = slices.Concat(recordedExtents(m, d), planner.Places(d, o.Policy))
+	volumes = slices.Concat(recordedExtents(distinctRecords(m), d), planner.Places(d, o.Policy))
 	for _, p := range slices.Concat(d.Partitions, d.Stale) {
 		if !p.IsExtended() {
 			volumes = append(volumes, p.Extent)
@@ -89,7 +89,7 @@ func (n *Node) surveyWipe(ctx context.Context, o WipeOptions) (m disks.Machine, 
 	}
 	one, err := n.lookAt(ctx, disks.Machine{Disks: []disks.Disk{d}}, func(disks.Disk) look {
 		return func(ctx context.Context, d disks.Disk, r io.ReaderAt) (disks.Disk, error) {
-			d, err := searchOldLabels(true)(ctx, d, r)
+			d, err := searchOldLabels(scan.BehindAnyOS)(ctx, d, r)
 			found, probeErr := scan.Extents(r, volumes...)
 			return scan.WithRemnants(d, found), errors.Join(err, probeErr)
 		}

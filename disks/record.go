@@ -83,8 +83,11 @@ func (m Member) Matches(d Disk) bool {
 	case m.WWN == "" || d.WWN == "":
 		return SameID(m.Serial, d.Serial)
 	}
-	otherKind := len(FoldID(m.WWN)) != len(FoldID(d.WWN))
-	return SameID(m.WWN, d.WWN) || otherKind && SameID(m.Serial, d.Serial) && m.SizeBytes == d.SizeBytes
+	recorded, present := FoldID(m.WWN), FoldID(d.WWN)
+	if len(recorded) == len(present) {
+		return recorded != "" && recorded == present
+	}
+	return SameID(m.Serial, d.Serial) && m.SizeBytes == d.SizeBytes
 }
 
 // MemberFor returns the member that d is.

@@ -17,7 +17,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"slices"
+	"sync"
 
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/internal/device"
@@ -46,14 +46,32 @@ type Stored struct {
 }
 
 type stored struct {
-	offset                int64
-	present, first, newer bool
-	record                *disks.Record
-	payload               []byte
+	offset         int64
+	present, first bool
+	decoded
+}
+
+// decoded is empty for a damaged copy.
+type decoded struct {
+	newer   bool
+	record  *disks.Record
+	payload []byte
 }
 
 // Read reads both copies. It fails only where it has no good copy and could not read one of them.
 func Read(disk io.ReaderAt, sizeBytes int64) (*Stored, error) {
+	return new(Cache).Read(disk, sizeBytes)
+}
+
+// Cache decodes each distinct record once. Every disk of a machine carries the same one, which lists them all.
+// The zero value is ready, and safe for concurrent use.
+type Cache struct {
+	mu      sync.Mutex
+	byFrame map[[frameSize]byte]decoded
+}
+
+// Read is [Read]. Disks with equal records share one [disks.Record], which callers must not change.
+func (cache *Cache) Read(disk io.ReaderAt, sizeBytes int64) (*Stored, error) {
 	s := &Stored{}
 	area := disks.RecordArea(sizeBytes)
 	if area.StartBytes < disks.MiB {
@@ -63,7 +81,7 @@ func Read(disk io.ReaderAt, sizeBytes int64) (*Stored, error) {
 	for i := range s.copies {
 		c := &s.copies[i]
 		c.offset = area.StartBytes + int64(i)*disks.MiB
-		errs[i] = c.read(disk)
+		errs[i] = c.read(disk, cache)
 		if c.record != nil && (s.Record == nil || c.record.Generation > s.Record.Generation) {
 			s.Record = c.record
 		}
@@ -84,7 +102,7 @@ func Read(disk io.ReaderAt, sizeBytes int64) (*Stored, error) {
 	return s, nil
 }
 
-func (c *stored) read(disk io.ReaderAt) error {
+func (c *stored) read(disk io.ReaderAt, cache *Cache) error {
 	data, err := device.Read(disk, c.offset, blockSize)
 	if err != nil || !bytes.HasPrefix(data, []byte(magic)) {
 		return err
@@ -99,23 +117,36 @@ func (c *stored) read(disk io.ReaderAt) error {
 			return err
 		}
 	}
-	payload := data[frameSize:end]
-	if !bytes.Equal(data[sumAt:frameSize], checksum(data, payload)) {
-		return nil
-	}
-	if c.newer = binary.LittleEndian.Uint32(data[versionAt:]) > Version; c.newer {
-		return nil
-	}
-	var r disks.Record
-	if json.Unmarshal(payload, &r) == nil && r.Validate() == nil {
-		c.record, c.payload = &r, payload
-	}
+	c.decoded = cache.decode([frameSize]byte(data), data[frameSize:end])
 	return nil
 }
 
+func (cache *Cache) decode(frame [frameSize]byte, payload []byte) decoded {
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	if known, ok := cache.byFrame[frame]; ok && bytes.Equal(known.payload, payload) {
+		return known
+	}
+	var r disks.Record
+	switch {
+	case !bytes.Equal(frame[sumAt:], checksum(frame[:], payload)):
+		return decoded{}
+	case binary.LittleEndian.Uint32(frame[versionAt:]) > Version:
+		return decoded{newer: true}
+	case json.Unmarshal(payload, &r) != nil || r.Validate() != nil:
+		return decoded{}
+	case cache.byFrame == nil:
+		cache.byFrame = map[[frameSize]byte]decoded{}
+	}
+	cache.byFrame[frame] = decoded{record: &r, payload: payload}
+	return cache.byFrame[frame]
+}
+
 func checksum(frame, payload []byte) []byte {
-	sum := sha256.Sum256(slices.Concat(frame[:sumAt], payload))
-	return sum[:]
+	sum := sha256.New()
+	sum.Write(frame[:sumAt])
+	sum.Write(payload)
+	return sum.Sum(nil)
 }
 
 // Update returns the change that makes both copies hold r; it is empty where they do. The worse copy

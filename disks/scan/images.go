@@ -17,6 +17,8 @@ type Images struct {
 	Machine disks.Machine
 	// Files has each disk's image by its name, and SMART the "smartctl --json" capture of those that have one.
 	Files, SMART map[string]string
+
+	infos map[string]os.FileInfo // of Files
 }
 
 type machineFile struct {
@@ -51,9 +53,10 @@ func OpenImages(dir string) (*Images, error) {
 	if len(docs) > 1 {
 		problems = append(problems, input.Problem{Line: docs[1].Line, Message: "a second document; describe one machine"})
 	}
-	images := &Images{Files: map[string]string{}, SMART: map[string]string{}, Machine: disks.Machine{
+	images := &Images{Files: map[string]string{}, SMART: map[string]string{}, infos: map[string]os.FileInfo{}}
+	images.Machine = disks.Machine{
 		Firmware: disks.Firmware(strings.ToLower(cmp.Or(file.Firmware, string(disks.UEFI)))), NICMbps: file.NICMbps, Azure: file.Azure,
-	}}
+	}
 	if f := images.Machine.Firmware; f != disks.UEFI && f != disks.BIOS {
 		problems = append(problems, input.Problem{Line: input.Field(docs[0], "firmware").Line, Field: "firmware", Message: fmt.Sprintf("want uefi or bios, found %q", file.Firmware)})
 	}
@@ -126,8 +129,9 @@ func (images *Images) measure(d *disks.Disk, path string) error {
 	default:
 		d.SizeBytes = info.Size() / d.SectorSize * d.SectorSize
 	}
+	images.infos[d.Name] = info
 	for _, o := range images.Machine.Disks {
-		if other, _ := os.Stat(images.Files[o.Name]); d.Unreadable == "" && os.SameFile(info, other) && (o.ID() != d.ID() || o.Serial != d.Serial) {
+		if d.Unreadable == "" && os.SameFile(info, images.infos[o.Name]) && (o.ID() != d.ID() || o.Serial != d.Serial) {
 			return fmt.Errorf("%s is also the file of %s, which has another WWN or serial", path, o.Name)
 		}
 	}

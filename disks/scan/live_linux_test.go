@@ -20,7 +20,7 @@ type host struct {
 
 func newHost(t *testing.T) host {
 	h := host{t, t.TempDir()}
-	h.write("proc/self/mountinfo", "")
+	h.write("proc/self/mountinfo", "22 1 0:21 / /proc rw - proc proc rw")
 	return h
 }
 
@@ -112,6 +112,20 @@ func TestAzureDisksGoByLUN(t *testing.T) {
 	h.disk("pci/nvme1", "nvme1n1", "device/model=Microsoft NVMe Direct Disk v2", "nsid=1")
 	h.wants("bios 0", "nvme0n3[] lun0 nvme nvme", "nvme0n2[] lun3 nvme nvme", "sda[] lun7 ssd scsi",
 		"nvme0n1: Azure OS disk", "nvme1n1: "+ephemeral, "sdb: "+ephemeral, "sdc: Azure OS disk", "sdd: not known to be an Azure data disk")
+}
+
+func TestMountsAndSwapMarkADiskAsInUse(t *testing.T) {
+	h := newHost(t)
+	h.disk("pci/ata1/0:0:0:0", "sda")
+	h.link("sys/dev/block/8:0", "../../block/sda")
+	h.write("dev/sda", "")
+	h.write("proc/self/mountinfo", `30 1 8:0 / /mnt/my\040os rw shared:1 - ext4 /dev/root rw`)
+	h.write("proc/swaps", "Filename Type Size Used Priority\n/dev/sda partition 1024 0 -2")
+	m, err := scan.Live{Host: h.dir, Root: "/mnt/my os"}.List(t.Context())
+	h.check(err)
+	if d := m.Disks[0]; !d.Root || !cmp.Equal(d.Mounts, []string{"/mnt/my os", "[SWAP]"}) {
+		t.Errorf("got root %t and the mounts %q", d.Root, d.Mounts)
+	}
 }
 
 func TestAMissingSysfsIsNoMachineWithoutDisks(t *testing.T) {

@@ -49,9 +49,45 @@ func FirstMiBs(r io.ReaderAt, diskBytes int64) ([]disks.Signature, error) {
 	return labelsAt(r, diskBytes, []int64{mib, 5 * mib}, []int64{mib, 6 * mib})
 }
 
-// BehindAnyOS returns the labels at each place where kubeaid-storagectl or storagectl would have begun a
-// partition behind an OS of 1 to 1,024 whole GiB. It reads ten sectors for each size.
+// BehindAnyOS returns both [LegacyLabels] and [OwnLabels].
 func BehindAnyOS(ctx context.Context, d disks.Disk, r io.ReaderAt) ([]disks.Signature, error) {
+	legacy, err := LegacyLabels(ctx, d, r)
+	if err != nil {
+		return nil, err
+	}
+	own, err := OwnLabels(ctx, d, r)
+	return append(legacy, own...), err
+}
+
+// LegacyLabels returns the labels at each place where kubeaid-storagectl would have started a partition after an OS
+// of 1 to 1,024 whole GiB. It reads seven sectors for each size.
+func LegacyLabels(ctx context.Context, d disks.Disk, r io.ReaderAt) ([]disks.Signature, error) {
+	const mib, label = disks.MiB, 256 * disks.KiB
+	return afterEachOS(ctx, d, r, func(osBytes int64) ([]disks.Signature, error) {
+		at := legacyHead + osBytes
+		// A pool may also end here, with its first labels overwritten by a larger OS.
+		last, err := labelsAt(r, d.SizeBytes, []int64{at - label, at + mib - label}, nil)
+		if err != nil {
+			return nil, err
+		}
+		// A last label is of no use unless it says where its device started.
+		last = slices.DeleteFunc(last, func(s disks.Signature) bool { return s.StartBytes == s.OffsetBytes })
+		first, err := labelsAt(r, d.SizeBytes, []int64{at, at + mib}, []int64{at, at + mib, at + 2*mib})
+		return append(last, first...), err
+	})
+}
+
+// OwnLabels is [LegacyLabels] for the places that storagectl uses. It reads three sectors for each size.
+func OwnLabels(ctx context.Context, d disks.Disk, r io.ReaderAt) ([]disks.Signature, error) {
+	return afterEachOS(ctx, d, r, func(osBytes int64) ([]disks.Signature, error) {
+		at := osBytes + 2*disks.GiB
+		return labelsAt(r, d.SizeBytes, []int64{at}, []int64{at, at + disks.MiB})
+	})
+}
+
+func afterEachOS(
+	ctx context.Context, d disks.Disk, r io.ReaderAt, read func(osBytes int64) ([]disks.Signature, error),
+) ([]disks.Signature, error) {
 	const largestOS = 1024
 	readers := int64(1)
 	if d.Type == disks.HDD {
@@ -62,7 +98,7 @@ func BehindAnyOS(ctx context.Context, d disks.Disk, r io.ReaderAt) ([]disks.Sign
 	for reader := range readers {
 		group.Go(func() (err error) {
 			for gib := 1 + reader; gib <= largestOS && legacyHead+gib*disks.GiB < d.SizeBytes && err == nil; gib += readers {
-				found[gib], err = behindOS(r, d.SizeBytes, gib)
+				found[gib], err = read(gib * disks.GiB)
 				err = cmp.Or(err, context.Cause(ctx))
 			}
 			return err
@@ -72,32 +108,18 @@ func BehindAnyOS(ctx context.Context, d disks.Disk, r io.ReaderAt) ([]disks.Sign
 		return nil, err
 	}
 	labels := slices.Concat(found...)
-	var behindPools []int64 // an OSD there may lie beyond the search
+	var afterPools []int64 // an OSD there may lie beyond the search
 	for _, s := range labels {
-		if end := s.StartBytes + s.SizeBytes; s.Kind == disks.ZFS && !slices.Contains(behindPools, end) {
-			behindPools = append(behindPools, end, end+disks.MiB)
+		if end := s.StartBytes + s.SizeBytes; s.Kind == disks.ZFS && !slices.Contains(afterPools, end) {
+			afterPools = append(afterPools, end, end+disks.MiB)
 		}
 	}
-	osds, err := labelsAt(r, d.SizeBytes, nil, behindPools)
+	osds, err := labelsAt(r, d.SizeBytes, nil, afterPools)
 	return append(labels, osds...), err
 }
 
 // legacyHead is installimage's own partitions on MBR, and one filler.
 const legacyHead = 1538 * disks.MiB
-
-// behindOS also looks for a pool that ends at this place, since a larger OS may have taken its first labels.
-func behindOS(r io.ReaderAt, diskBytes, osGiB int64) ([]disks.Signature, error) {
-	const mib, label = disks.MiB, 256 * disks.KiB
-	at, ours := legacyHead+osGiB*disks.GiB, (osGiB+2)*disks.GiB
-	last, err := labelsAt(r, diskBytes, []int64{at - label, at + mib - label}, nil)
-	if err != nil {
-		return nil, err
-	}
-	// A last label that does not tell where its device began is of no use.
-	last = slices.DeleteFunc(last, func(s disks.Signature) bool { return s.StartBytes == s.OffsetBytes })
-	first, err := labelsAt(r, diskBytes, []int64{at, at + mib, ours}, []int64{at, at + mib, at + 2*mib, ours, ours + mib})
-	return append(last, first...), err
-}
 
 // WithRemnants returns d with the signatures added to its remnants, each once and in order.
 func WithRemnants(d disks.Disk, signatures []disks.Signature) disks.Disk {

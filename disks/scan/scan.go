@@ -23,6 +23,11 @@ import (
 // Contents returns d, as it was listed, with what r shows of it. kernel says that the listing's
 // partitions are a running kernel's, which are then compared with the table.
 func Contents(d disks.Disk, r io.ReaderAt, kernel bool) (disks.Disk, error) {
+	return CachedContents(d, r, kernel, new(record.Cache))
+}
+
+// CachedContents is [Contents] for one of several disks that share a cache of their layout records.
+func CachedContents(d disks.Disk, r io.ReaderAt, kernel bool, records *record.Cache) (disks.Disk, error) {
 	t, err := table.Read(r, d.SizeBytes, d.SectorSize)
 	if err != nil {
 		return d, err
@@ -63,7 +68,7 @@ func Contents(d disks.Disk, r io.ReaderAt, kernel bool) (disks.Disk, error) {
 		}
 		d.Signatures = append(d.Signatures, s)
 	}
-	if d.Record, d.RecordState, err = readRecord(d, r, t); err != nil {
+	if d.Record, d.RecordState, err = readRecord(d, r, t, records); err != nil {
 		return d, err
 	}
 	if d.Table == disks.NoTable && len(d.Signatures) == 0 && d.RecordState == "" {
@@ -74,8 +79,8 @@ func Contents(d disks.Disk, r io.ReaderAt, kernel bool) (disks.Disk, error) {
 
 // readRecord looks at the disk's end, and then where the table shows that it ended before it grew: at
 // the backup GPT, or 4 MiB after the last partition.
-func readRecord(d disks.Disk, r io.ReaderAt, t *table.Table) (*disks.Record, disks.RecordState, error) {
-	stored, err := record.Read(r, d.SizeBytes)
+func readRecord(d disks.Disk, r io.ReaderAt, t *table.Table, records *record.Cache) (*disks.Record, disks.RecordState, error) {
+	stored, err := records.Read(r, d.SizeBytes)
 	if err != nil {
 		return nil, "", err
 	}
@@ -90,7 +95,7 @@ func readRecord(d disks.Disk, r io.ReaderAt, t *table.Table) (*disks.Record, dis
 		if end == 0 || former >= d.SizeBytes || disks.RecordArea(former).StartBytes < end {
 			continue
 		}
-		old, err := record.Read(r, former)
+		old, err := records.Read(r, former)
 		if err != nil {
 			return nil, "", err
 		}
@@ -117,7 +122,7 @@ func unknownData(r io.ReaderAt, diskBytes int64) ([]disks.Extent, error) {
 		if err != nil {
 			return nil, err
 		}
-		if bytes.Count(data, []byte{0}) < len(data) {
+		if size > 0 && (data[0] != 0 || !bytes.Equal(data[1:], data[:size-1])) {
 			found = append(found, e)
 		}
 	}

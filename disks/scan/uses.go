@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/prometheus/procfs"
+
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/internal/mounts"
 )
@@ -21,22 +23,27 @@ type uses struct {
 
 func (l Live) uses() (uses, error) {
 	u := uses{live: l, root: filepath.Clean(cmp.Or(l.Root, "/")), mounts: map[string][]string{}}
-	table, err := mounts.Read(l.path("proc/self/mountinfo"))
+	proc, err := procfs.NewFS(l.path("proc"))
+	if err != nil {
+		return u, fmt.Errorf("find out what is mounted: %w", err)
+	}
+	table, err := mounts.Unescaped(proc.GetMounts())
 	if err != nil {
 		return u, fmt.Errorf("find out what is mounted: %w", err)
 	}
 	for _, m := range table {
-		name := target(l.path("sys/dev/block", m.Device))
+		name := target(l.path("sys/dev/block", m.MajorMinorVer))
 		if name == "" && strings.HasPrefix(m.Source, "/dev/") { // Btrfs has no device number of its own
 			name = target(l.path(m.Source))
 		}
-		if m.Subtree == "/" || m.Point == u.root || len(u.mounts[name]) == 0 { // not every bind mount of a pod
-			u.mounts[name] = append(u.mounts[name], m.Point)
+		if m.Root == "/" || m.MountPoint == u.root || len(u.mounts[name]) == 0 { // not every bind mount of a pod
+			u.mounts[name] = append(u.mounts[name], m.MountPoint)
 		}
 	}
-	for line := range strings.Lines(attribute(l.path("proc/swaps"))) {
-		if device, _, _ := strings.Cut(line, " "); strings.HasPrefix(device, "/dev/") {
-			name := target(l.path(device))
+	swaps, _ := proc.Swaps() // a kernel without swap has no such file
+	for _, swap := range swaps {
+		if strings.HasPrefix(swap.Filename, "/dev/") {
+			name := target(l.path(swap.Filename))
 			u.mounts[name] = append(u.mounts[name], disks.SwapMount)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -62,6 +63,39 @@ func BenchmarkPartition12Disks(b *testing.B) {
 	b.ReportMetric(command/runs, "command-s")
 	b.ReportMetric(scripted/step, "step-speedup")
 	b.ReportMetric(scripted/command, "command-speedup")
+}
+
+// manyDisks returns an image machine with an OS on two NVMe disks, and hard drives for the rest.
+func manyDisks(tb testing.TB, count int) *image.Machine {
+	tb.Helper()
+	m := &image.Machine{Dir: tb.TempDir(), Disks: []image.Disk{image.NVMe(0), image.NVMe(1)}}
+	for i := range count - len(m.Disks) {
+		d := image.HDD(i)
+		d.Name, d.WWN = fmt.Sprint("hdd", i), fmt.Sprintf("0x5000c500a%07x", i)
+		m.Disks = append(m.Disks, d)
+	}
+	must(tb, m.Install(image.UEFI, 80, 0, 1))
+	return m
+}
+
+// BenchmarkManyDisks runs each command on a machine of image files that "plan execute" has partitioned.
+func BenchmarkManyDisks(b *testing.B) {
+	storagectl := binary.Command{Path: binary.Build(b, "storagectl"), Timeout: 5 * time.Minute}
+	for _, count := range []int{60, 200, 600} {
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			images := " --images " + manyDisks(b, count).Dir
+			storagectl.Run(b, strings.Fields("plan execute "+sizes+images)...).Want(b, 0)
+			for name, command := range map[string]string{
+				"verify": "verify", "inventory": "inventory", "show": "plan show " + sizes, "execute-again": "plan execute " + sizes,
+			} {
+				b.Run(name, func(b *testing.B) {
+					for b.Loop() {
+						storagectl.Run(b, strings.Fields(command+images)...).Want(b, 0)
+					}
+				})
+			}
+		})
+	}
 }
 
 // BenchmarkFirstRun is the main job on two NVMe disks and ten hard drives, with the ZFS module not yet loaded.

@@ -32,8 +32,8 @@ func (h Host) monitorStoreElsewhere() bool {
 		return err == nil
 	}
 	point, _ := filepath.EvalSymlinks(h.monitorStore())
-	table, _ := mounts.Read(mounts.Own)
-	return slices.ContainsFunc(table, func(m mounts.Mount) bool { return m.Point == point })
+	table, _ := mounts.Own()
+	return slices.ContainsFunc(table, func(m mounts.Mount) bool { return m.MountPoint == point })
 }
 
 // MonitorStoreOnOS reports whether Rook has left anything in a directory of the OS.
@@ -160,7 +160,7 @@ func idleFingerprint(dir string) (string, error) {
 		}
 		return err
 	})
-	user := files.user("/proc")
+	user := files.user()
 	if err != nil && user == "" {
 		return "", fault.Refusef("%s stays on the OS, since it cannot be read: %w", dir, err).Hintf(stopHint)
 	}

@@ -21,11 +21,25 @@ type Job struct {
 	Conditions, Service string
 }
 
+const poolImported = "After=zfs.target\nConditionPathExists=/proc/spl/kstat/zfs/" + disks.PoolName
+
+// TrimJob trims the pool every week. Debian 12 lacks the units that Ubuntu ships for that.
+func TrimJob(hardDrives bool) Job {
+	zpool := program.Find("zpool")
+	if hardDrives {
+		zpool = "-" + zpool // most cannot trim, which is not a failure
+	}
+	return Job{
+		Name: "storagectl-trim", Description: "Trim the ZFS pool", Calendar: "weekly", Spread: "6h",
+		Conditions: poolImported, Service: fmt.Sprintf("Type=oneshot\nExecStart=%s trim %s", zpool, disks.PoolName),
+	}
+}
+
 // ScrubJob reads the whole pool once a month, which repairs a bad block while the other half still has a good one.
 func ScrubJob() Job {
 	return Job{
 		Name: "storagectl-scrub", Description: "Scrub the ZFS pool", Calendar: "monthly", Spread: "2d",
-		Conditions: "After=zfs.target\nConditionPathExists=/proc/spl/kstat/zfs/" + disks.PoolName,
+		Conditions: poolImported,
 		// It fails during another scrub or a resilver. The alert for an overdue scrub covers any other cause.
 		Service: fmt.Sprintf("Type=oneshot\nExecStart=-%s scrub %s", program.Find("zpool"), disks.PoolName),
 	}

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/prometheus/procfs"
+
 	"github.com/storagectl/storagectl/internal/mounts"
 )
 
@@ -28,26 +30,26 @@ func (s fileSet) has(path string) bool {
 }
 
 // user says which process has one of the files open or mounted, or could start a pod that does; else it is "".
-func (s fileSet) user(proc string) string {
-	processes, _ := filepath.Glob(filepath.Join(proc, "[0-9]*"))
-	for _, dir := range processes {
-		comm, _ := os.ReadFile(filepath.Join(dir, "comm")) // a process may end at any time
-		name := strings.TrimSpace(string(comm))
+func (s fileSet) user() string {
+	processes, _ := procfs.AllProcs()
+	for _, p := range processes {
+		name, _ := p.Comm() // a process may end at any time
 		if name == "kubelet" {
 			return "the kubelet is running"
 		}
-		if s.usedBy(dir) {
-			return fmt.Sprintf("%s (process %s) uses it", name, filepath.Base(dir))
+		if s.usedBy(p.PID) {
+			return fmt.Sprintf("%s (process %d) uses it", name, p.PID)
 		}
 	}
 	return ""
 }
 
 // usedBy looks only at what may be a local file, since asking a dead network mount would hang.
-func (s fileSet) usedBy(process string) bool {
-	table, _ := mounts.Read(filepath.Join(process, "mountinfo"))
+func (s fileSet) usedBy(pid int) bool {
+	process := fmt.Sprint("/proc/", pid)
+	table, _ := mounts.Unescaped(procfs.GetProcMounts(pid))
 	for _, m := range table {
-		if strings.Contains(m.Subtree+"/", "/rook/") && s.has(filepath.Join(process, "root", m.Point)) {
+		if strings.Contains(m.Root+"/", "/rook/") && s.has(filepath.Join(process, "root", m.MountPoint)) {
 			return true
 		}
 	}
