@@ -28,11 +28,11 @@ func (n *Node) Grow(ctx context.Context, ids []string, poolSize planner.Size, o 
 	return n.change(ctx, o, changeKind{
 		plan:   func(m disks.Machine) planner.Change { return planner.Grow(m, ids, poolSize) },
 		check:  func(c planner.Change) error { return n.checkImported(ctx, c.Plan) },
-		finish: func(run *carving, c planner.Change) error { return run.growPool(ctx, c.Expands) },
+		finish: func(run *execution, c planner.Change) error { return run.growPool(ctx, c.Expands) },
 	})
 }
 
-// Retire takes a disk out of the layout for good.
+// Retire takes a disk out of the layout permanently.
 func (n *Node) Retire(ctx context.Context, id string, o ChangeOptions) error {
 	var (
 		found   []disks.Disk
@@ -51,11 +51,11 @@ func (n *Node) Retire(ctx context.Context, id string, o ChangeOptions) error {
 	}})
 }
 
-// changeKind is what tells one change from another. check and finish run on the live machine only, and may be nil.
+// changeKind holds the steps that differ between changes. check and finish run on the live machine only, and may be nil.
 type changeKind struct {
 	plan   func(disks.Machine) planner.Change
 	check  func(planner.Change) error
-	finish func(*carving, planner.Change) error
+	finish func(*execution, planner.Change) error
 }
 
 func (n *Node) change(ctx context.Context, o ChangeOptions, kind changeKind) error {
@@ -74,12 +74,13 @@ func (n *Node) change(ctx context.Context, o ChangeOptions, kind changeKind) err
 	if err != nil {
 		return fault.Wrap(err).Hintf(unchangedHint)
 	}
-	run := &carving{session: s, machine: m, plan: &change.Plan, recorder: newRecorder(m, *change.Plan.Record), began: time.Now()}
-	// The record never says that the carving is unfinished, which would keep containerd from starting after a reboot.
+	run := &execution{session: s, machine: m, plan: &change.Plan, recorder: newRecorder(m, *change.Plan.Record), began: time.Now()}
+	// The record never says that partitioning is unfinished, which would keep containerd from starting after a reboot.
 	if err := run.prepare(ctx, run.recorder.lastStage()); err != nil {
 		return err
 	}
-	switch err = run.writeTables(ctx); {
+	err = run.writeTables(ctx)
+	switch {
 	case err != nil, kind.finish == nil:
 	case n.isLive():
 		err = kind.finish(run, change)
@@ -103,7 +104,7 @@ func (n *Node) decideChange(ctx context.Context, o ChangeOptions, kind changeKin
 	}
 	gained := kind.plan(m).Gained
 	m, err = n.probe(ctx, m, func(d disks.Disk) []disks.Extent {
-		if e, ok := gained[d.Name]; ok { // a Ceph partition would have begun 1 MiB behind the pool
+		if e, ok := gained[d.Name]; ok { // a Ceph partition would have begun 1 MiB after the pool
 			return []disks.Extent{e, disks.Between(e.StartBytes+disks.MiB, e.End())}
 		}
 		return nil
@@ -115,7 +116,7 @@ func (n *Node) decideChange(ctx context.Context, o ChangeOptions, kind changeKin
 	return m, change, change.Plan.Err()
 }
 
-// checkImported refuses unless the plan's pool is the one that runs, and is whole.
+// checkImported refuses unless the plan's pool is imported and healthy.
 func (n *Node) checkImported(ctx context.Context, plan planner.Plan) error {
 	state := zfs.State(disks.PoolName)
 	if state == "" {
@@ -129,7 +130,8 @@ func (n *Node) checkImported(ctx context.Context, plan planner.Plan) error {
 		return fault.Refusef("the imported pool %q (GUID %s) is not the one on these disks", disks.PoolName, guid).
 			Hintf(`export it, and run "storagectl plan execute"`)
 	case state != "ONLINE":
-		return fault.Refusef("the pool %q is %s", disks.PoolName, state).Hintf(`see "zpool status", and let it become whole first`)
+		return fault.Refusef("the pool %q is %s", disks.PoolName, state).
+			Hintf(`see "zpool status", and wait until the pool is healthy`)
 	}
 	return nil
 }

@@ -27,7 +27,7 @@ func (n *Node) Depart(ctx context.Context, id string) (planner.Departure, error)
 	for _, p := range d.Partitions {
 		if array := arrayOf(d.Name, p.Number); array != "" && !inSyncBesides(array, partitionName(d.Name, p.Number)) {
 			return departure, fault.Refusef("%s: no other member of %s is in sync", d, array).
-				Hintf("let the array become whole first; /proc/mdstat shows how far it is")
+				Hintf("wait until the array is in sync; /proc/mdstat shows the progress")
 		}
 	}
 	part, inPool := departure.Member.Partition(disks.RoleZFS)
@@ -41,16 +41,22 @@ func (n *Node) Depart(ctx context.Context, id string) (planner.Departure, error)
 		whole = whole && state == "ONLINE"
 	}
 	if err == nil && !whole {
-		err = fault.Refusef("%s: the pool's other devices are not all whole", d).Hintf(`see "zpool status", and let them become so first`)
+		err = fault.Refusef("%s: another device of the pool is not online, or is resilvering", d).
+			Hintf(`see "zpool status", and wait until the pool is healthy`)
 	}
 	return departure, err
 }
 
 func inSyncBesides(array, member string) bool {
-	states, _ := filepath.Glob(filepath.Join("/sys/block", array, "md", "dev-*", "state"))
-	return slices.ContainsFunc(states, func(path string) bool {
-		state, _ := os.ReadFile(path)
-		return filepath.Base(filepath.Dir(path)) != "dev-"+member && strings.Contains(string(state), "in_sync") &&
-			!strings.Contains(string(state), "faulty")
+	members, _ := filepath.Glob(filepath.Join("/sys/block", array, "md", "dev-*"))
+	return slices.ContainsFunc(members, func(path string) bool {
+		other := strings.TrimPrefix(filepath.Base(path), "dev-")
+		state := memberState(array, other)
+		return other != member && strings.Contains(state, "in_sync") && !strings.Contains(state, "faulty")
 	})
+}
+
+func memberState(array, member string) string {
+	state, _ := os.ReadFile(filepath.Join("/sys/block", array, "md", "dev-"+member, "state"))
+	return strings.TrimSpace(string(state))
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/storagectl/storagectl/planner"
 )
 
-// Execute carves or restores the disks, and makes or imports the pool. It returns the plan that it
-// followed, or refused; that is the zero Plan where it got no further than reading.
+// Execute creates or restores the partitions, and makes or imports the pool. It returns the plan that it
+// followed, or refused; the Plan is zero if reading the disks failed.
 func (n *Node) Execute(ctx context.Context, o Options) (planner.Plan, error) {
 	s, err := n.begin(ctx)
 	if err != nil {
@@ -30,15 +30,15 @@ func (n *Node) Execute(ctx context.Context, o Options) (planner.Plan, error) {
 	plan := r.Plan
 	if !plan.OSInstalled {
 		plan.Refusals = slices.Insert(plan.Refusals, 0, planner.Refusal{
-			Code: planner.NoRoot, Message: "no running root lies on these disks",
-			Hint: `carve from the installed OS, or name its mount with --root; "storagectl plan show" works anywhere`,
+			Code: planner.NoRoot, Message: "the OS is not running from these disks",
+			Hint: `run this in the installed OS, or name its mount with --root; "storagectl plan show" works anywhere`,
 		})
 	}
 	if err := plan.Err(); err != nil {
 		return plan, fault.Wrap(err).Hintf(unchangedHint)
 	}
 	if plan.Record == nil {
-		n.notef("there is nothing to carve")
+		n.notef("there is nothing to partition")
 		return plan, nil
 	}
 	if n.isLive() && plan.Pool != nil {
@@ -46,7 +46,8 @@ func (n *Node) Execute(ctx context.Context, o Options) (planner.Plan, error) {
 			return plan, fault.Wrap(err).Hintf(unchangedHint)
 		}
 	}
-	run := &carving{session: s, machine: r.Inventory, plan: &plan, recorder: newRecorder(r.Inventory, *plan.Record), began: time.Now()}
+	run := &execution{session: s, machine: r.Inventory, plan: &plan,
+		recorder: newRecorder(r.Inventory, *plan.Record), began: time.Now()}
 	stage := run.recorder.lastStage()
 	if plan.Has(planner.Create) || plan.Record.Stage == disks.StageRecorded {
 		stage = disks.StageRecorded
@@ -60,8 +61,8 @@ func (n *Node) Execute(ctx context.Context, o Options) (planner.Plan, error) {
 	return plan, nil
 }
 
-// carving is one run of [Node.Execute], or of a change to the layout.
-type carving struct {
+// execution is one run of [Node.Execute], or of a change to the layout.
+type execution struct {
 	*session
 	machine  disks.Machine
 	plan     *planner.Plan
@@ -79,9 +80,9 @@ func (r *recorder) lastStage() disks.Stage {
 	return disks.StageComplete
 }
 
-// prepare claims the disks that need a write, and rehearses their tables. It writes nothing.
-func (c *carving) prepare(ctx context.Context, stage disks.Stage) error {
-	c.recorder.settle(stage)
+// prepare claims the disks that need a write, and checks their new tables in memory. It writes nothing.
+func (c *execution) prepare(ctx context.Context, stage disks.Stage) error {
+	c.recorder.setStage(stage)
 	joining := slices.ContainsFunc(c.recorder.next.Members, func(m disks.Member) bool { return m.Joining })
 	recordMoves := stage == disks.StageRecorded || (stage == disks.StagePartitioned || joining) && c.isLive()
 	err := c.claim(ctx, slices.DeleteFunc(slices.Clone(c.machine.Disks), func(d disks.Disk) bool {
@@ -90,7 +91,7 @@ func (c *carving) prepare(ctx context.Context, stage disks.Stage) error {
 		unregistered := slices.ContainsFunc(d.Partitions, func(e disks.Partition) bool {
 			return e.Unregistered && slices.ContainsFunc(p.Partitions, func(o planner.Partition) bool { return o.Number == e.Number })
 		})
-		needed := recordMoves && c.recorder.carries(d) || c.recorder.behind(d) || len(newEntries(p)) > 0 ||
+		needed := recordMoves && c.recorder.carries(d) || c.recorder.outdated(d) || len(newEntries(p)) > 0 ||
 			d.TableDamage != "" || unregistered || len(p.Damaged) > 0
 		return !ok || !member || !needed
 	}))
@@ -107,7 +108,7 @@ func (c *carving) prepare(ctx context.Context, stage disks.Stage) error {
 }
 
 // writeTables leaves the record and the entries on the disks, and the partitions in the kernel.
-func (c *carving) writeTables(ctx context.Context) error {
+func (c *execution) writeTables(ctx context.Context) error {
 	if err := c.each(ctx, c.clearDiscarded); err != nil {
 		return err
 	}
@@ -121,7 +122,7 @@ func (c *carving) writeTables(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.recorder.settle(c.recorder.lastStage())
+	c.recorder.setStage(c.recorder.lastStage())
 	if err := c.recorder.write(ctx, c.session); err != nil {
 		return err
 	}
@@ -129,7 +130,7 @@ func (c *carving) writeTables(ctx context.Context) error {
 	return c.register(ctx)
 }
 
-func (c *carving) write(ctx context.Context, o Options) error {
+func (c *execution) write(ctx context.Context, o Options) error {
 	if err := c.writeTables(ctx); err != nil {
 		return err
 	}
@@ -139,7 +140,8 @@ func (c *carving) write(ctx context.Context, o Options) error {
 	switch {
 	case c.plan.Pool == nil:
 	case !c.isLive():
-		c.notef("skipped on images: %s the pool %q, mount its datasets, schedule its trim, cap the ARC", c.plan.Pool.Action, disks.PoolName)
+		c.notef("skipped on images: %s the pool %q, mount its datasets, schedule its trim, cap the ARC",
+			c.plan.Pool.Action, disks.PoolName)
 	default:
 		if err := c.bringUpPool(ctx, o); err != nil {
 			return err
@@ -151,13 +153,14 @@ func (c *carving) write(ctx context.Context, o Options) error {
 	return c.scheduleChecks(ctx, c.plan.Pool != nil)
 }
 
-// clearDiscarded removes the labels of given-up data, as far as they lie behind the OS, and from where new
+// clearDiscarded removes the labels of discarded data, as far as they lie after the OS, and from where new
 // partitions will lie. The planner refuses any other label there.
-func (c *carving) clearDiscarded(ctx context.Context, t *target) error {
+func (c *execution) clearDiscarded(ctx context.Context, t *target) error {
 	p, _ := planned(*c.plan, t.Disk)
 	var places []disks.Extent
 	for _, damaged := range p.Damaged {
-		places = append(places, slices.DeleteFunc(signature.Places(damaged.Extent), func(e disks.Extent) bool { return e.StartBytes < p.OSBytes })...)
+		places = append(places, slices.DeleteFunc(signature.Places(damaged.Extent),
+			func(e disks.Extent) bool { return e.StartBytes < p.OSBytes })...)
 	}
 	for _, e := range createdExtents(p) {
 		if len(planner.Contents(t.Disk, e)) > 0 {
@@ -170,7 +173,7 @@ func (c *carving) clearDiscarded(ctx context.Context, t *target) error {
 	return t.zero(ctx, "discarded labels", places)
 }
 
-func (c *carving) noteTables() {
+func (c *execution) noteTables() {
 	if len(c.targets) == 0 {
 		c.notef("the disks are as planned; nothing was written to them")
 	}
@@ -178,7 +181,7 @@ func (c *carving) noteTables() {
 		p, _ := planned(*c.plan, t.Disk)
 		var done []string
 		if t.TableDamage != "" {
-			done = append(done, "mended the table")
+			done = append(done, "repaired the table")
 		}
 		for _, part := range p.Partitions {
 			if slices.ContainsFunc(t.Partitions, part.Extends) {
@@ -208,7 +211,8 @@ func newEntries(d planner.Disk) []disks.Partition {
 	var entries []disks.Partition
 	for _, p := range d.Partitions {
 		if p.Action != planner.Keep {
-			entries = append(entries, disks.Partition{Number: p.Number, Extent: p.Extent, GUID: p.GUID, Label: planner.PartitionName(p.Role)})
+			entries = append(entries,
+				disks.Partition{Number: p.Number, Extent: p.Extent, GUID: p.GUID, Label: planner.PartitionName(p.Role)})
 		}
 	}
 	return entries

@@ -11,7 +11,7 @@ import (
 )
 
 // growPool gives the imported pool what the tables now hold for it, and the volumes their share of that.
-func (c *carving) growPool(ctx context.Context, expand bool) error {
+func (c *execution) growPool(ctx context.Context, expand bool) error {
 	if err := c.joinPool(ctx); err != nil {
 		return err
 	}
@@ -27,14 +27,14 @@ func (c *carving) growPool(ctx context.Context, expand bool) error {
 	return c.zfs().FitVolumes(ctx, false)
 }
 
-func (c *carving) isJoining(d poolDevice) bool {
+func (c *execution) isJoining(d poolDevice) bool {
 	member, _ := c.recorder.next.MemberFor(d.disk)
 	return member.Joining
 }
 
 // joinPool adds the partitions that the record marks as joining, once all of them are here. ZFS itself is asked
 // whether it has them, since a run may have been killed at any point of "zpool add".
-func (c *carving) joinPool(ctx context.Context) error {
+func (c *execution) joinPool(ctx context.Context) error {
 	joining := slices.DeleteFunc(poolDevices(c.machine, *c.plan), func(d poolDevice) bool { return !c.isJoining(d) })
 	if len(joining) == 0 || len(joining)%2 != 0 && !c.plan.Pool.Striped {
 		return nil
@@ -68,7 +68,7 @@ func (c *carving) joinPool(ctx context.Context) error {
 	for i := range c.recorder.next.Members {
 		c.recorder.next.Members[i].Joining = false
 	}
-	c.recorder.settle(c.recorder.next.Stage)
+	c.recorder.setStage(c.recorder.next.Stage)
 	return c.recorder.write(ctx, c.session)
 }
 

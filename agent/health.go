@@ -17,7 +17,7 @@ import (
 	"github.com/storagectl/storagectl/planner"
 )
 
-// HealthOptions is how health bears on a plan.
+// HealthOptions says how disk health affects a plan.
 type HealthOptions struct {
 	Gate smart.Gate
 	// Ignore lets every disk take new data.
@@ -47,13 +47,14 @@ func (n *Node) markFailing(ctx context.Context, m disks.Machine, o HealthOptions
 	return m, health
 }
 
-// warnings tells of what the gate lets through, or what it would stop on a disk that only keeps its data.
+// warnings reports what the gate lets through, or what it would stop on a disk that only keeps its data.
 func (o HealthOptions) warnings(health []smart.Health, plan planner.Plan) []string {
 	warnings := o.Gate.Remarks(health)
 	strictest := smart.Gate{Role: smart.ControlPlane, Waivers: o.Gate.Waivers}
 	for _, h := range health {
 		_, inPlan := planned(plan, h.Disk())
-		refused := slices.ContainsFunc(plan.Refusals, func(r planner.Refusal) bool { return r.Code == planner.Unhealthy && h.Disk().Is(r.Disk) })
+		refused := slices.ContainsFunc(plan.Refusals,
+			func(r planner.Refusal) bool { return r.Code == planner.Unhealthy && h.Disk().Is(r.Disk) })
 		if reason := strictest.Reason(h); reason != "" && inPlan && !refused {
 			warnings = append(warnings, fmt.Sprintf("%s has the verdict %s: %s", h.Disk(), h.Verdict, reason))
 		}
@@ -61,7 +62,7 @@ func (o HealthOptions) warnings(health []smart.Health, plan planner.Plan) []stri
 	return warnings
 }
 
-// PreflightOptions is what [Node.Preflight] is asked for.
+// PreflightOptions holds the options of [Node.Preflight].
 type PreflightOptions struct {
 	Selection report.Selection
 	ReadTest  bool
@@ -111,7 +112,8 @@ func (n *Node) Preflight(ctx context.Context, o PreflightOptions) ([]smart.Healt
 func (n *Node) missing(ctx context.Context, m disks.Machine, timeout time.Duration) []smart.Health {
 	absent := func(member disks.Member) bool { return !slices.ContainsFunc(m.Disks, member.Matches) }
 	m = n.lookWithin(ctx, m, timeout, n.readRecord)
-	if !slices.ContainsFunc(m.Disks, func(d disks.Disk) bool { return d.Record != nil && slices.ContainsFunc(d.Record.Members, absent) }) {
+	if !slices.ContainsFunc(m.Disks,
+		func(d disks.Disk) bool { return d.Record != nil && slices.ContainsFunc(d.Record.Members, absent) }) {
 		return nil
 	}
 	// That record may be out of date, or another machine's. The planner knows which one counts.

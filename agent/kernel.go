@@ -36,7 +36,7 @@ func partitionName(disk string, number int) string {
 func (s *session) register(ctx context.Context) error {
 	if !s.isLive() {
 		if len(s.targets) > 0 {
-			s.notef("skipped on images: tell the kernel of the partitions")
+			s.notef("skipped on images: register the partitions with the kernel")
 		}
 		return nil
 	}
@@ -45,7 +45,7 @@ func (s *session) register(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// udev passes over the events of a locked disk, and would make no links.
+		// udev skips the events of a locked disk, and would make no links.
 		if err := t.Unlock(); err != nil {
 			return err
 		}
@@ -74,7 +74,8 @@ func (t *target) register(ctx context.Context, p disks.Partition) error {
 		case ok && known.StartBytes == p.StartBytes && known.SizeBytes < p.SizeBytes:
 			return table.Resize(t.file(), p.Number, p.Extent)
 		case ok:
-			return fmt.Errorf("the kernel has it as %s, and the table as %s; reboot to have the table read again", known.Describe(), p.Extent.Describe())
+			return fmt.Errorf("the kernel has it as %s, and the table as %s; reboot to have the table read again",
+				known.Describe(), p.Extent.Describe())
 		case err != nil:
 			err = cancelable.Sleep(ctx, 100*time.Millisecond)
 		}
@@ -85,7 +86,7 @@ func (t *target) register(ctx context.Context, p disks.Partition) error {
 			break
 		}
 	}
-	return fmt.Errorf("the kernel does not take it: %w", err)
+	return fmt.Errorf("the kernel rejected it: %w", err)
 }
 
 func kernelExtent(disk string, number int) (e disks.Extent, ok bool) {
@@ -117,7 +118,8 @@ func stablePath(ctx context.Context, d disks.Disk, c disks.Carved) (string, erro
 			return "", err
 		}
 	}
-	for _, pattern := range []string{"azure/data/by-lun/*", "azure/scsi1/*", "by-id/wwn-*", "by-id/nvme-eui.*", "by-id/*", "by-partuuid/*"} {
+	for _, pattern := range []string{"azure/data/by-lun/*", "azure/scsi1/*",
+		"by-id/wwn-*", "by-id/nvme-eui.*", "by-id/*", "by-partuuid/*"} {
 		links, _ := filepath.Glob("/dev/disk/" + pattern)
 		if i := slices.IndexFunc(links, func(link string) bool { return resolvesTo(link, node) }); i >= 0 {
 			return links[i], nil

@@ -25,7 +25,7 @@ import (
 
 // Node is a machine to work on.
 type Node struct {
-	// Note is told each step that is taken, and Trace each write and each program. Either may be nil.
+	// Note receives each step that is taken, and Trace each write and each program. Either may be nil.
 	Note, Trace func(line string)
 	// LockTimeout is how long to wait for another run, or for another program's lock on a disk.
 	LockTimeout time.Duration
@@ -74,7 +74,7 @@ func Images(dir string) (*Node, error) {
 	}, nil
 }
 
-// Simulated is [Images] for disks that are no files. Its parameter's type keeps it within this module.
+// Simulated is [Images] for disks that are not files. Its parameter's type keeps it within this module.
 func Simulated(m disks.Machine, open func(disks.Disk) device.Medium) *Node {
 	return &Node{
 		images: &scan.Images{},
@@ -93,7 +93,7 @@ func devicePath(name string) string { return filepath.Join("/dev", name) }
 func openDevice(path string, d disks.Disk, write bool) (medium, error) {
 	opened, err := device.Open(path, d.SectorSize, write)
 	if errors.Is(err, fs.ErrPermission) && os.Geteuid() != 0 && filepath.Dir(path) == "/dev" {
-		return nil, fmt.Errorf("%w (it takes root)", err)
+		return nil, fmt.Errorf("%w (this requires root)", err)
 	}
 	if err != nil {
 		return nil, err

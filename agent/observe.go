@@ -20,7 +20,7 @@ import (
 // look is one way of reading a disk. It returns the disk with what it found.
 type look func(ctx context.Context, d disks.Disk, r io.ReaderAt) (disks.Disk, error)
 
-// lookAt reads all disks at once, each in the way that choose gives; nil passes one over. A disk that
+// lookAt reads all disks at once, each in the way that choose gives; nil skips one. A disk that
 // fails is marked unreadable.
 func (n *Node) lookAt(ctx context.Context, m disks.Machine, choose func(disks.Disk) look) (disks.Machine, error) {
 	if n.saved != nil {
@@ -34,7 +34,7 @@ func (n *Node) lookAt(ctx context.Context, m disks.Machine, choose func(disks.Di
 			continue
 		}
 		group.Go(func() {
-			seen, err := within(ctx, func(ctx context.Context) (disks.Disk, error) {
+			seen, err := withTimeout(ctx, func(ctx context.Context) (disks.Disk, error) {
 				r, err := n.open(d, false)
 				if err != nil {
 					return d, err
@@ -42,10 +42,11 @@ func (n *Node) lookAt(ctx context.Context, m disks.Machine, choose func(disks.Di
 				defer r.Close()
 				return how(ctx, d, r)
 			})
-			if m.Disks[i] = seen; err != nil {
-				d.Unreadable = err.Error()
-				m.Disks[i] = d
+			if err != nil {
+				seen = d
+				seen.Unreadable = err.Error()
 			}
+			m.Disks[i] = seen
 		})
 	}
 	group.Wait()
@@ -190,8 +191,10 @@ func nextSearch(plan planner.Plan, d disks.Disk, done searchStage) (searchStage,
 	return done, nil
 }
 
-// decideBy plans m, and searches the disks wherever the plan would put something new, until the plan stands.
-func (n *Node) decideBy(ctx context.Context, m disks.Machine, build func(disks.Machine) planner.Plan) (disks.Machine, planner.Plan, error) {
+// decideBy plans m, and searches the disks wherever the plan would put something new, until the plan stops changing.
+func (n *Node) decideBy(
+	ctx context.Context, m disks.Machine, build func(disks.Machine) planner.Plan,
+) (disks.Machine, planner.Plan, error) {
 	type place struct {
 		disk string
 		disks.Extent
@@ -224,20 +227,20 @@ func (n *Node) decideBy(ctx context.Context, m disks.Machine, build func(disks.M
 	}
 }
 
-// Options is what [Node.Plan] and [Node.Execute] are asked for.
+// Options holds the options of [Node.Plan] and [Node.Execute].
 type Options struct {
 	Policy planner.Policy
 	// Approvals, if given, must have this machine's entry for anything new to be created. The entry's
 	// policy then takes the place of Policy, but for its Exclude, Include and Cluster.
 	Approvals *report.Approvals
 	Health    HealthOptions
-	// NoInstall refuses where the ZFS tools are missing.
+	// NoInstall refuses if the ZFS tools are missing.
 	NoInstall bool
 	// ARCMaxBytes limits ZFS's cache; 0 chooses by the size of the memory.
 	ARCMaxBytes int64
 }
 
-// approvedPolicy returns the approval's policy in place of the flags. What the flags protect still holds,
+// approvedPolicy returns the approval's policy in place of the flags. The flags' exclusions still apply,
 // and the approvals' cluster holds also for a machine that has no entry in them.
 func approvedPolicy(o Options, approval report.Approval, m disks.Machine) (planner.Policy, error) {
 	given, policy := o.Policy, o.Policy

@@ -34,43 +34,51 @@ func poolDevices(m disks.Machine, plan planner.Plan) []poolDevice {
 	return devices
 }
 
-// checkPool adds to a plan the refusals that only the running OS can tell.
+// checkPool adds to a plan the refusals that depend on the running OS.
 func (n *Node) checkPool(ctx context.Context, m disks.Machine, plan *planner.Plan, o Options) error {
 	refuse := func(code planner.RefusalCode, err error) {
-		plan.Refusals = append(plan.Refusals, planner.Refusal{Code: code, Message: strings.ReplaceAll(err.Error(), "\n", "; "), Hint: strings.Join(fault.HintsOf(err), "; ")})
+		message, hint := strings.ReplaceAll(err.Error(), "\n", "; "), strings.Join(fault.HintsOf(err), "; ")
+		plan.Refusals = append(plan.Refusals, planner.Refusal{Code: code, Message: message, Hint: hint})
 	}
 	pool, devices := plan.Pool, poolDevices(m, *plan)
-	// A pool that the record never came to name, and that never committed anything, is what a crash left of a create.
-	unfinished := pool.Action == planner.Import && plan.Record.Stage != "" && plan.Record.PoolGUID == "" && zfs.State(pool.Name) == "" &&
+	// A pool that is not in the record and never committed anything is left over from an interrupted "zpool create".
+	unfinished := pool.Action == planner.Import && plan.Record.Stage != "" &&
+		plan.Record.PoolGUID == "" && zfs.State(pool.Name) == "" &&
 		!slices.ContainsFunc(devices, func(d poolDevice) bool {
-			return slices.ContainsFunc(planner.Contents(d.disk, d.Extent), func(s disks.Signature) bool { return s.Kind != disks.ZFS || s.WrittenUnix > 0 })
+			return slices.ContainsFunc(planner.Contents(d.disk, d.Extent),
+				func(s disks.Signature) bool { return s.Kind != disks.ZFS || s.WrittenUnix > 0 })
 		})
 	if unfinished {
 		pool.Action, pool.GUID, pool.Degraded = planner.Create, "", len(plan.Missing) > 0 && len(devices) < 2
 	}
 	for _, d := range devices {
-		if p, _ := planned(*plan, d.disk); slices.Contains(p.Damaged, d.Carved) { // it is given up
+		if p, _ := planned(*plan, d.disk); slices.Contains(p.Damaged, d.Carved) { // it is discarded
 			continue
 		}
-		if held := planner.Contents(d.disk, d.Extent); pool.Action == planner.Create && !unfinished && d.Action != planner.Create && len(held) > 0 {
+		if held := planner.Contents(d.disk, d.Extent); pool.Action == planner.Create &&
+			!unfinished && d.Action != planner.Create && len(held) > 0 {
 			refuse(planner.Foreign, fault.Refusef("%s: partition %d is meant for the pool, but holds %s", d.disk, d.Number, held[0]).
 				Hintf("move that data away, and clear the partition with wipefs"))
 		}
 	}
 	switch {
 	case pool.Action == planner.Create && pool.Degraded:
-		refuse(planner.PoolLost, fault.Refusef("the pool is yet to be made, and one of its disks is missing").Hintf(`swap the disk in with "storagectl replace" first`))
+		refuse(planner.PoolLost, fault.Refusef("the pool has not been created yet, and one of its disks is missing").
+			Hintf(`swap the disk in with "storagectl replace" first`))
 	case pool.Action == planner.Import && pool.GUID == "":
-		refuse(planner.PoolLost, fault.Refusef("the pool's labels are too damaged to tell its GUID").Hintf(`see what "zpool import -d /dev/disk/by-id" finds`))
+		refuse(planner.PoolLost, fault.Refusef("the pool's labels are too damaged to read its GUID").
+			Hintf(`see what "zpool import -d /dev/disk/by-id" finds`))
 	case !zfs.Installed() && o.NoInstall:
-		refuse(planner.HostNotReady, fault.Refusef("the ZFS tools are missing, and --no-install forbids installing them").Hintf("install zfsutils-linux and the kernel module"))
+		refuse(planner.HostNotReady, fault.Refusef("the ZFS tools are missing, and --no-install forbids installing them").
+			Hintf("install zfsutils-linux and the kernel module"))
 	case zfs.State(pool.Name) != "":
 		guid, err := n.zfs().GUID(ctx, pool.Name)
 		if err != nil {
 			return err
 		}
 		if guid != pool.GUID {
-			refuse(planner.HostNotReady, fault.Refusef("another pool named %q is imported (GUID %s)", pool.Name, guid).Hintf("export it, or import it under another name"))
+			refuse(planner.HostNotReady, fault.Refusef("another pool named %q is imported (GUID %s)", pool.Name, guid).
+				Hintf("export it, or import it under another name"))
 		}
 	}
 	if warning := zfs.VersionWarning(); warning != "" {
@@ -99,7 +107,7 @@ func (n *Node) readyZFS(ctx context.Context, plan *planner.Plan) error {
 
 // bringUpPool leaves the pool imported and mounted. Its GUID is recorded before it has any dataset, so a
 // pool that can hold data is only ever imported.
-func (c *carving) bringUpPool(ctx context.Context, o Options) error {
+func (c *execution) bringUpPool(ctx context.Context, o Options) error {
 	pool, host, devices := c.plan.Pool, c.zfs(), poolDevices(c.machine, *c.plan)
 	if zfs.State(pool.Name) == "" {
 		if err := c.openPool(ctx, devices); err != nil {
@@ -107,7 +115,7 @@ func (c *carving) bringUpPool(ctx context.Context, o Options) error {
 		}
 	}
 	c.recorder.next.PoolGUID = pool.GUID
-	c.recorder.settle(disks.StageComplete)
+	c.recorder.setStage(disks.StageComplete)
 	if err := c.recorder.write(ctx, c.session); err != nil {
 		return err
 	}
@@ -133,7 +141,7 @@ func (c *carving) bringUpPool(ctx context.Context, o Options) error {
 }
 
 // keepMonitorStore only warns of a store that cannot be moved now, since the node runs well without that.
-func (c *carving) keepMonitorStore(ctx context.Context) error {
+func (c *execution) keepMonitorStore(ctx context.Context) error {
 	former, err := c.zfs().KeepMonitorStore(ctx, c.plan.Pool.Action == planner.Create)
 	if fault.CodeOf(err) == fault.Refused {
 		c.plan.Warnings = append(c.plan.Warnings, fmt.Sprintf("%v; %s", err, strings.Join(fault.HintsOf(err), "; ")))
@@ -145,7 +153,7 @@ func (c *carving) keepMonitorStore(ctx context.Context) error {
 	return err
 }
 
-func (c *carving) openPool(ctx context.Context, devices []poolDevice) error {
+func (c *execution) openPool(ctx context.Context, devices []poolDevice) error {
 	pool := c.plan.Pool
 	paths, err := stablePaths(ctx, devices)
 	if err != nil {
@@ -154,7 +162,7 @@ func (c *carving) openPool(ctx context.Context, devices []poolDevice) error {
 	if pool.Action == planner.Import {
 		if err := c.zfs().Import(ctx, pool.GUID, paths); err != nil {
 			return fault.Failf("cannot import the pool %q (GUID %s): %w", pool.Name, pool.GUID, err).
-				Hintf(`its data was not touched, and no new pool was made; "zpool import -d /dev/disk/by-id" tells more`)
+				Hintf(`its data was not touched, and no new pool was made; "zpool import -d /dev/disk/by-id" shows more`)
 		}
 		return nil
 	}
@@ -168,7 +176,8 @@ func (c *carving) openPool(ctx context.Context, devices []poolDevice) error {
 	defer r.Close()
 	found, err := signature.Probe(r, devices[0].Extent)
 	label, _ := disks.FirstOf(found, disks.ZFS)
-	if pool.GUID = label.UUID; err == nil && pool.GUID == "" {
+	pool.GUID = label.UUID
+	if err == nil && pool.GUID == "" {
 		err = fmt.Errorf("%s has no label of the new pool", paths[0])
 	}
 	return err

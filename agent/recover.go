@@ -33,13 +33,13 @@ type Found struct {
 	scan.Volume
 }
 
-// RecoverOptions is what [Node.Recover] is asked for.
+// RecoverOptions holds the options of [Node.Recover].
 type RecoverOptions struct {
 	// IDs are the disks to search. Without any, it is all that have no record and are not used whole.
 	IDs []string
 	// Quick searches only where storagectl and kubeaid-storagectl begin partitions.
 	Quick bool
-	// Progress is told, from several goroutines, how the search of each disk stands.
+	// Progress receives, from several goroutines, how the search of each disk stands.
 	Progress func(disk, status string, done bool)
 	// Confirm is shown what was found, if anything was. No entry is written unless it returns nil.
 	Confirm func(Recovery) error
@@ -73,7 +73,8 @@ func (n *Node) Recover(ctx context.Context, o RecoverOptions) (Recovery, error) 
 			r.Tables = append(r.Tables, fmt.Sprintf("%s: its damaged partition table is replaced by one with only these entries, "+
 				"and any other partition in it is lost (%s)", d, d.TableDamage))
 		} else if d.TableDamage != "" {
-			r.Tables = append(r.Tables, fmt.Sprintf("%s: its partition table is mended, and keeps its entries (%s)", d, d.TableDamage))
+			r.Tables = append(r.Tables,
+				fmt.Sprintf("%s: its partition table is repaired, and keeps its entries (%s)", d, d.TableDamage))
 		}
 	}
 	if err := o.Confirm(r); err != nil {
@@ -97,7 +98,7 @@ func (n *Node) Recover(ctx context.Context, o RecoverOptions) (Recovery, error) 
 	if err != nil {
 		return r, fault.Wrap(err).Hintf(againHint)
 	}
-	n.notef(`the entries are back; "storagectl plan execute" adopts them and imports the pool`)
+	n.notef(`the partition entries are restored; "storagectl plan execute" adopts them and imports the pool`)
 	return r, nil
 }
 
@@ -151,7 +152,7 @@ func (n *Node) search(ctx context.Context, d disks.Disk, o RecoverOptions) ([]Fo
 	defer r.Close()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	stalled := time.AfterFunc(diskTimeout, func() { cancel(fmt.Errorf("no answer within %s", diskTimeout)) })
+	stalled := time.AfterFunc(diskTimeout, func() { cancel(fmt.Errorf("timed out after %s", diskTimeout)) })
 	defer stalled.Stop()
 	shown := int64(-1)
 	volumes, err := cancelable.Run(ctx, func() ([]scan.Volume, error) {

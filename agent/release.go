@@ -69,7 +69,7 @@ func claimed(names []string) (string, bool) {
 	return "", false
 }
 
-// exportPools never takes the pool of a running node from under its pods.
+// exportPools never exports the pool that a running node's pods use.
 func (n *Node) exportPools(ctx context.Context, m disks.Machine, d disks.Disk, names []string) error {
 	for _, s := range allSignatures(d) {
 		if _, busy := claimed(names); s.Kind != disks.ZFS || !busy || zfs.State(s.Name) == "" {

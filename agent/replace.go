@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -15,7 +14,7 @@ import (
 	"github.com/storagectl/storagectl/planner"
 )
 
-// ReplaceOptions is what [Node.Replace] is asked for.
+// ReplaceOptions holds the options of [Node.Replace].
 type ReplaceOptions struct {
 	Old, New string
 	// PoolSize is the ZFS partition on the new disk, or 0 for the size of the old one.
@@ -64,7 +63,7 @@ func (r *replacing) decide(ctx context.Context, o ReplaceOptions) (err error) {
 		return err
 	}
 	r.machine, _ = r.markFailing(ctx, r.machine, o.Health)
-	// The record that this run writes must not pass over data that only labels tell of.
+	// The record that this run writes must not skip data that only labels report.
 	asItIs := planner.DefaultPolicy()
 	asItIs.RestoreOnly = true
 	if r.machine, _, err = r.Node.decide(ctx, r.machine, asItIs); err != nil {
@@ -99,7 +98,8 @@ func (r *replacing) decide(ctx context.Context, o ReplaceOptions) (err error) {
 		}
 	}
 	if r.isLive() && r.plan.PoolDevice != "" && zfs.State(disks.PoolName) == "" {
-		return fault.Refusef("the pool %q is not imported", disks.PoolName).Hintf(`run "storagectl plan execute" first; it brings the pool back degraded`)
+		return fault.Refusef("the pool %q is not imported", disks.PoolName).
+			Hintf(`run "storagectl plan execute" first; it brings the pool back degraded`)
 	}
 	return nil
 }
@@ -114,7 +114,8 @@ func (r *replacing) entries(d disks.Disk) []disks.Partition {
 		if !slices.ContainsFunc(d.Partitions, func(o disks.Partition) bool { return o.Number == p.Number && o.Extent == p.Extent }) {
 			// A GUID that is not marked as ours, or the partition would be taken for data.
 			guid := disks.PartitionGUID(d, disks.Extent{StartBytes: p.StartBytes})
-			entries = append(entries, disks.Partition{Number: p.Number, Extent: p.Extent, Type: p.Type, Label: p.Label, Bootable: p.Bootable, GUID: guid})
+			entries = append(entries, disks.Partition{Number: p.Number, Extent: p.Extent,
+				Type: p.Type, Label: p.Label, Bootable: p.Bootable, GUID: guid})
 		}
 	}
 	return entries
@@ -122,9 +123,9 @@ func (r *replacing) entries(d disks.Disk) []disks.Partition {
 
 func (r *replacing) prepare(ctx context.Context) error {
 	r.recorder = newRecorder(r.machine, *r.plan.Record)
-	r.recorder.settle(r.recorder.lastStage())
+	r.recorder.setStage(r.recorder.lastStage())
 	err := r.claim(ctx, slices.DeleteFunc(slices.Clone(r.machine.Disks), func(d disks.Disk) bool {
-		return d.Name != r.plan.New.Name && (!slices.Contains(r.plan.Peers, d.Name) || !r.recorder.behind(d))
+		return d.Name != r.plan.New.Name && (!slices.Contains(r.plan.Peers, d.Name) || !r.recorder.outdated(d))
 	}))
 	if err != nil {
 		return err
@@ -140,7 +141,7 @@ func (r *replacing) write(ctx context.Context) error {
 	if err := r.recorder.write(ctx, r.session); err != nil {
 		return err
 	}
-	if err := finish(ctx, r.layOut); err != nil {
+	if err := runWithTimeout(ctx, r.layOut); err != nil {
 		return fmt.Errorf("%s: %w", r.fresh.Disk, err)
 	}
 	if err := r.register(ctx); err != nil {
@@ -165,7 +166,7 @@ func (r *replacing) write(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r.notef(`the pool is copying to %s; "zpool status" shows how far it is`, path)
+		r.notef(`the pool is copying to %s; "zpool status" shows the progress`, path)
 	}
 	return nil
 }
@@ -201,7 +202,7 @@ func (t *target) copy(ctx context.Context, source medium, e disks.Extent) error 
 		if err != nil {
 			return fmt.Errorf("the surviving disk: %w", err)
 		}
-		// The boot code ends within a sector, ahead of the table.
+		// The boot code ends within a sector, before the table.
 		sectors, err := device.Read(t, at, (size+t.SectorSize-1)/t.SectorSize*t.SectorSize)
 		if err == nil && !bytes.Equal(sectors[:size], want) {
 			copy(sectors, want)
@@ -230,10 +231,7 @@ func arrayOf(disk string, number int) string {
 
 // join adds the new disk's partition to an array. An old disk that still works stays until it is copied.
 func (r *replacing) join(ctx context.Context, array string, number int) error {
-	state := func(member string) string {
-		data, _ := os.ReadFile(filepath.Join("/sys/block", array, "md", "dev-"+member, "state"))
-		return string(bytes.TrimSpace(data))
-	}
+	state := func(member string) string { return memberState(array, member) }
 	mdadm := func(args ...string) error {
 		_, err := r.runner().Run(ctx, "mdadm", append([]string{"--manage", devicePath(array)}, args...)...)
 		return err
@@ -254,6 +252,6 @@ func (r *replacing) join(ctx context.Context, array string, number int) error {
 			}
 		}
 	}
-	r.notef("%s is in %s; /proc/mdstat shows how far the copy is", member, array)
+	r.notef("%s is in %s; /proc/mdstat shows the progress of the copy", member, array)
 	return nil
 }

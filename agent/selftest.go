@@ -15,11 +15,12 @@ import (
 	"github.com/storagectl/storagectl/agent/report"
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/disks/smart"
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/device"
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
-// SelfTestOptions is what [Node.SelfTest] is asked for.
+// SelfTestOptions holds the options of [Node.SelfTest].
 type SelfTestOptions struct {
 	// Selection takes the disks of the layout record unless it names others, and every disk where there is no record.
 	Selection report.Selection
@@ -56,7 +57,7 @@ func (n *Node) SelfTest(ctx context.Context, o SelfTestOptions) ([]smart.Health,
 		chosen = recordedAmong(chosen, n.lookWithin(ctx, m, smart.DefaultTimeout, n.readRecord))
 	}
 	run := selfTests{
-		all: m.Disks, runs: smart.SelfTestRuns, send: smart.SendSelfTest, strain: strain, notef: n.notef,
+		all: m.Disks, runs: smart.SelfTestRuns, send: smart.SendSelfTest, checkMirrorsIdle: checkMirrorsIdle, notef: n.notef,
 		kind: smart.ShortSelfTest, poll: 10 * time.Second, limit: time.Hour,
 	}
 	if o.Long {
@@ -76,8 +77,8 @@ func recordedAmong(chosen []disks.Disk, m disks.Machine) []disks.Disk {
 	})
 }
 
-// strain returns why the mirrors can spare no disk now, or nil.
-func strain() error {
+// checkMirrorsIdle returns an error if a mirror is degraded or busy.
+func checkMirrorsIdle() error {
 	proc, err := procfs.NewDefaultFS()
 	if err != nil {
 		return err
@@ -107,11 +108,11 @@ func strain() error {
 
 // selfTests is one run over a machine's disks.
 type selfTests struct {
-	all    []disks.Disk
-	runs   func(disks.Disk) (bool, error)
-	send   func(disks.Disk, smart.SelfTestCommand) error
-	strain func() error
-	notef  func(format string, args ...any)
+	all              []disks.Disk
+	runs             func(disks.Disk) (bool, error)
+	send             func(disks.Disk, smart.SelfTestCommand) error
+	checkMirrorsIdle func() error
+	notef            func(format string, args ...any)
 
 	kind        smart.SelfTestCommand
 	poll, limit time.Duration
@@ -127,8 +128,8 @@ func (s selfTests) each(ctx context.Context, chosen []disks.Disk) (tested []disk
 			s.notef("%s is skipped: %v", d, err)
 			continue
 		}
-		if err := s.obstacle(ctx); err != nil {
-			return tested, fault.Refusef("the self-test of %s is put off: %w", d, err).Hintf("run this again when that is over")
+		if err := s.checkIdle(ctx); err != nil {
+			return tested, fault.Refusef("the self-test of %s is postponed: %w", d, err).Hintf("run this again when that is over")
 		}
 		s.notef("%s is testing itself", d)
 		if err := s.one(ctx, d); err != nil {
@@ -140,27 +141,27 @@ func (s selfTests) each(ctx context.Context, chosen []disks.Disk) (tested []disk
 }
 
 func (s selfTests) testing(ctx context.Context, d disks.Disk) (bool, error) {
-	return within(ctx, func(context.Context) (bool, error) { return s.runs(d) })
+	return withTimeout(ctx, func(context.Context) (bool, error) { return s.runs(d) })
 }
 
-// obstacle also finds a test that smartd has started, or a run that was killed.
-func (s selfTests) obstacle(ctx context.Context) error {
+// checkIdle also finds a test that smartd has started, or a run that was killed.
+func (s selfTests) checkIdle(ctx context.Context) error {
 	for _, d := range s.all {
 		if runs, _ := s.testing(ctx, d); runs {
 			return fmt.Errorf("%s is running a self-test already", d)
 		}
 	}
-	return finish(ctx, func(context.Context) error { return s.strain() })
+	return runWithTimeout(ctx, func(context.Context) error { return s.checkMirrorsIdle() })
 }
 
 func (s selfTests) one(ctx context.Context, d disks.Disk) error {
-	err := finish(ctx, func(context.Context) error { return s.send(d, s.kind) })
+	err := runWithTimeout(ctx, func(context.Context) error { return s.send(d, s.kind) })
 	if err == nil {
 		err = s.wait(ctx, d)
 	}
 	if err != nil { // a test that never ends would put off all later ones
 		abort := func(context.Context) error { return s.send(d, smart.AbortSelfTest) }
-		return errors.Join(err, finish(context.WithoutCancel(ctx), abort))
+		return errors.Join(err, runWithTimeout(context.WithoutCancel(ctx), abort))
 	}
 	return nil
 }
@@ -169,10 +170,8 @@ func (s selfTests) wait(ctx context.Context, d disks.Disk) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, s.limit, fmt.Errorf("timed out after %s", s.limit))
 	defer cancel()
 	for {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(s.poll):
+		if err := cancelable.Sleep(ctx, s.poll); err != nil {
+			return err
 		}
 		if runs, err := s.testing(ctx, d); !runs || err != nil {
 			return err

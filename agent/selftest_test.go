@@ -65,7 +65,7 @@ func TestSelfTestsRunOneDiskAtATime(t *testing.T) {
 		},
 		"a mirror breaks meanwhile": {
 			change: func(b *bay, s *selfTests) {
-				s.strain = func() error { return map[bool]error{true: errors.New("the pool is DEGRADED")}[len(b.started) > 0] }
+				s.checkMirrorsIdle = func() error { return map[bool]error{true: errors.New("the pool is DEGRADED")}[len(b.started) > 0] }
 			},
 			started: "a", reason: "DEGRADED", code: fault.Refused,
 		},
@@ -78,7 +78,7 @@ func TestSelfTestsRunOneDiskAtATime(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			b := &bay{t: t, takes: map[string]time.Duration{"a": 9 * time.Hour, "b": time.Second, "c": 30 * time.Hour}, until: map[string]time.Time{}}
 			s := selfTests{
-				all: all, runs: b.runs, send: b.send, strain: func() error { return nil }, notef: t.Logf,
+				all: all, runs: b.runs, send: b.send, checkMirrorsIdle: func() error { return nil }, notef: t.Logf,
 				kind: smart.LongSelfTest, poll: time.Minute, limit: 72 * time.Hour,
 			}
 			if c.change != nil {

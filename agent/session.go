@@ -19,7 +19,7 @@ import (
 
 const (
 	unchangedHint = "no disk was changed"
-	againHint     = "remove the cause and run the same command again; it finishes what was begun"
+	againHint     = "fix the cause and run the same command again; it resumes where it stopped"
 )
 
 // session is one run that may write. Only one exists on a machine at a time.
@@ -41,9 +41,9 @@ func (n *Node) begin(ctx context.Context) (*session, error) {
 	s := &session{Node: n}
 	switch {
 	case n.saved != nil:
-		return nil, fault.Inputf("a saved machine cannot be written to").Hintf("run this on the machine itself, or with --images")
+		return nil, fault.Inputf("a saved report cannot be written to").Hintf("run this on the machine itself, or with --images")
 	case n.isLive() && os.Geteuid() != 0:
-		return nil, fault.Refusef("writing to disks takes root").Hintf("run it with sudo, or try it with --images")
+		return nil, fault.Refusef("writing to disks requires root").Hintf("run it with sudo, or try it with --images")
 	case n.lockPath == "":
 		return s, nil
 	}
@@ -51,14 +51,15 @@ func (n *Node) begin(ctx context.Context) (*session, error) {
 	if s.lock, err = os.OpenFile(n.lockPath, os.O_RDONLY|os.O_CREATE, 0o600); err != nil {
 		return nil, fmt.Errorf("take the lock: %w", err)
 	}
-	if err := n.await(ctx, "another run of storagectl", func(ctx context.Context) error { return device.Lock(ctx, s.lock) }); err != nil {
+	if err := n.await(ctx, "another run of storagectl",
+		func(ctx context.Context) error { return device.Lock(ctx, s.lock) }); err != nil {
 		s.lock.Close()
 		return nil, err
 	}
 	return s, nil
 }
 
-// await takes a lock, and says so where that means waiting.
+// await takes a lock, and prints a note if it has to wait.
 func (n *Node) await(ctx context.Context, holder string, lock func(context.Context) error) error {
 	now, cancel := context.WithTimeout(ctx, 0)
 	defer cancel()
@@ -66,11 +67,12 @@ func (n *Node) await(ctx context.Context, holder string, lock func(context.Conte
 		return nil
 	}
 	n.notef("waiting for %s", holder)
-	patient, cancel := context.WithTimeout(ctx, n.LockTimeout)
+	waiting, cancel := context.WithTimeout(ctx, n.LockTimeout)
 	defer cancel()
-	err := lock(patient)
+	err := lock(waiting)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fault.Refusef("%s still holds its lock after %s", holder, n.LockTimeout).Hintf(unchangedHint + "; run this again when it has finished")
+		return fault.Refusef("%s still holds its lock after %s", holder, n.LockTimeout).
+			Hintf(unchangedHint + "; run this again when it has finished")
 	}
 	return err
 }
@@ -109,7 +111,8 @@ func (s *session) claim(ctx context.Context, wanted []disks.Disk) error {
 		return err
 	}
 	return s.each(ctx, func(ctx context.Context, t *target) error {
-		i := slices.IndexFunc(m.Disks, func(d disks.Disk) bool { return d.Name == t.Name && d.ID() == t.ID() && d.SizeBytes == t.SizeBytes })
+		i := slices.IndexFunc(m.Disks,
+			func(d disks.Disk) bool { return d.Name == t.Name && d.ID() == t.ID() && d.SizeBytes == t.SizeBytes })
 		if i >= 0 && t.Unreadable != "" {
 			return nil
 		}
@@ -119,7 +122,8 @@ func (s *session) claim(ctx context.Context, wanted []disks.Disk) error {
 				return err
 			}
 		}
-		return fault.Refusef("it changed since it was planned").Hintf(unchangedHint + "; make sure that nothing else works on it, and run this again")
+		return fault.Refusef("the disk changed after the plan was made").
+			Hintf(unchangedHint + "; make sure that nothing else is writing to it, and run this again")
 	})
 }
 
@@ -140,7 +144,7 @@ func (s *session) each(ctx context.Context, work func(context.Context, *target) 
 	var group sync.WaitGroup
 	for i, t := range s.targets {
 		group.Go(func() {
-			if err := finish(ctx, func(ctx context.Context) error { return work(ctx, t) }); err != nil {
+			if err := runWithTimeout(ctx, func(ctx context.Context) error { return work(ctx, t) }); err != nil {
 				errs[i] = fmt.Errorf("%s: %w", t.Disk, err)
 			}
 		})
@@ -210,9 +214,10 @@ func newRecorder(m disks.Machine, next disks.Record) *recorder {
 	return r
 }
 
-// settle sets the stage, and advances the generation where anything differs from what is stored.
-func (r *recorder) settle(stage disks.Stage) {
-	if r.next.Stage = stage; r.stored == nil || !r.stored.Equal(r.next) {
+// setStage sets the stage, and advances the generation where anything differs from what is stored.
+func (r *recorder) setStage(stage disks.Stage) {
+	r.next.Stage = stage
+	if r.stored == nil || !r.stored.Equal(r.next) {
 		r.next.Generation++
 		r.stored = new(r.next)
 	}
@@ -224,8 +229,8 @@ func (r *recorder) carries(d disks.Disk) bool {
 	return ok && d.HasRoomForRecord(member.Partitions)
 }
 
-// behind reports whether d lacks a sound and current record.
-func (r *recorder) behind(d disks.Disk) bool {
+// outdated reports whether d lacks an intact and current record.
+func (r *recorder) outdated(d disks.Disk) bool {
 	return r.carries(d) && (d.RecordState != disks.RecordIntact || !d.Record.Equal(r.next))
 }
 

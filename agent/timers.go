@@ -6,13 +6,13 @@ import (
 	"github.com/storagectl/storagectl/agent/internal/zfs"
 )
 
-// scheduleChecks sets up the timers that find a bad place while there is still a good copy of it.
+// scheduleChecks sets up the timers that find a bad block while there is still a good copy of it.
 func (n *Node) scheduleChecks(ctx context.Context, hasPool bool) error {
 	selfTest := func(name, description, calendar, flags string) zfs.Job {
 		return zfs.Job{
 			Name: name, Description: description, Calendar: calendar, Spread: "1d",
 			Conditions: "ConditionFileIsExecutable=|/usr/local/bin/storagectl\nConditionFileIsExecutable=|/usr/bin/storagectl",
-			// Exit code 3 is a run that was put off, or a disk that failed, which is the exporter's to tell.
+			// Exit code 3 is a postponed run, or a failed disk, which the exporter reports.
 			Service: "Type=exec\nExecStart=storagectl self-test" + flags + "\nSuccessExitStatus=3",
 		}
 	}

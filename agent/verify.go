@@ -14,7 +14,7 @@ import (
 type Verification struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
-	// Digest is that of the layout that is there, and is empty where nothing is carved.
+	// Digest is that of the layout that is there, and is empty if nothing is partitioned.
 	Digest      string       `json:"digest,omitempty"`
 	Differences []Difference `json:"differences"`
 	// Skipped are the checks that this kind of machine does not allow.
@@ -83,14 +83,14 @@ func (v *Verification) addf(code DifferenceCode, disk, format string, args ...an
 // CompareDisks is the part of [Node.Verify] that needs only an inventory. The plan is that of the layout found.
 func CompareDisks(m disks.Machine, given planner.Policy) (Verification, planner.Plan) {
 	policy := planner.DefaultPolicy()
-	policy.OSSize, policy.NoMirror, policy.RestoreOnly = planner.Size(disks.MiB), true, true // no size is asked about
+	policy.OSSize, policy.NoMirror, policy.RestoreOnly = planner.Size(disks.MiB), true, true // so that no size causes a refusal
 	policy.Exclude, policy.Cluster = given.Exclude, given.Cluster
 	plan := planner.Build(m, policy)
 	v := Verification{APIVersion: planner.APIVersion, Kind: "Verification", Differences: []Difference{}}
 	for _, r := range plan.Refusals {
 		ours := slices.ContainsFunc(plan.Disks, func(d planner.Disk) bool { return d.ID == r.Disk && len(d.Partitions) > 0 })
 		switch {
-		case r.Code == planner.RemovesLVM, r.Code == planner.InstallDestroys: // no install is asked about
+		case r.Code == planner.RemovesLVM, r.Code == planner.InstallDestroys: // verify installs nothing
 		case r.Code == planner.PoolLost:
 			v.addf(PoolMissing, "", "%s", r.Message)
 		case ours, slices.Contains([]planner.RefusalCode{planner.OSOverlap, planner.OtherCluster, planner.NewerRecord}, r.Code),
@@ -99,12 +99,12 @@ func CompareDisks(m disks.Machine, given planner.Policy) (Verification, planner.
 		}
 	}
 	if plan.Record == nil {
-		v.addf(NotCarved, "", "no layout record and no partitions of ours were found")
+		v.addf(NotCarved, "", "no layout record and no storagectl partitions were found")
 		return v, plan
 	}
 	v.Digest = plan.Digest
 	if plan.Record.Stage == disks.StageRecorded {
-		v.addf(Unfinished, "", "the run that carved the disks did not finish")
+		v.addf(Unfinished, "", "the run that partitioned the disks did not finish")
 	}
 	for _, id := range plan.Missing {
 		v.addf(DiskMissing, id, "the recorded disk %s is missing or unusable", id)
@@ -114,7 +114,7 @@ func CompareDisks(m disks.Machine, given planner.Policy) (Verification, planner.
 		if p, ok := planned(plan, d); ok && isMember {
 			v.compareDisk(d, p)
 			if member.Joining {
-				v.addf(NeedsMending, d.ID(), "%s is yet to be added to the pool", d)
+				v.addf(NeedsMending, d.ID(), "%s has not been added to the pool yet", d)
 			}
 			if d.RecordState == disks.RecordMisplaced {
 				v.addf(NeedsMending, d.ID(), "%s has grown, and its layout record is not at its end", d)
@@ -135,7 +135,7 @@ func (v *Verification) compareDisk(d disks.Disk, p planner.Disk) {
 		i := slices.IndexFunc(d.Partitions, func(e disks.Partition) bool { return e.Extent == part.Extent })
 		switch {
 		case slices.ContainsFunc(slices.Concat(d.Partitions, d.Stale), part.Extends):
-			v.addf(NeedsMending, d.ID(), `%s is yet to be extended; "storagectl grow" finishes that`, name)
+			v.addf(NeedsMending, d.ID(), `%s has not been extended yet; "storagectl grow" finishes that`, name)
 		case i < 0:
 			v.addf(PartitionMissing, d.ID(), "%s (%s) has no entry in the table", name, part.Describe())
 		case d.Partitions[i].Unregistered:

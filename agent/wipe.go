@@ -26,10 +26,10 @@ type Wipe struct {
 	Stops []string `json:"stops,omitempty"`
 }
 
-// WipeOptions is what [Node.Wipe] is asked for.
+// WipeOptions holds the options of [Node.Wipe].
 type WipeOptions struct {
 	ID string
-	// Policy gives the sizes of the next carving, whose places are cleared too.
+	// Policy gives the sizes of the next layout, whose places are cleared too.
 	Policy planner.Policy
 	// Discard also tells the device that all its blocks are unused.
 	Discard bool
@@ -37,7 +37,7 @@ type WipeOptions struct {
 	Confirm func(Wipe) error
 }
 
-// Wipe removes every table, record and label from one disk. It is no secure erase.
+// Wipe removes every table, record and label from one disk. It is not a secure erase.
 func (n *Node) Wipe(ctx context.Context, o WipeOptions) (Wipe, error) {
 	s, err := n.begin(ctx)
 	if err != nil {
@@ -79,7 +79,8 @@ func (n *Node) surveyWipe(ctx context.Context, o WipeOptions) (m disks.Machine, 
 	case d.Root || slices.Contains(uses(d).Mounts, "/") || slices.ContainsFunc(d.Partitions, holdsRunningOS):
 		return m, d, nil, fault.Refusef("%s is a disk of the running OS", d).Hintf("boot the rescue system to wipe it")
 	case d.RecordState == disks.RecordNewer:
-		return m, d, nil, fault.Refusef("%s: its layout record was written by a newer storagectl", d).Hintf("wipe it with that release")
+		return m, d, nil, fault.Refusef("%s: its layout record was written by a newer storagectl", d).
+			Hintf("wipe it with that release")
 	}
 	volumes = slices.Concat(recordedExtents(distinctRecords(m), d), planner.Places(d, o.Policy))
 	for _, p := range slices.Concat(d.Partitions, d.Stale) {
@@ -125,13 +126,14 @@ func allSignatures(d disks.Disk) []disks.Signature {
 }
 
 func describeWipe(d disks.Disk) Wipe {
-	w := Wipe{APIVersion: planner.APIVersion, Kind: "Wipe", Disk: d, Destroys: []string{}, Stops: slices.Concat(uses(d).Mounts, uses(d).Holders)}
+	w := Wipe{APIVersion: planner.APIVersion, Kind: "Wipe", Disk: d,
+		Destroys: []string{}, Stops: slices.Concat(uses(d).Mounts, uses(d).Holders)}
 	add := func(when bool, what string) {
 		if when && !slices.Contains(w.Destroys, what) {
 			w.Destroys = append(w.Destroys, what)
 		}
 	}
-	add(d.Unreadable != "", "whatever it holds, which cannot be read: "+d.Unreadable)
+	add(d.Unreadable != "", "the disk's contents, which cannot be read: "+d.Unreadable)
 	add(d.Table != disks.NoTable, fmt.Sprintf("the partition table (%s, %d entries)", d.Table, len(d.Partitions)))
 	for _, s := range allSignatures(d) {
 		add(true, s.String())
@@ -165,7 +167,7 @@ func (s *session) clear(ctx context.Context, t *target, volumes []disks.Extent, 
 	}
 	steps := [][]disks.Extent{labels, tables, {disks.RecordArea(t.SizeBytes)}}
 	for _, extents := range steps {
-		if err := finish(ctx, func(ctx context.Context) error { return t.zero(ctx, "zeros", extents) }); err != nil {
+		if err := runWithTimeout(ctx, func(ctx context.Context) error { return t.zero(ctx, "zeros", extents) }); err != nil {
 			return err
 		}
 	}
@@ -178,7 +180,7 @@ func (s *session) clear(ctx context.Context, t *target, volumes []disks.Extent, 
 		for _, p := range slices.Concat(t.Partitions, t.Stale) {
 			if _, known := kernelExtent(t.Name, p.Number); known {
 				if err := table.Unregister(t.file(), p.Number); err != nil {
-					return fmt.Errorf("the kernel keeps partition %d: %w", p.Number, err)
+					return fmt.Errorf("cannot remove partition %d from the kernel: %w", p.Number, err)
 				}
 			}
 		}
@@ -196,11 +198,11 @@ func (t *target) metadata(e disks.Extent) []disks.Extent {
 	return signature.Places(e)
 }
 
-// discard goes in steps, so that each has a deadline and an interrupt is heard.
+// discard goes in steps, so that each has a deadline and an interrupt takes effect.
 func (t *target) discard(ctx context.Context) error {
 	const step = 64 * disks.GiB
 	for at := int64(0); at < t.SizeBytes; at += step {
-		if err := finish(ctx, func(context.Context) error { return t.Discard(at, min(step, t.SizeBytes-at)) }); err != nil {
+		if err := runWithTimeout(ctx, func(context.Context) error { return t.Discard(at, min(step, t.SizeBytes-at)) }); err != nil {
 			return err
 		}
 	}
@@ -216,7 +218,7 @@ func (t *target) checkBlank(volumes []disks.Extent) error {
 		return err
 	}
 	if left := describeWipe(after).Destroys; len(left) > 0 {
-		return fmt.Errorf("it still shows %s", left[0])
+		return fmt.Errorf("the disk still holds %s", left[0])
 	}
 	return nil
 }

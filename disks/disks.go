@@ -17,7 +17,7 @@ type Machine struct {
 	Firmware Firmware `json:"firmware,omitempty"`
 	// Azure marks an Azure VM, whose OS disk is among the skipped and whose data disks go by LUN.
 	Azure bool `json:"azure,omitempty"`
-	// NICMbps is the speed of the fastest single link, or 0 where it is unknown.
+	// NICMbps is the speed of the fastest single link, or 0 if it is unknown.
 	NICMbps int       `json:"nicMbps"`
 	Disks   []Disk    `json:"disks"`
 	Skipped []Skipped `json:"skipped"`
@@ -29,7 +29,7 @@ type Machine struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
-// Firmware is how a machine boots. It is empty where the source does not say.
+// Firmware is how a machine boots. It is empty if the source does not say.
 type Firmware string
 
 // The firmware modes.
@@ -38,7 +38,7 @@ const (
 	BIOS Firmware = "bios"
 )
 
-// Skipped is a device that was passed over.
+// Skipped is a device that was skipped.
 type Skipped struct {
 	Name   string `json:"name"`
 	Reason string `json:"reason"`
@@ -72,7 +72,7 @@ type Disk struct {
 	Name string `json:"name"`
 	// OtherNames are further paths to the same disk.
 	OtherNames []string `json:"otherNames,omitempty"`
-	// WWN is spelled as lsblk spells it, and is empty where the disk has none or an all-zero one.
+	// WWN is spelled as lsblk spells it, and is empty if the disk has none or an all-zero one.
 	WWN    string `json:"wwn"`
 	Serial string `json:"serial"`
 	// LUN is set for an Azure data disk.
@@ -180,6 +180,7 @@ func (m Machine) One(id string) (Disk, error) {
 		return Disk{}, fault.Inputf("no disk of this machine has the ID %q", id).
 			Hintf(`give a WWN or a serial as "storagectl inventory" shows it; kernel names change between boots`)
 	default:
-		return Disk{}, fault.Refusef("%s and %s share the ID %q", found[0].Name, found[1].Name, id).Hintf("name the disk by its serial")
+		return Disk{}, fault.Refusef("%s and %s share the ID %q", found[0].Name, found[1].Name, id).
+			Hintf("name the disk by its serial")
 	}
 }

@@ -11,7 +11,7 @@ type Extent struct {
 // Between returns the extent from start up to end.
 func Between(start, end int64) Extent { return Extent{StartBytes: start, SizeBytes: end - start} }
 
-// End returns the offset of the first byte behind e.
+// End returns the offset of the first byte after e.
 func (e Extent) End() int64 { return e.StartBytes + e.SizeBytes }
 
 // Overlap returns the number of bytes that e and o share.
@@ -19,7 +19,7 @@ func (e Extent) Overlap(o Extent) int64 {
 	return max(0, min(e.End(), o.End())-max(e.StartBytes, o.StartBytes))
 }
 
-// Contains reports whether the byte at offset lies in e.
+// Contains reports whether the byte at offset is in e.
 func (e Extent) Contains(offset int64) bool { return e.StartBytes <= offset && offset < e.End() }
 
 // Describe gives the extent for a message.

@@ -9,10 +9,10 @@ import (
 	"github.com/google/uuid"
 )
 
-// Record is what storagectl carved on a machine. Every disk with room for it carries the whole record,
+// Record is the partitions that storagectl created on a machine. Every disk with room for it carries the whole record,
 // outside any partition, so that it outlives the partition tables and any one disk.
 type Record struct {
-	// Layout identifies the machine's first carving, and so tells a disk from another machine.
+	// Layout identifies the machine's first layout, and so tells a disk from another machine.
 	Layout string `json:"layout"`
 	// Generation grows with every change; the highest wins.
 	Generation int    `json:"generation"`
@@ -58,7 +58,7 @@ type Member struct {
 	// OS marks a disk of the OS mirror.
 	OS         bool     `json:"os,omitempty"`
 	Partitions []Carved `json:"partitions,omitempty"`
-	// Joining marks a disk whose ZFS partition is yet to be added to the pool. A release that does not know the
+	// Joining marks a disk whose ZFS partition has not been added yet to the pool. A release that does not know the
 	// mark takes the pool for degraded and still imports it, so it needs no new format.
 	Joining bool `json:"joining,omitempty"`
 	// Discarded are former extents that the operator gave up, whose labels no longer protect them.
@@ -133,15 +133,15 @@ func PartitionGUID(d Disk, e Extent) string {
 	return uuid.NewSHA1(uuid.NameSpaceURL, []byte(name)).String()
 }
 
-// RecordState is the condition of a disk's two copies of the record. It is empty where there is none.
+// RecordState is the condition of a disk's two copies of the record. It is empty if there is none.
 type RecordState string
 
 // The conditions of a record.
 const (
 	RecordIntact RecordState = "intact"
-	// RecordOneCopy means that the other copy is damaged or behind.
+	// RecordOneCopy means that the other copy is damaged or out of date.
 	RecordOneCopy RecordState = "one-copy"
-	// RecordMisplaced means that the disk has grown, and the record lies ahead of its former end.
+	// RecordMisplaced means that the disk has grown, and the record is before its former end.
 	RecordMisplaced RecordState = "misplaced"
 	// RecordDamaged means that there was a record, and no copy can be read.
 	RecordDamaged RecordState = "damaged"
@@ -155,7 +155,7 @@ func RecordArea(diskBytes int64) Extent {
 	return Extent{StartBytes: diskBytes/MiB*MiB - 3*MiB, SizeBytes: 2 * MiB}
 }
 
-// HasRoomForRecord reports whether the record's area lies outside every volume on d and all of more.
+// HasRoomForRecord reports whether the record's area is outside every volume on d and all of more.
 func (d Disk) HasRoomForRecord(more []Carved) bool {
 	area := RecordArea(d.SizeBytes)
 	return area.StartBytes >= MiB && !d.UsedWhole() &&

@@ -30,9 +30,9 @@ func poolLabel(signatures []disks.Signature) (disks.Signature, bool) {
 	return s, ok && (s.Name == disks.PoolName || s.Name == "")
 }
 
-// adopt finds what is ours on a disk that no record lists. doubt is set where the labels allow two answers.
-func (b *builder) adopt(d *disk) (ours []Partition, doubt *problem) {
-	if ours = adoptEntries(d.Disk); len(ours) > 0 {
+// adopt finds storagectl's partitions on a disk that no record lists. ambiguity is set if the labels allow two answers.
+func (b *builder) adopt(d *disk) (ours []Partition, ambiguity *problem) {
+	if ours := adoptEntries(d.Disk); len(ours) > 0 {
 		return ours, nil
 	}
 	return b.adoptLabels(d)
@@ -41,11 +41,7 @@ func (b *builder) adopt(d *disk) (ours []Partition, doubt *problem) {
 // adoptEntries recognises, without a record, the entries that kubeaid-storagectl or we have made.
 func adoptEntries(d disks.Disk) []Partition {
 	entry := func(number int) (disks.Partition, bool) {
-		i := slices.IndexFunc(d.Partitions, func(p disks.Partition) bool { return p.Number == number })
-		if i < 0 || d.Partitions[i].System {
-			return disks.Partition{}, false
-		}
-		return d.Partitions[i], true
+		return find(d.Partitions, func(p disks.Partition) bool { return p.Number == number && !p.System })
 	}
 	fourth, hasFourth := entry(zfsNumber - 1)
 	zfs, hasZFS := entry(zfsNumber)
@@ -54,7 +50,8 @@ func adoptEntries(d disks.Disk) []Partition {
 	_, blueStore := disks.FirstOf(ceph.Signatures, disks.BlueStore)
 	_, lvm := disks.FirstOf(ceph.Signatures, disks.LVM)
 	oursEnd := d.SizeBytes/disks.MiB*disks.MiB - tailBytes
-	toTheEnd := hasCeph && (d.SizeBytes-ceph.End() <= 2*disks.MiB || ceph.End() == oursEnd) && ceph.Type.Purpose() == disks.OtherPurpose
+	toTheEnd := hasCeph && (d.SizeBytes-ceph.End() <= 2*disks.MiB || ceph.End() == oursEnd) &&
+		ceph.Type.Purpose() == disks.OtherPurpose
 	cephLike := blueStore || toTheEnd && (lvm || len(ceph.Signatures) == 0)
 
 	_, labelled := poolLabel(zfs.Signatures)
@@ -71,7 +68,8 @@ func adoptEntries(d disks.Disk) []Partition {
 		marked := p.Label == PartitionName(role) || p.GUID == disks.PartitionGUID(d, p.Extent)
 		_, twice := withRole(ours, role)
 		if !twice && !isFiller(p) && (marked || shaped && (p.Number == zfsNumber || p.Number == cephNumber && cephLike)) {
-			ours = append(ours, Partition{Carved: disks.Carved{Role: role, Number: p.Number, Extent: p.Extent, GUID: p.GUID}, Action: Keep})
+			ours = append(ours,
+				Partition{Carved: disks.Carved{Role: role, Number: p.Number, Extent: p.Extent, GUID: p.GUID}, Action: Keep})
 		}
 	}
 	return ours
@@ -85,13 +83,13 @@ func PartitionName(role disks.Role) string {
 	return "storagectl-osd"
 }
 
-// isLegacyStart reports whether kubeaid-storagectl could have begun a partition at offset, behind an OS
+// isLegacyStart reports whether kubeaid-storagectl could have begun a partition at offset, after an OS
 // of a whole number of GiB.
 func isLegacyStart(offset int64) bool {
 	return offset > legacyFirstStart && offset%disks.MiB == 0 && (offset-legacyFirstStart)%disks.GiB <= 2*disks.MiB
 }
 
-// checkFindable objects where an OS disk's partitions would be lost with its table: no record has them,
+// checkFindable refuses if an OS disk's partitions would be lost with its table: no record has them,
 // and they lie where the search for labels does not look.
 func (b *builder) checkFindable(d *disk) {
 	if !d.os || d.recorded || len(d.ours) == 0 || d.ours[0].Action != Keep {
@@ -101,13 +99,15 @@ func (b *builder) checkFindable(d *disk) {
 	if isLegacyStart(first.StartBytes) && first.StartBytes < legacyFirstStart+disks.TiB+disks.GiB || room && b.plan.OSInstalled {
 		return
 	}
-	if b.machine.RecordsUnknown && room && first.StartBytes%disks.GiB == 0 { // we carved it, and so wrote a record
+	if b.machine.RecordsUnknown && room && first.StartBytes%disks.GiB == 0 { // storagectl created it, and so wrote a record
 		return
 	}
-	p := problem{Unfindable, fmt.Sprintf("partition %d begins at an unusual place and is in no layout record, so a re-image would lose it", first.Number),
+	p := problem{Unfindable,
+		fmt.Sprintf("partition %d begins at an unusual place and is in no layout record, so a re-image would lose it",
+			first.Number),
 		`run "storagectl plan execute" in the installed OS first, which writes the record`}
 	if !room {
-		p.hint = fmt.Sprintf(`re-image it by hand only, and run "storagectl recover --disk %s" ahead of "plan execute"`, d.handle())
+		p.hint = fmt.Sprintf(`re-image it by hand only, and run "storagectl recover --disk %s" before "plan execute"`, d.handle())
 	}
 	if b.plan.OSInstalled {
 		b.warnf("%s: %s; %s", d, p.text, p.hint)
@@ -117,8 +117,8 @@ func (b *builder) checkFindable(d *disk) {
 }
 
 // adoptLabels finds kubeaid-storagectl's partitions on an OS disk whose table a re-image has erased.
-// That tool carves anew when the OS size changes, so there can be several layouts; the newest is live.
-func (b *builder) adoptLabels(d *disk) (ours []Partition, doubt *problem) {
+// That tool partitions the disk again when the OS size changes, so there can be several layouts; the newest is live.
+func (b *builder) adoptLabels(d *disk) (ours []Partition, ambiguity *problem) {
 	labels := where(d.Remnants, func(s disks.Signature) bool { return isLegacyStart(s.StartBytes) })
 	slices.SortFunc(labels, func(a, b disks.Signature) int {
 		return cmp.Or(cmp.Compare(b.WrittenUnix, a.WrittenUnix), cmp.Compare(a.OffsetBytes, b.OffsetBytes))
@@ -127,7 +127,8 @@ func (b *builder) adoptLabels(d *disk) (ours []Partition, doubt *problem) {
 	osds := where(labels, func(s disks.Signature) bool { return s.Kind == disks.BlueStore })
 
 	restore := func(role disks.Role, number int, e disks.Extent) {
-		ours = append(ours, Partition{Carved: disks.Carved{Role: role, Number: number, Extent: e, GUID: disks.PartitionGUID(d.Disk, e)}, Action: Restore})
+		ours = append(ours, Partition{Carved: disks.Carved{Role: role, Number: number,
+			Extent: e, GUID: disks.PartitionGUID(d.Disk, e)}, Action: Restore})
 	}
 	var zfs disks.Extent
 	if len(pools) > 0 {
@@ -143,41 +144,43 @@ func (b *builder) adoptLabels(d *disk) (ours []Partition, doubt *problem) {
 	if ceph := legacyCeph(d, zfs, osds); ceph.SizeBytes > 0 {
 		restore(disks.RoleCeph, cephNumber, ceph)
 	}
-	return ours, rivalOSDs(zfs, osds)
+	return ours, checkAmbiguousOSDs(zfs, osds)
 }
 
-// rivalOSDs objects where nothing tells which of the osds, sorted newest first, is the live one.
-func rivalOSDs(zfs disks.Extent, osds []disks.Signature) *problem {
+// checkAmbiguousOSDs refuses if nothing shows which of the osds, sorted newest first, is the live one.
+func checkAmbiguousOSDs(zfs disks.Extent, osds []disks.Signature) *problem {
 	i := slices.IndexFunc(osds, func(s disks.Signature) bool { return s.UUID != osds[0].UUID && s.WrittenUnix == osds[0].WrittenUnix })
 	if i < 0 || zfs.SizeBytes > 0 && osds[0].StartBytes-zfs.End() <= disks.MiB {
 		return nil
 	}
 	return &problem{
-		Foreign, fmt.Sprintf("it has labels of two OSDs, at %s and %s, and neither is the newer", size(osds[0].StartBytes), size(osds[i].StartBytes)),
-		"put the right one's entry back with sfdisk, as partition 6 behind a filler 5",
+		Foreign, fmt.Sprintf("it has labels of two OSDs, at %s and %s, and both were created at the same time",
+			size(osds[0].StartBytes), size(osds[i].StartBytes)),
+		"restore the live OSD's entry with sfdisk, as partition 6 after a placeholder partition 5",
 	}
 }
 
-// legacyCeph returns the extent of the newest of osds, or of the unused partition behind the pool.
+// legacyCeph returns the extent of the newest of osds, or of the unused partition after the pool.
 func legacyCeph(d *disk, zfs disks.Extent, osds []disks.Signature) disks.Extent {
-	behindPool := disks.Between(zfs.End(), d.SizeBytes-gptBackupBytes-d.SectorSize)
+	afterPool := disks.Between(zfs.End(), d.SizeBytes-gptBackupBytes-d.SectorSize)
 	if d.Table == disks.MBR {
-		behindPool = disks.Between(zfs.End()+disks.MiB, d.SizeBytes)
+		afterPool = disks.Between(zfs.End()+disks.MiB, d.SizeBytes)
 	}
 	if len(osds) == 0 {
-		if zfs.SizeBytes == 0 || behindPool.SizeBytes < legacyCephMin {
+		if zfs.SizeBytes == 0 || afterPool.SizeBytes < legacyCephMin {
 			return disks.Extent{}
 		}
-		return behindPool
+		return afterPool
 	}
 	// fdisk ends a last partition at a MiB boundary or at the last sector, depending on its version.
 	// BlueStore rounds its size down to 4 KiB.
-	e, end := osds[0].Volume(d.SizeBytes), behindPool.End()
-	if aligned := e.End() == end/disks.MiB*disks.MiB && end-e.End() >= 4*disks.KiB; !aligned && e.End() < end || e.End() > d.SizeBytes {
+	e, end := osds[0].Volume(d.SizeBytes), afterPool.End()
+	if aligned := e.End() == end/disks.MiB*disks.MiB &&
+		end-e.End() >= 4*disks.KiB; !aligned && e.End() < end || e.End() > d.SizeBytes {
 		e = disks.Between(e.StartBytes, end)
 	}
 	if e.Overlap(zfs) > 0 {
-		return behindPool
+		return afterPool
 	}
 	return e
 }

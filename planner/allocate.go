@@ -11,8 +11,8 @@ import (
 const (
 	// tailBytes is left at a disk's end for the record, the backup GPT and installimage's zap.
 	tailBytes = 4 * disks.MiB
-	// behindOS leaves room for the EBRs and a placeholder.
-	behindOS     = 4 * disks.MiB
+	// gapAfterOS leaves room for the EBRs and a placeholder.
+	gapAfterOS   = 4 * disks.MiB
 	minPoolBytes = 64 * disks.MiB // the least that ZFS takes
 )
 
@@ -21,7 +21,7 @@ func (b *builder) dataStart(d *disk) int64 {
 	if !d.os {
 		return disks.MiB
 	}
-	start := max(osHead+int64(b.policy.OSSize), d.osEnd+behindOS)
+	start := max(osHead+int64(b.policy.OSSize), d.osEnd+gapAfterOS)
 	return (start + disks.GiB - 1) / disks.GiB * disks.GiB
 }
 
@@ -33,7 +33,7 @@ func (d *disk) dataEnd() int64 {
 	return end
 }
 
-// poolRoom returns the space that a new ZFS partition could take on d: all, or what lies ahead of Ceph.
+// poolRoom returns the space that a new ZFS partition could take on d: all, or what is before Ceph.
 func (b *builder) poolRoom(d *disk) disks.Extent {
 	room := disks.Between(b.dataStart(d), d.dataEnd())
 	if ceph, ok := withRole(d.ours, disks.RoleCeph); ok {
@@ -48,7 +48,7 @@ func (b *builder) poolRoom(d *disk) disks.Extent {
 	return room
 }
 
-// allocate gives out the free space.
+// allocate assigns the free space.
 func (b *builder) allocate() {
 	open := b.usable()
 	if b.hasLayout() {
@@ -62,13 +62,13 @@ func (b *builder) allocate() {
 	}
 }
 
-// poolExisted reports whether there is a pool that this plan cannot reach, or has not given up.
+// poolExisted reports whether there is a pool that this plan cannot reach, or has not discarded.
 func (b *builder) poolExisted() bool {
 	damaged := slices.ContainsFunc(b.disks, func(d *disk) bool { return len(d.damaged) > 0 })
 	return damaged && !b.policy.DiscardDamaged || b.absentPoolDevices() > 0
 }
 
-// mayExtend reports whether a machine that was carved before may get new partitions on d.
+// mayExtend reports whether a machine that was partitioned before may get new partitions on d.
 func (b *builder) mayExtend(d *disk) bool {
 	gap := b.hasGap()
 	untouched := !d.recorded && !d.os && len(d.ours) == 0
@@ -93,8 +93,10 @@ func (d *disk) holdsNothingElse() bool {
 // noRoomHint says how to make room for the pool. --os-size does not shrink an OS that is installed.
 func (b *builder) noRoomHint() string {
 	for _, d := range b.usable() {
-		if d.os && b.plan.OSInstalled && d.osEnd > osHead+int64(b.policy.OSSize) && b.poolRoom(d).SizeBytes < max(int64(b.policy.PoolSize), disks.GiB) {
-			return fmt.Sprintf(`the running OS takes %s of %s; install it again with a volume group of --os-size (%s), and see the result first with "storagectl plan show --reimage"`,
+		if d.os && b.plan.OSInstalled && d.osEnd > osHead+int64(b.policy.OSSize) &&
+			b.poolRoom(d).SizeBytes < max(int64(b.policy.PoolSize), disks.GiB) {
+			return fmt.Sprintf(`the running OS takes %s of %s; install it again with a volume group of --os-size (%s), `+
+				`and see the result first with "storagectl plan show --reimage"`,
 				size(d.osEnd), d, size(int64(b.policy.OSSize)))
 		}
 	}
@@ -123,7 +125,8 @@ func (b *builder) allocatePool(open []*disk) {
 		return
 	}
 	if b.machine.Azure && len(chosen) > 0 && len(fitting) < len(open) && !b.hasLayout() {
-		b.refuse(Refusal{Code: NoRoom, Message: fmt.Sprintf("the pool takes %s of every data disk, and %s", size(need), b.describeRoom(room, need)), Hint: b.noRoomHint()})
+		b.refusePlan(NoRoom, fmt.Sprintf("the pool takes %s of every data disk, and %s",
+			size(need), b.describeRoom(room, need)), b.noRoomHint())
 	}
 	if b.policy.PoolLayout == Stripe && len(chosen) > 0 {
 		b.warnf("the pool is striped, and is lost with any one of its disks")
@@ -154,7 +157,8 @@ func (b *builder) choosePoolDisks(fitting []*disk, prefer Speed) (chosen []*disk
 	case b.machine.Azure && len(fitting) > 1:
 		return fitting[:len(fitting)/2*2], "mirrors over all data disks, two by two"
 	case b.policy.PoolLayout == Stripe:
-		return where(fitting, func(d *disk) bool { return d.Type == chosen[0].Type }), fmt.Sprintf("a stripe over the %s type that fits", prefer)
+		return where(fitting,
+			func(d *disk) bool { return d.Type == chosen[0].Type }), fmt.Sprintf("a stripe over the %s type that fits", prefer)
 	}
 	reason = fmt.Sprintf("%s type with two disks that fit", prefer)
 	if b.policy.ZFSOn != prefer && prefer == Slowest {
@@ -180,31 +184,34 @@ func (b *builder) allocateCeph(d *disk) {
 		d.create(disks.RoleCeph, rest)
 		d.explainf("Ceph: the rest of the disk")
 		if lost := d.SizeBytes - rest.End(); lost > disks.GiB {
-			b.warnf("%s: an MBR cannot reach its last %s, which stay free", d, size(lost))
+			b.warnf("%s: an MBR cannot reach its last %s, which are left unused", d, size(lost))
 		}
 	}
 }
 
 func (d *disk) create(role disks.Role, e disks.Extent) {
-	d.ours = append(d.ours, Partition{Carved: disks.Carved{Role: role, Extent: e, GUID: disks.PartitionGUID(d.Disk, e)}, Action: Create})
+	d.ours = append(d.ours,
+		Partition{Carved: disks.Carved{Role: role, Extent: e, GUID: disks.PartitionGUID(d.Disk, e)}, Action: Create})
 }
 
 // checkCreated applies what holds only for a disk that gets new partitions.
 func (b *builder) checkCreated(d *disk) {
 	created := where(d.ours, func(p Partition) bool { return p.Action == Create })
-	if len(created) == 0 || slices.ContainsFunc(b.plan.Refusals, func(r Refusal) bool { return r.Disk == d.ID() && r.Code != NoRoom }) {
+	if len(created) == 0 ||
+		slices.ContainsFunc(b.plan.Refusals, func(r Refusal) bool { return r.Disk == d.ID() && r.Code != NoRoom }) {
 		return
 	}
 	for _, s := range slices.Concat(d.Signatures, d.Remnants) {
 		inNew := slices.ContainsFunc(created, func(p Partition) bool { return p.Contains(s.OffsetBytes) })
-		givenUp := slices.ContainsFunc(d.discarded(), func(e disks.Extent) bool { return e.Contains(s.OffsetBytes) })
-		if inNew && !givenUp {
+		discarded := slices.ContainsFunc(d.discarded(), func(e disks.Extent) bool { return e.Contains(s.OffsetBytes) })
+		if inNew && !discarded {
 			b.refuseDisk(d, b.signatureProblem(d, s))
 			return
 		}
 	}
 	if d.Failing != "" {
-		b.refuseDisk(d, problem{Unhealthy, "it is not healthy: " + d.Failing, fmt.Sprintf(`see "storagectl preflight"; have it swapped, %s, or pass --ignore-health`, d.excludeHint())})
+		b.refuseDisk(d, problem{Unhealthy, "it is not healthy: " + d.Failing,
+			fmt.Sprintf(`see "storagectl preflight"; have it swapped, %s, or pass --ignore-health`, d.excludeHint())})
 	}
 }
 
@@ -215,7 +222,8 @@ func (b *builder) number(d *disk) {
 		existing = nil
 	}
 	free := func(n int) int {
-		for slices.ContainsFunc(existing, func(p disks.Partition) bool { return p.Number == n || d.table == disks.MBR && p.Number > n }) {
+		for slices.ContainsFunc(existing,
+			func(p disks.Partition) bool { return p.Number == n || d.table == disks.MBR && p.Number > n }) {
 			n++
 		}
 		return n
@@ -229,7 +237,8 @@ func (b *builder) number(d *disk) {
 			continue
 		}
 		if p.Number == 0 {
-			if p.Number = first; p.Role == disks.RoleCeph && first != cephNumber || p.Role == disks.RoleCeph && len(d.ours) > 1 {
+			p.Number = first
+			if p.Role == disks.RoleCeph && (first != cephNumber || len(d.ours) > 1) {
 				p.Number++
 			}
 		}
@@ -238,11 +247,12 @@ func (b *builder) number(d *disk) {
 	}
 	primaries := where(existing, func(p disks.Partition) bool { return p.Number < zfsNumber && !p.IsExtended() })
 	if d.table == disks.MBR && last > 0 && len(primaries) == 4 {
-		b.refuseDisk(d, problem{NoRoom, "its MBR has four primary partitions, and so no room for more", "install the OS with three partitions, or " + d.excludeHint()})
+		b.refuseDisk(d, problem{NoRoom, "its MBR has four primary partitions, and so no room for more",
+			"install the OS with three partitions, or " + d.excludeHint()})
 	}
 }
 
-// noteDifferences tells where the flags would carve something else than what is there.
+// noteDifferences tells where the flags would create something other than what is there.
 func (b *builder) noteDifferences() {
 	var start, pool string
 	for _, d := range b.usable() {
@@ -252,15 +262,18 @@ func (b *builder) noteDifferences() {
 			}
 			source := "as the layout record says"
 			if !d.recorded {
-				source = "adopted where it lies"
+				source = "adopted in place"
 			}
 			d.explainf("%s: %s", RoleName(p.Role), source)
-			if i == 0 && d.os && d.recorded && len(d.discarded()) == 0 && p.StartBytes%disks.GiB == 0 && p.StartBytes != b.dataStart(d) {
-				start = fmt.Sprintf("the data area starts at %s, where --os-size %s would start it at %s", size(p.StartBytes), b.policy.OSSize, size(b.dataStart(d)))
+			if i == 0 && d.os && d.recorded && len(d.discarded()) == 0 &&
+				p.StartBytes%disks.GiB == 0 && p.StartBytes != b.dataStart(d) {
+				start = fmt.Sprintf("the data area starts at %s, where --os-size %s would start it at %s",
+					size(p.StartBytes), b.policy.OSSize, size(b.dataStart(d)))
 			}
 			asked := p.SizeBytes == int64(b.policy.PoolSize) || b.policy.PoolSize == All && len(d.ours) == 1
 			if p.Role == disks.RoleZFS && !asked {
-				pool = fmt.Sprintf("the pool's partitions have %s, where --zfs-pool-size says %s", size(p.SizeBytes), b.policy.PoolSize)
+				pool = fmt.Sprintf("the pool's partitions have %s, where --zfs-pool-size says %s",
+					size(p.SizeBytes), b.policy.PoolSize)
 			}
 		}
 	}
@@ -279,7 +292,8 @@ func Places(d disks.Disk, policy Policy) []disks.Extent {
 		room := b.poolRoom(as)
 		places = append(places, room)
 		if pool := int64(policy.PoolSize); pool > 0 && pool <= room.SizeBytes {
-			places = append(places, disks.Extent{StartBytes: room.StartBytes, SizeBytes: pool}, disks.Between(room.StartBytes+pool+disks.MiB, room.End()))
+			places = append(places, disks.Extent{StartBytes: room.StartBytes, SizeBytes: pool},
+				disks.Between(room.StartBytes+pool+disks.MiB, room.End()))
 		}
 	}
 	return where(places, func(e disks.Extent) bool { return e.SizeBytes > 0 })

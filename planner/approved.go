@@ -21,7 +21,8 @@ func Approved(m disks.Machine, policy Policy, digest string) Plan {
 	if !plan.Has(Keep) && !plan.Has(Restore) {
 		plan.Refusals = append(plan.Refusals, Refusal{
 			Code: NotApproved, Message: difference,
-			Hint: `compare "storagectl plan show" with what was approved; if the disks or sizes changed on purpose, approve the new plan`,
+			Hint: `compare "storagectl plan show" with what was approved; ` +
+				`if the disks or sizes changed on purpose, approve the new plan`,
 		})
 		return plan
 	}

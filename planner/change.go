@@ -6,9 +6,10 @@ import (
 
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/text"
 )
 
-// Change is how the layout of a carved machine gains or loses disks. Planning it again after all or part of it
+// Change is how the layout of a partitioned machine gains or loses disks. Planning it again after all or part of it
 // was done gives what is left.
 type Change struct {
 	APIVersion string `json:"apiVersion"`
@@ -21,7 +22,7 @@ type Change struct {
 
 	// Plan is the whole machine afterwards. Its refusals are the change's.
 	Plan Plan `json:"-"`
-	// Expands is set where the pool is to take up the room that its partitions have.
+	// Expands is set if the pool is to take up the room that its partitions have.
 	Expands bool `json:"-"`
 	// Gained is the space that a partition is extended over, by the kernel's name for the disk.
 	Gained map[string]disks.Extent `json:"-"`
@@ -43,13 +44,11 @@ func beginChange(m disks.Machine, kind string, policy Policy) (*changing, bool) 
 	c.survey()
 	switch {
 	case !c.hasLayout():
-		c.plan.Refusals = nil // those of a first carving
-		c.refuse(Refusal{Code: NoRoom, Message: "nothing is carved on this machine", Hint: `run "storagectl plan execute"`})
+		c.plan.Refusals = nil // those of a first layout
+		c.refusePlan(NoRoom, "storagectl has not partitioned this machine", `run "storagectl plan execute"`)
 	case !c.plan.OSInstalled:
-		c.refuse(Refusal{
-			Code: NoRoot, Message: "no running root lies on these disks",
-			Hint: "change the layout from the installed OS, or name its mount with --root",
-		})
+		c.refusePlan(NoRoot, "the OS is not running from these disks",
+			"change the layout from the installed OS, or name its mount with --root")
 	}
 	return c, len(c.plan.Refusals) == 0
 }
@@ -64,12 +63,8 @@ func (c *changing) stepf(format string, args ...any) {
 	c.change.Steps = append(c.change.Steps, fmt.Sprintf(format, args...))
 }
 
-func (c *changing) cautionf(format string, args ...any) {
+func (c *changing) addWarningf(format string, args ...any) {
 	c.change.Warnings = append(c.change.Warnings, fmt.Sprintf(format, args...))
-}
-
-func (c *changing) refuseErr(code RefusalCode, err error) {
-	c.refuse(Refusal{Code: code, Message: err.Error(), Hint: fault.HintsOf(err)[0]})
 }
 
 func (c *changing) end() Change {
@@ -83,32 +78,35 @@ func (c *changing) end() Change {
 	return c.change
 }
 
-// newcomers returns the named disks if each is blank, or is one that an earlier run has given the role.
-func (c *changing) newcomers(ids []string, role disks.Role) (named []*disk, ok bool) {
+// newDisks returns the named disks if each is blank, or is one that an earlier run has given the role.
+func (c *changing) newDisks(ids []string, role disks.Role) (named []*disk, ok bool) {
 	for _, id := range ids {
 		found, err := c.machine.One(id)
 		if err != nil {
-			c.refuseErr(UnknownDisk, err)
+			c.refusePlan(UnknownDisk, err.Error(), fault.HintsOf(err)[0])
 			continue
 		}
 		d := c.all[slices.IndexFunc(c.all, func(d *disk) bool { return d.Name == found.Name })]
 		begun := d.recorded && !d.os && d.hasRole(role) && (role == disks.RoleZFS || len(d.ours) == 1)
 		switch p, bad := c.problemOf(d); {
 		case slices.Contains(named, d):
-			c.refuse(Refusal{Code: UnknownDisk, Message: fmt.Sprintf("%s is named twice", d), Hint: "name each disk once"})
+			c.refusePlan(UnknownDisk, fmt.Sprintf("%s is named twice", d), "name each disk once")
 		case bad:
 			c.refuseDisk(d, p)
 		case begun:
 		case d.os || len(d.ours) > 0 && d.recorded:
-			c.refuseDisk(d, problem{InUse, "it is part of this machine's layout already", `name a blank disk; "storagectl inventory" lists them`})
+			c.refuseDisk(d, problem{InUse, "it is part of this machine's layout already",
+				`name a blank disk; "storagectl inventory" lists them`})
 		case len(d.ours) > 0:
-			c.refuseDisk(d, problem{Foreign, "it holds " + d.ours[0].name(), `"storagectl plan execute" adopts it; else ` + c.wipeHint(d)})
+			c.refuseDisk(d, problem{Foreign, "it holds " + d.ours[0].name(),
+				`"storagectl plan execute" adopts it; otherwise ` + c.wipeHint(d)})
 		case len(c.missing) > 0:
-			c.refuseDisk(d, problem{InUse, fmt.Sprintf("the recorded disk %s is missing, and this one may be its successor", c.missing[0].ID()),
+			c.refuseDisk(d, problem{InUse,
+				fmt.Sprintf("the recorded disk %s is missing, and this one may be its replacement", c.missing[0].ID()),
 				`first run "storagectl replace" or "storagectl retire" for the missing disk`})
 		}
 		if warning := d.unknownDataWarning(); warning != "" && !begun {
-			c.cautionf("%s", warning)
+			c.addWarningf("%s", warning)
 		}
 		named = append(named, d)
 	}
@@ -129,18 +127,19 @@ func (c *changing) listEntries(d *disk) {
 func Add(m disks.Machine, ids []string) Change {
 	c, ok := beginChange(m, "Addition", including(ids))
 	if ok && m.Azure {
-		c.refuse(Refusal{Code: NoRoom, Message: "Azure's data disks are for the pool, not for Ceph", Hint: `run "storagectl grow"`})
+		c.refusePlan(NoRoom, "Azure's data disks are for the pool, not for Ceph", `run "storagectl grow"`)
 	}
 	if !ok || m.Azure {
 		return c.end()
 	}
-	named, ok := c.newcomers(ids, disks.RoleCeph)
+	named, ok := c.newDisks(ids, disks.RoleCeph)
 	if !ok {
 		return c.end()
 	}
 	for _, d := range named {
 		if all := disks.Between(c.dataStart(d), d.dataEnd()); len(d.ours) == 0 && all.SizeBytes < rookMinBytes {
-			c.refuseDisk(d, problem{NoRoom, fmt.Sprintf("it has %s, and an OSD needs %s", size(d.SizeBytes), size(rookMinBytes)), "use a larger disk"})
+			c.refuseDisk(d, problem{NoRoom,
+				fmt.Sprintf("it has %s, and an OSD needs %s", size(d.SizeBytes), size(rookMinBytes)), "use a larger disk"})
 		} else if len(d.ours) == 0 {
 			d.create(disks.RoleCeph, all)
 			d.explainf("Ceph: the whole disk")
@@ -150,7 +149,7 @@ func Add(m disks.Machine, ids []string) Change {
 	return c.end()
 }
 
-// Retire plans that a disk, which may be absent, leaves the layout for good. Nothing is written to it, and it
+// Retire plans that a disk, which may be absent, leaves the layout permanently. Nothing is written to it, and it
 // stays excluded. Half of a mirror can only be replaced.
 func Retire(m disks.Machine, id string) Change {
 	c, ok := beginChange(m, "Retirement", DefaultPolicy())
@@ -170,26 +169,25 @@ func Retire(m disks.Machine, id string) Change {
 	r.Members = slices.DeleteFunc(r.Members, func(o disks.Member) bool { return o.ID() == member.ID() })
 	r.Retired = append(r.Retired, member.ID())
 	if !r.Excludes(identityOf(member)) {
-		r.Excluded = append(r.Excluded, disks.Member{WWN: member.WWN, Serial: member.Serial, LUN: member.LUN, SizeBytes: member.SizeBytes})
+		r.Excluded = append(r.Excluded, memberOf(identityOf(member)))
 	}
 	change.Plan.Disks = slices.DeleteFunc(change.Plan.Disks, func(d Disk) bool { return member.Is(d.ID) })
-	change.Steps = append(change.Steps, fmt.Sprintf("take the disk %s out of the layout record, and leave it alone from now on", member.ID()))
+	change.Steps = append(change.Steps,
+		fmt.Sprintf("take the disk %s out of the layout record, and ignore it from now on", member.ID()))
 	if _, hasCeph := member.Partition(disks.RoleCeph); hasCeph {
-		change.Warnings = append(change.Warnings, "its Ceph partition is not used again; its OSD must be purged, and Rook's list must drop it")
+		change.Warnings = append(change.Warnings,
+			"its Ceph partition is not used again; its OSD must be purged, and Rook's list must drop it")
 	}
 	return change
 }
 
 func memberNamed(r *disks.Record, id string) (disks.Member, bool) {
-	if i := slices.IndexFunc(r.Members, func(m disks.Member) bool { return m.Is(id) }); i >= 0 {
-		return r.Members[i], true
-	}
-	return disks.Member{}, false
+	return find(r.Members, func(m disks.Member) bool { return m.Is(id) })
 }
 
 func noMember(id string) Refusal {
 	return Refusal{
-		Code: UnknownDisk, Message: fmt.Sprintf("%s is no disk of this machine's layout", id),
+		Code: UnknownDisk, Message: fmt.Sprintf("%s is not in this machine's layout", id),
 		Hint: `"storagectl verify" names a disk that is missing, and "storagectl inventory" the others`,
 	}
 }
@@ -198,7 +196,7 @@ func (c *changing) whyNotRetire(r *disks.Record, member disks.Member, id string,
 	refusal := func(why, hint string) (Refusal, bool) {
 		return Refusal{Code: InUse, Disk: member.ID(), Message: fmt.Sprintf("disk %s %s", member.ID(), why), Hint: hint}, true
 	}
-	swap := fmt.Sprintf(`have it swapped, and run "storagectl replace --old %s --new ID"`, word(member.ID()))
+	swap := fmt.Sprintf(`have it swapped, and run "storagectl replace --old %s --new ID"`, text.ShellQuote(member.ID()))
 	_, inPool := member.Partition(disks.RoleZFS)
 	carried := slices.ContainsFunc(c.usable(), func(d *disk) bool {
 		other, listed := r.MemberFor(d.Disk)
@@ -212,7 +210,8 @@ func (c *changing) whyNotRetire(r *disks.Record, member disks.Member, id string,
 	case inPool && (!member.Joining || c.plan.Pool == nil || c.plan.Pool.Degraded):
 		return refusal("is part of the pool, which would be left with no other copy", swap)
 	case !carried:
-		return refusal("is the only one with room for the layout record", `clear it with "storagectl wipe", or take it out; no record is then left to miss it`)
+		return refusal("is the only one with room for the layout record",
+			`clear it with "storagectl wipe", or remove it from the server; that removes the record too`)
 	}
 	return Refusal{}, false
 }
@@ -223,11 +222,11 @@ type Departure struct {
 	Kind       string `json:"kind"`
 	// Member is the disk as it is recorded.
 	Member disks.Member `json:"disk"`
-	// Name is the kernel's name for it, and is empty where it is absent or unusable.
+	// Name is the kernel's name for it, and is empty if it is absent or unusable.
 	Name string `json:"name,omitempty"`
 }
 
-// Depart refuses where the disk has the only copy of the OS or of a part of the pool.
+// Depart refuses if the disk has the only copy of the OS or of a part of the pool.
 func Depart(m disks.Machine, id string) (Departure, error) {
 	c, _ := beginChange(m, "", DefaultPolicy())
 	plan := c.end().Plan
@@ -251,7 +250,8 @@ func Depart(m disks.Machine, id string) (Departure, error) {
 		lacking = "its part of the pool"
 	}
 	if lacking != "" {
-		return departure, problem{InUse, "no other disk has a copy of " + lacking, `mend the mirror first; "storagectl verify" says what it lacks`}.err(d)
+		return departure, problem{InUse, "no other disk has a copy of " + lacking,
+			`repair the mirror first; "storagectl verify" says what it lacks`}.err(d)
 	}
 	return departure, nil
 }

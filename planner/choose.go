@@ -63,7 +63,7 @@ func partner(d *disk, ranked []*disk) []*disk {
 	return append([]*disk{d}, others[:min(len(others), 1)]...)
 }
 
-// checkOneDrive objects to a mirror that was given to the planner, and lies within one drive.
+// checkOneDrive refuses a mirror that was given to the planner, and is within one drive.
 func (b *builder) checkOneDrive(what string, halves []*disk) {
 	if len(halves) < 2 || slices.ContainsFunc(halves, func(d *disk) bool { return !d.sameDrive(halves[0]) }) {
 		return
@@ -73,14 +73,14 @@ func (b *builder) checkOneDrive(what string, halves []*disk) {
 		b.warnf("%s", message)
 		return
 	}
-	b.refuse(Refusal{Code: NoRoom, Message: message, Hint: "put it on two drives, or pass --no-mirror to accept a single one"})
+	b.refusePlan(NoRoom, message, "put it on two drives, or pass --no-mirror to accept a single one")
 }
 
 func describeOneDrive(a, b *disk) string {
 	return fmt.Sprintf("%s and %s are parts of one drive, with the serial %s", a, b, a.Serial)
 }
 
-// checkMirror refuses or warns where the chosen disks are no even pair, and returns the reason for them.
+// checkMirror refuses or warns if the chosen disks are no even pair, and returns the reason for them.
 func (b *builder) checkMirror(what string, chosen []*disk, reason string, tooFew Refusal) string {
 	switch {
 	case len(chosen) == 0 || len(chosen) == 1 && !b.policy.NoMirror:
@@ -88,10 +88,10 @@ func (b *builder) checkMirror(what string, chosen []*disk, reason string, tooFew
 		b.refuse(tooFew)
 		return "the only disk that fits"
 	case len(chosen) == 1:
-		b.warnf("%s lies on one disk, and is lost with it", what)
+		b.warnf("%s is on a single disk, and is lost if that disk fails", what)
 		return "the only disk that fits (--no-mirror)"
 	case chosen[0].Type != chosen[1].Type:
-		b.warnf("%s mirrors an %s with an %s, and writes at the slower one's pace", what, chosen[0].Type, chosen[1].Type)
+		b.warnf("%s mirrors an %s with an %s, and writes at the speed of the slower one", what, chosen[0].Type, chosen[1].Type)
 		return "a mixed pair, since no type has two disks that fit"
 	}
 	return reason
@@ -117,5 +117,5 @@ func (b *builder) describeRoom(room func(*disk) int64, need int64) string {
 	if len(b.usable()) == 0 {
 		return "this machine has no usable disk"
 	}
-	return "only one disk is there for it"
+	return "only one disk is available"
 }

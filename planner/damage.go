@@ -19,7 +19,7 @@ func (p Partition) name() string {
 	return fmt.Sprintf("%s partition %d (%s)", RoleName(p.Role), p.Number, p.Describe())
 }
 
-// findOrphans returns the volumes that the OS of d reaches into, and that only their labels tell of.
+// findOrphans returns the volumes that the OS of d reaches into, and that only their labels report.
 // One that lies wholly within both the installed and the planned OS is dead.
 func (d *disk) findOrphans() []Partition {
 	if !d.os || d.recorded || len(d.ours) > 0 {
@@ -53,9 +53,9 @@ func (d *disk) labelsOf(p Partition) (first, later []disks.Signature) {
 	return first, later
 }
 
-// scarOf says how the labels of p show that a larger OS once covered it, or returns "". Such an OS either
+// overwriteEvidence says how the labels of p show that a larger OS once covered it, or returns "". Such an OS either
 // wrote over the first labels, or had md copy them from one OS disk to the other.
-func (b *builder) scarOf(d *disk, p Partition) string {
+func (b *builder) overwriteEvidence(d *disk, p Partition) string {
 	if p.Action != Restore {
 		return ""
 	}
@@ -71,8 +71,9 @@ func (b *builder) scarOf(d *disk, p Partition) string {
 		if !ok || o == d || !o.os || twin.StartBytes != p.StartBytes {
 			continue
 		}
-		if twinFirst, twinLater := o.labelsOf(twin); len(twinFirst) > 0 && isCopy(first[0], twinFirst[0], slices.Concat(later, twinLater)) {
-			return "both OS disks begin with the same one's labels"
+		if twinFirst, twinLater := o.labelsOf(twin); len(twinFirst) > 0 &&
+			isCopy(first[0], twinFirst[0], slices.Concat(later, twinLater)) {
+			return "one OS disk has a copy of the other's labels"
 		}
 	}
 	return ""
@@ -82,12 +83,13 @@ func isCopy(a, b disks.Signature, later []disks.Signature) bool {
 	if a.Kind == disks.ZFS {
 		return a.Member == b.Member && len(a.Members) > 1 && slices.Contains(a.Members, a.Member)
 	}
-	return a.Kind == disks.BlueStore && a.UUID == b.UUID && slices.ContainsFunc(later, func(s disks.Signature) bool { return s.UUID != a.UUID })
+	return a.Kind == disks.BlueStore && a.UUID == b.UUID &&
+		slices.ContainsFunc(later, func(s disks.Signature) bool { return s.UUID != a.UUID })
 }
 
-// damageTo says what an OS has done to p, or will do, or returns "". behindIntact is set where an intact
-// partition lies ahead of p.
-func (b *builder) damageTo(d *disk, p Partition, behindIntact bool) string {
+// damageTo says what an OS has done to p, or will do, or returns "". afterIntact is set if an intact
+// partition is before p.
+func (b *builder) damageTo(d *disk, p Partition, afterIntact bool) string {
 	end, verb := d.installedEnd(), "has overwritten"
 	if p.StartBytes >= end || p.Action == Keep {
 		end, verb = d.osEnd, "would overwrite"
@@ -99,8 +101,8 @@ func (b *builder) damageTo(d *disk, p Partition, behindIntact bool) string {
 		}
 		return fmt.Sprintf("an OS that ends at %s %s %s of %s", size(end), verb, part, p.name())
 	}
-	if scar := b.scarOf(d, p); scar != "" && !behindIntact {
-		return fmt.Sprintf("an earlier, larger OS has overwritten the start of %s, since %s", p.name(), scar)
+	if evidence := b.overwriteEvidence(d, p); evidence != "" && !afterIntact {
+		return fmt.Sprintf("an earlier, larger OS has overwritten the start of %s, since %s", p.name(), evidence)
 	}
 	return ""
 }
@@ -110,29 +112,30 @@ func (b *builder) judgeDamage(d *disk) {
 	if !d.os {
 		return
 	}
-	var account, intact []string
+	var losses, intact []string
 	volumes := slices.Concat(d.ours, d.orphans)
 	d.ours = nil
 	for _, p := range volumes {
 		labelled := slices.ContainsFunc(d.ours, func(o Partition) bool { return len(Contents(d.Disk, o.Extent)) > 0 })
 		if damage := b.damageTo(d, p, labelled); damage != "" {
-			d.damaged, account = append(d.damaged, p.Carved), append(account, damage)
+			d.damaged, losses = append(d.damaged, p.Carved), append(losses, damage)
 		} else {
 			d.ours, intact = append(d.ours, p), append(intact, p.name())
 		}
 	}
-	if len(account) == 0 {
+	if len(losses) == 0 {
 		b.checkRoomForEBR(d)
 		return
 	}
-	report := fmt.Sprintf("damaged: %s; intact: %s", strings.Join(account, ", and "), cmp.Or(strings.Join(intact, " and "), "nothing"))
+	report := fmt.Sprintf("damaged: %s; intact: %s", strings.Join(losses, ", and "), cmp.Or(strings.Join(intact, " and "), "nothing"))
 	if b.policy.DiscardDamaged {
 		b.warnf("%s: discarding what is %s", d, report)
 		return
 	}
-	hint := "restore from a backup what is damaged; --discard-damaged gives it up and goes on with what is intact"
+	hint := "restore from a backup what is damaged; --discard-damaged discards it and continues with what is intact"
 	if first := d.damaged[0]; first.StartBytes >= d.installedEnd() && first.StartBytes < d.osEnd {
-		hint = fmt.Sprintf("keep --os-size at %d or below; --discard-damaged accepts the loss", b.largestOS(d, first.StartBytes)/disks.GiB)
+		hint = fmt.Sprintf("keep --os-size at %d or below; --discard-damaged accepts the loss",
+			b.largestOS(d, first.StartBytes)/disks.GiB)
 	}
 	b.refuseDisk(d, problem{OSOverlap, report, hint})
 }
@@ -145,7 +148,7 @@ func (b *builder) largestOS(d *disk, start int64) int64 {
 	return start - (d.osEnd - int64(b.policy.OSSize))
 }
 
-// checkRoomForEBR refuses an OS that ends where a logical partition begins, since the entry lies ahead of it.
+// checkRoomForEBR refuses an OS that ends where a logical partition begins, since the entry is before it.
 func (b *builder) checkRoomForEBR(d *disk) {
 	if d.table != disks.MBR || len(d.ours) == 0 || d.ours[0].StartBytes != d.osEnd || d.ours[0].Action == Keep && b.plan.OSInstalled {
 		return
@@ -154,5 +157,7 @@ func (b *builder) checkRoomForEBR(d *disk) {
 	if !b.plan.OSInstalled {
 		hint = fmt.Sprintf("keep --os-size at %s or below", Size(b.largestOS(d, d.osEnd)))
 	}
-	b.refuseDisk(d, problem{OSOverlap, fmt.Sprintf("the OS ends where %s begins, which on MBR leaves no sector for that partition's entry", d.ours[0].name()), hint})
+	b.refuseDisk(d, problem{OSOverlap,
+		fmt.Sprintf("the OS ends where %s begins, which on MBR leaves no sector for that partition's entry",
+			d.ours[0].name()), hint})
 }

@@ -17,9 +17,9 @@ func Grow(m disks.Machine, ids []string, poolSize Size) Change {
 	switch pool := c.plan.Pool; {
 	case !ok:
 	case pool == nil:
-		c.refuse(Refusal{Code: NoRoom, Message: "this machine has no pool", Hint: `"storagectl plan execute" makes one where there is room`})
+		c.refusePlan(NoRoom, "this machine has no pool", `"storagectl plan execute" makes one where there is room`)
 	case pool.Degraded && !c.awaitsOnly(ids):
-		c.refuse(Refusal{Code: NoRoom, Message: "the pool lacks a device", Hint: `mend it with "storagectl replace" first`})
+		c.refusePlan(NoRoom, "the pool lacks a device", `repair it with "storagectl replace" first`)
 	case len(ids) > 0:
 		c.addMirrors(ids, poolSize)
 	default:
@@ -28,17 +28,18 @@ func Grow(m disks.Machine, ids []string, poolSize Size) Change {
 	return c.end()
 }
 
-// awaitsOnly reports whether all that the pool lacks is the named disks, and that it never had them. So it looks
+// awaitsOnly reports whether all that the pool lacks is the named disks, and that it never had them. That is the state
 // after an older release has rewritten the record of an unfinished growth.
 func (c *changing) awaitsOnly(ids []string) bool {
-	return len(absentDevices(c.poolLabels())) == 0 && c.absentPoolDevices() == 0 && !slices.ContainsFunc(c.usable(), func(d *disk) bool {
-		_, labelled := d.poolLabel()
-		return d.hasRole(disks.RoleZFS) && !labelled && !slices.ContainsFunc(ids, d.Is)
-	})
+	return len(absentDevices(c.poolLabels())) == 0 && c.absentPoolDevices() == 0 &&
+		!slices.ContainsFunc(c.usable(), func(d *disk) bool {
+			_, labelled := d.poolLabel()
+			return d.hasRole(disks.RoleZFS) && !labelled && !slices.ContainsFunc(ids, d.Is)
+		})
 }
 
 func (c *changing) addMirrors(ids []string, poolSize Size) {
-	named, ok := c.newcomers(ids, disks.RoleZFS)
+	named, ok := c.newDisks(ids, disks.RoleZFS)
 	if !ok {
 		return
 	}
@@ -50,40 +51,42 @@ func (c *changing) addMirrors(ids []string, poolSize Size) {
 	})
 	switch i := slices.IndexFunc(had, func(d *disk) bool { return d.joining }); {
 	case i >= 0:
-		c.refuseDisk(had[i], problem{InUse, "an earlier run has yet to add it to the pool", "name it again, with its other half"})
+		c.refuseDisk(had[i], problem{InUse, "an earlier run did not finish adding it to the pool",
+			"name it again, together with the other disk of its mirror"})
 	case !pool.Striped && len(waiting) != 0 && len(waiting) != 2:
-		c.refuse(Refusal{Code: NoRoom, Message: "the pool is mirrored, so it grows by two new disks at a time", Hint: "name two with --disk"})
+		c.refusePlan(NoRoom, "the pool is mirrored, so it grows by two new disks at a time", "name two with --disk")
 	case !pool.Striped && len(waiting) == 2 && waiting[0].sameDrive(waiting[1]):
-		c.refuse(Refusal{Code: NoRoom, Message: describeOneDrive(waiting[0], waiting[1]), Hint: "name disks on two drives"})
+		c.refusePlan(NoRoom, describeOneDrive(waiting[0], waiting[1]), "name disks on two drives")
 	}
 	if len(c.plan.Refusals) > 0 {
 		return
 	}
-	c.carveMirror(fresh, waiting, poolSize)
+	c.partitionMirror(fresh, waiting, poolSize)
 	for _, d := range named {
 		c.listEntries(d)
 	}
 	for _, d := range waiting {
 		d.joining = pool.Action == Import
 		if len(had) > 0 && speedRank(d.Type) < speedRank(had[0].Type) {
-			c.cautionf("%s is an %s beside the pool's %s, and slows all of the pool down", d, d.Type, had[0].Type)
+			c.addWarningf("%s is an %s beside the pool's %s, and slows down the whole pool", d, d.Type, had[0].Type)
 		}
 	}
 	switch {
 	case len(waiting) == 0 || pool.Action != Import:
 	case pool.Striped:
-		c.stepf("add them to the pool, for good; it has no redundancy, and is lost with any one of its disks")
+		c.stepf("add them to the pool permanently; it has no redundancy, and is lost with any one of its disks")
 	default:
-		c.stepf("add them to the pool as a mirror, for good; the pool is lost if both fail")
+		c.stepf("add them to the pool as a mirror, permanently; the pool is lost if both fail")
 	}
 }
 
-// carveMirror gives the fresh disks ZFS partitions of one size, and Ceph the rest.
-func (c *changing) carveMirror(fresh, waiting []*disk, poolSize Size) {
+// partitionMirror gives the fresh disks ZFS partitions of one size, and Ceph the rest.
+func (c *changing) partitionMirror(fresh, waiting []*disk, poolSize Size) {
 	for _, d := range fresh {
 		e := c.poolRoom(d)
 		if need := max(int64(poolSize), disks.GiB); e.SizeBytes < need {
-			c.refuseDisk(d, problem{NoRoom, fmt.Sprintf("it has %s, and the pool's partition needs %s", size(d.SizeBytes), size(need)), "lower --zfs-pool-size"})
+			c.refuseDisk(d, problem{NoRoom, fmt.Sprintf("it has %s, and the pool's partition needs %s",
+				size(d.SizeBytes), size(need)), "lower --zfs-pool-size"})
 			continue
 		}
 		if poolSize != All {
@@ -108,15 +111,15 @@ func (b *builder) mirrorOf(d *disk) []*disk {
 	own, labelled := d.poolLabel()
 	return where(b.usable(), func(o *disk) bool {
 		label, _ := o.poolLabel()
-		if !labelled { // the pool is yet to be made
+		if !labelled { // the pool has not been made yet
 			return o == d || o.hasRole(disks.RoleZFS) && !b.plan.Pool.Striped
 		}
 		return o == d || slices.Contains(own.Members, label.Member)
 	})
 }
 
-// poolReach returns the size that the ZFS partition of d could have, and whether another partition ends that.
-func (d *disk) poolReach() (bytes int64, blocked bool) {
+// maxPoolSize returns the largest size of the ZFS partition of d, and whether another partition limits it.
+func (d *disk) maxPoolSize() (bytes int64, blocked bool) {
 	zfs, _ := withRole(d.ours, disks.RoleZFS)
 	end, starts := d.dataEnd(), []int64{}
 	for _, p := range d.ours {
@@ -141,13 +144,15 @@ func (c *changing) extendPool(poolSize Size) {
 	for _, d := range where(c.usable(), func(d *disk) bool { return d.hasRole(disks.RoleZFS) && !d.joining }) {
 		target := disks.MaxSize
 		for _, half := range c.mirrorOf(d) {
-			reach, blocked := half.poolReach()
-			if target = min(target, reach); blocked {
-				obstacle = fmt.Sprintf("on %s another partition lies behind the pool's", half)
+			reach, blocked := half.maxPoolSize()
+			target = min(target, reach)
+			if blocked {
+				obstacle = fmt.Sprintf("on %s another partition follows the pool's", half)
 			}
 		}
 		if int64(poolSize) > target {
-			c.refuseDisk(d, problem{NoRoom, fmt.Sprintf("its mirror can have %s at most, since %s", size(target), obstacle), largerHint})
+			c.refuseDisk(d,
+				problem{NoRoom, fmt.Sprintf("its mirror can have %s at most, since %s", size(target), obstacle), largerHint})
 			return
 		} else if poolSize != All {
 			target = int64(poolSize)
@@ -158,10 +163,10 @@ func (c *changing) extendPool(poolSize Size) {
 		}
 	}
 	if c.change.Expands {
-		c.stepf("have the pool take up its partitions, for good")
+		c.stepf("expand the pool to fill its partitions, permanently")
 	}
 	if len(c.change.Steps) == 0 && poolSize == All {
-		c.cautionf("the pool cannot grow where it lies, since %s; %s", obstacle, largerHint)
+		c.addWarningf("the pool cannot grow in place, since %s; %s", obstacle, largerHint)
 	}
 }
 
@@ -171,8 +176,9 @@ func (c *changing) extend(d *disk, target int64) {
 	if target-p.SizeBytes >= leastGrowth {
 		gained := disks.Between(p.End(), p.StartBytes+target)
 		for _, s := range d.Remnants {
-			if gained.Contains(s.OffsetBytes) && !slices.ContainsFunc(d.discarded(), func(e disks.Extent) bool { return e.Contains(s.OffsetBytes) }) {
-				c.refuseDisk(d, problem{Foreign, fmt.Sprintf("the space behind the pool holds %s", s), d.recoverHint()})
+			if gained.Contains(s.OffsetBytes) &&
+				!slices.ContainsFunc(d.discarded(), func(e disks.Extent) bool { return e.Contains(s.OffsetBytes) }) {
+				c.refuseDisk(d, problem{Foreign, fmt.Sprintf("the space after the pool holds %s", s), d.recoverHint()})
 			}
 		}
 		c.change.Gained[d.Name], p.SizeBytes, p.Action = gained, target, Restore

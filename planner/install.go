@@ -17,7 +17,7 @@ type Loss struct {
 	Name string   `json:"name"`
 	Kind LossKind `json:"kind"`
 	What string   `json:"what"`
-	// Extent is where it lies on the disk.
+	// Extent is where it is on the disk.
 	disks.Extent
 }
 
@@ -26,15 +26,15 @@ type LossKind string
 
 // The kinds of loss.
 const (
-	// LostOS is the OS that the new one replaces. Every other kind is also a refusal, unless it was given up.
+	// LostOS is the OS that the new one replaces. Every other kind is also a refusal, unless it was discarded.
 	LostOS LossKind = "os"
-	// LostData lies on an OS disk, and is overwritten or loses its partition entry.
+	// LostData is on an OS disk, and is overwritten or loses its partition entry.
 	LostData LossKind = "data"
 	// LostLVM is a physical volume on any disk, which installimage removes with its volume group.
 	LostLVM LossKind = "lvm"
 )
 
-// installDestroys is the one account of what an install destroys. It goes by the disks as they were
+// installDestroys lists everything that an install destroys. It uses the disks as they were
 // found, so neither an exclusion nor a disk that the plan leaves alone can hide anything from it.
 func (b *builder) installDestroys() []Loss {
 	var losses []Loss
@@ -56,13 +56,14 @@ func (b *builder) installDestroys() []Loss {
 func (d *disk) overwrittenByInstall(lose func(LossKind, disks.Extent, string)) {
 	whole, present := disks.Extent{SizeBytes: d.SizeBytes}, d.installedEnd()
 	if d.Unreadable != "" && !d.recorded {
-		lose(LostData, whole, "whatever it holds, which cannot be read")
+		lose(LostData, whole, "the disk's contents, which cannot be read")
 	}
 	if own := d.oldOS(); len(own) > 0 || d.Root {
-		lose(LostOS, disks.Extent{SizeBytes: present}, fmt.Sprintf("the installed OS (%s, %s)", text.Count(len(own), "partition"), size(present)))
+		lose(LostOS, disks.Extent{SizeBytes: present},
+			fmt.Sprintf("the installed OS (%s, %s)", text.Count(len(own), "partition"), size(present)))
 	}
 	if !d.Root && d.UsedWhole() {
-		lose(LostData, whole, "what the disk holds as a whole")
+		lose(LostData, whole, "the data on the unpartitioned disk")
 	}
 	for _, p := range d.others {
 		if !hasNumber(d.oldOS(), p.Number) && !isPhysicalVolume(p.Signatures) {
@@ -112,7 +113,7 @@ func isPhysicalVolume(signatures []disks.Signature) bool {
 	return lvm && !md
 }
 
-// guardInstall makes a refusal of every loss but the old OS, unless it was given up or its disk is refused already.
+// guardInstall makes a refusal of every loss but the old OS, unless it was discarded or its disk is refused already.
 func (b *builder) guardInstall() {
 	for _, d := range b.all {
 		var all, data []string
@@ -137,7 +138,8 @@ func (b *builder) guardInstall() {
 		switch refused := slices.ContainsFunc(b.plan.Refusals, func(r Refusal) bool { return r.Disk == d.ID() }); {
 		case d.os && d.excluded:
 			b.refuseDisk(d, problem{
-				InstallDestroys, "it is excluded, but it is an OS disk, and an install would destroy " + cmp.Or(strings.Join(all, " and "), "its partition table"),
+				InstallDestroys, "it is excluded, but it is an OS disk, and an install would destroy " + cmp.Or(strings.Join(all,
+					" and "), "its partition table"),
 				"the OS cannot move off this disk; stop excluding it (--include lifts a recorded exclusion), or have it swapped",
 			})
 		case len(data) > 0 && !refused:

@@ -11,10 +11,7 @@ import (
 
 func size(bytes int64) string { return disks.FormatSize(bytes) }
 
-// word makes an ID safe to paste into a shell.
-func word(id string) string { return text.ShellQuote(id) }
-
-// judge applies the table of what is found on a disk.
+// judge accepts, skips or refuses a disk according to what it holds.
 func (b *builder) judge(d *disk) {
 	switch p, found := b.problemOf(d); {
 	case !found:
@@ -23,7 +20,7 @@ func (b *builder) judge(d *disk) {
 		b.warnOfRepairs(d)
 	case b.record == nil, p.code == NewerRecord, d.os && p.code != Unreadable && p.code != InUse:
 		b.refuseDisk(d, p)
-	default: // one bad disk must not keep the pool away
+	default: // one bad disk must not prevent the pool's import
 		b.skip(d, p.text)
 	}
 }
@@ -35,7 +32,7 @@ func (b *builder) problemOf(d *disk) (problem, bool) {
 	return b.occupied(d)
 }
 
-func (d *disk) handle() string { return word(cmp.Or(d.ID(), d.Name)) }
+func (d *disk) handle() string { return text.ShellQuote(cmp.Or(d.ID(), d.Name)) }
 
 func (d *disk) excludeHint() string { return fmt.Sprintf("leave it out with --exclude %s", d.handle()) }
 
@@ -56,23 +53,28 @@ func (b *builder) unusable(d *disk) (problem, bool) {
 	ownRecord := d.recorded && d.Record != nil && d.Record.Layout == b.record.Layout
 	switch {
 	case d.Unreadable != "":
-		return problem{Unreadable, "it cannot be read: " + d.Unreadable, `check it with "storagectl preflight", or ` + d.excludeHint()}, true
+		return problem{Unreadable, "it cannot be read: " + d.Unreadable,
+			`check it with "storagectl preflight", or ` + d.excludeHint()}, true
 	case d.ID() == "":
-		return problem{Identity, "it has neither a WWN nor a serial, so it could not be found again", "give it a serial, or " + d.excludeHint()}, true
+		return problem{Identity, "it has neither a WWN nor a serial, so it could not be found again",
+			"give it a serial, or " + d.excludeHint()}, true
 	case len(twins) > 0 && (!ownRecord || twins[0].recorded):
-		return problem{Identity, fmt.Sprintf("it shares its identity with a different disk, %s", twins[0].Name), "leave one of them out with --exclude and its serial"}, true
+		return problem{Identity, fmt.Sprintf("it shares its identity with a different disk, %s", twins[0].Name),
+			"leave one of them out with --exclude and its serial"}, true
 	case d.RecordState == disks.RecordNewer:
 		return problem{NewerRecord, "its layout record was written by a newer storagectl", "run that release, or a later one"}, true
 	case d.Record != nil && b.otherCluster(d.Record):
-		return problem{OtherCluster, fmt.Sprintf("it belongs to the cluster %q, not to %q", d.Record.Cluster, b.policy.Cluster), "check --cluster; else " + b.wipeHint(d)}, true
+		return problem{OtherCluster, fmt.Sprintf("it belongs to the cluster %q, not to %q",
+			d.Record.Cluster, b.policy.Cluster), "check --cluster; otherwise " + b.wipeHint(d)}, true
 	case d.Record != nil && !ownRecord && b.retired(d.Disk):
 		return problem{Foreign, "it was replaced, and still holds its old data", b.wipeHint(d)}, true
 	case d.Record != nil && !ownRecord:
 		return problem{OtherCluster, "it carries the layout record of another machine or disk", b.wipeHint(d)}, true
 	case d.RecordState == disks.RecordDamaged && !d.recorded && len(d.ours) == 0:
-		return problem{Unreadable, "both copies of its layout record are damaged", d.recoverHint() + "; else " + b.wipeHint(d)}, true
+		return problem{Unreadable, "both copies of its layout record are damaged",
+			d.recoverHint() + "; otherwise " + b.wipeHint(d)}, true
 	case d.Table == disks.BrokenTable && (!ownRecord || d.os && b.plan.OSInstalled):
-		return problem{Unreadable, d.TableDamage, d.recoverHint() + "; else " + b.wipeHint(d)}, true
+		return problem{Unreadable, d.TableDamage, d.recoverHint() + "; otherwise " + b.wipeHint(d)}, true
 	case d.ReadOnly:
 		return problem{InUse, "it is read-only", `check it with "storagectl preflight", or ` + d.excludeHint()}, true
 	case slices.ContainsFunc(d.ours, func(p Partition) bool { return p.End() > d.SizeBytes }):
@@ -82,7 +84,7 @@ func (b *builder) unusable(d *disk) (problem, bool) {
 }
 
 func (d *disk) recoverHint() string {
-	return fmt.Sprintf(`"storagectl recover --disk %s" puts back the entries of ZFS and Ceph data`, d.handle())
+	return fmt.Sprintf(`"storagectl recover --disk %s" restores the partition entries of ZFS and Ceph data`, d.handle())
 }
 
 // occupied finds what a disk holds that is neither ours nor the OS's.
@@ -109,18 +111,20 @@ func (b *builder) occupied(d *disk) (problem, bool) {
 		}
 	}
 	for _, p := range d.Stale {
-		known := slices.ContainsFunc(d.ours, func(o Partition) bool { return o.Extent == p.Extent && o.Number == p.Number || o.Extends(p) })
+		known := slices.ContainsFunc(d.ours,
+			func(o Partition) bool { return o.Extent == p.Extent && o.Number == p.Number || o.Extends(p) })
 		if !known && (b.plan.OSInstalled || !d.os) {
-			return problem{InUse, fmt.Sprintf("the kernel still has a partition %d that is not in its table", p.Number), "reboot, or have the table read again with partprobe"}, true
+			return problem{InUse, fmt.Sprintf("the kernel still has a partition %d that is not in its table", p.Number),
+				"reboot, or have the table read again with partprobe"}, true
 		}
 	}
 	return problem{}, false
 }
 
 func (b *builder) describeForeign(d *disk, p disks.Partition) string {
-	what := fmt.Sprintf("partition %d (%s) is neither ours nor the OS's", p.Number, p.Extent.Describe())
+	what := fmt.Sprintf("partition %d (%s) belongs to neither storagectl nor the OS", p.Number, p.Extent.Describe())
 	if !d.os && d.looksLikeOS() {
-		what = "it holds an OS but is no OS disk in this plan: " + what
+		what = "it holds an OS but is not an OS disk in this plan: " + what
 	}
 	if len(p.Signatures) > 0 {
 		what += fmt.Sprintf(", and holds %s", p.Signatures[0])
@@ -142,7 +146,7 @@ func (b *builder) foreignSignature(d *disk) (disks.Signature, bool) {
 			return s, true
 		case inOurs >= 0 && !vouched && d.ours[inOurs].Action == Restore && !fitsRole(s, d.ours[inOurs].Role):
 			return s, true
-		case slices.ContainsFunc(d.orphans, func(p Partition) bool { return p.Contains(s.OffsetBytes) }): // judgeDamage tells of it
+		case slices.ContainsFunc(d.orphans, func(p Partition) bool { return p.Contains(s.OffsetBytes) }): // judgeDamage reports it
 		case len(d.ours) == 0 && !d.recorded && (!d.os || s.OffsetBytes >= d.osEnd):
 			return s, true
 		}
@@ -162,7 +166,7 @@ func (b *builder) signatureProblem(d *disk, s disks.Signature) problem {
 	if s.StartBytes > 0 {
 		p.text = fmt.Sprintf("its free space holds %s at %s", s, size(s.StartBytes))
 		if s.Kind == disks.ZFS || s.Kind == disks.BlueStore {
-			p.hint = d.recoverHint() + "; else " + p.hint
+			p.hint = d.recoverHint() + "; otherwise " + p.hint
 		}
 	}
 	if d.InUse() {
@@ -184,10 +188,10 @@ func (b *builder) warnOfRepairs(d *disk) {
 		return
 	}
 	if d.TableDamage != "" {
-		b.warnf("%s: %s; \"plan execute\" mends it", d, d.TableDamage)
+		b.warnf("%s: %s; \"plan execute\" repairs it", d, d.TableDamage)
 	}
 	if d.RecordState == disks.RecordOneCopy || d.RecordState == disks.RecordDamaged {
-		b.warnf("%s: a copy of its layout record is damaged or behind; \"plan execute\" mends it", d)
+		b.warnf("%s: a copy of its layout record is damaged or out of date; \"plan execute\" repairs it", d)
 	}
 	if d.RecordState == disks.RecordMisplaced {
 		b.warnf("%s has grown; \"plan execute\" moves its layout record to the new end, and the added space stays free", d)
@@ -199,7 +203,7 @@ func (b *builder) warnOfRepairs(d *disk) {
 	}
 }
 
-// warnOfUnknownData tells of a disk that is about to be written to, and is blank only as far as we can tell.
+// warnOfUnknownData reports a disk that is about to be written to, and is blank only as far as we can tell.
 func (b *builder) warnOfUnknownData(d *disk) {
 	written := d.os && !b.plan.OSInstalled || slices.ContainsFunc(d.ours, func(p Partition) bool { return p.Action == Create })
 	if warning := d.unknownDataWarning(); written && warning != "" {
@@ -218,5 +222,7 @@ func (d *disk) unknownDataWarning() string {
 			place = "start"
 		}
 	}
-	return fmt.Sprintf("%s counts as blank, but has unknown non-zero bytes at its %s, which may be encrypted data or a format that storagectl does not know", d, place)
+	return fmt.Sprintf("%s counts as blank, but has unknown non-zero bytes at its %s, "+
+		"which may be encrypted data or a format that storagectl does not know",
+		d, place)
 }

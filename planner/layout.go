@@ -8,17 +8,17 @@ import (
 	"strings"
 
 	"github.com/storagectl/storagectl/disks"
+	"github.com/storagectl/storagectl/internal/text"
 )
 
 // findLayout works out what is ours already: by the record, else by the entries, else by the labels.
 func (b *builder) findLayout() {
-	record, rivals := b.ownRecord()
+	record, ambiguous := b.ownRecord()
 	b.record = record
-	if rivals {
-		b.refuse(Refusal{
-			Code: OtherCluster, Message: "the disks carry the layout records of several machines, and nothing shows which of them this one is",
-			Hint: "name this machine's own OS disks with --os-disk, or leave the other machine's disks out with --exclude",
-		})
+	if ambiguous {
+		b.refusePlan(OtherCluster, "the disks carry the layout records of several machines, "+
+			"and nothing shows which of them this one is",
+			"name this machine's own OS disks with --os-disk, or leave the other machine's disks out with --exclude")
 	}
 	b.applyExclusions()
 	for _, d := range b.all {
@@ -26,15 +26,17 @@ func (b *builder) findLayout() {
 			d.member, d.recorded = member, true
 			d.ours = recordedPartitions(d)
 		} else if d.Record == nil {
-			var doubt *problem
-			if d.ours, doubt = b.adopt(d); doubt != nil && !d.excluded {
-				b.refuseDisk(d, *doubt)
+			var ambiguity *problem
+			d.ours, ambiguity = b.adopt(d)
+			if ambiguity != nil && !d.excluded {
+				b.refuseDisk(d, *ambiguity)
 			}
 		}
 		d.found = d.ours
 		d.others = where(d.Partitions, func(p disks.Partition) bool {
 			return !p.IsExtended() && !isFiller(p) &&
-				!slices.ContainsFunc(d.ours, func(o Partition) bool { return o.Action == Keep && o.Extent == p.Extent || o.Extends(p) })
+				!slices.ContainsFunc(d.ours,
+					func(o Partition) bool { return o.Action == Keep && o.Extent == p.Extent || o.Extends(p) })
 		})
 	}
 	b.findMissing()
@@ -51,7 +53,8 @@ func (b *builder) findMissing() {
 		present := slices.ContainsFunc(b.all, func(d *disk) bool { return d.is(m) && (d.excluded || slices.Contains(b.disks, d)) })
 		if !present && !excluded.Excludes(identityOf(m)) {
 			b.missing = append(b.missing, m)
-			b.warnf("the recorded disk %s is missing; after a swap, run \"storagectl replace --old %s --new ID\"", m.ID(), word(m.ID()))
+			b.warnf("the recorded disk %s is missing; after a swap, run \"storagectl replace --old %s --new ID\"",
+				m.ID(), text.ShellQuote(m.ID()))
 		}
 	}
 }
@@ -62,17 +65,16 @@ func (d *disk) is(m disks.Member) bool { return d.recorded && d.member.ID() == m
 // unknownDisk refuses, since a mistyped exclusion protects nothing. Once there is data to bring back, a
 // disk that has since died must not stand in the way.
 func (b *builder) unknownDisk(flag, id string) {
-	if b.record != nil && slices.ContainsFunc(slices.Concat(b.record.Members, b.record.Excluded), func(m disks.Member) bool { return m.Is(id) }) {
+	if b.record != nil && slices.ContainsFunc(slices.Concat(b.record.Members, b.record.Excluded),
+		func(m disks.Member) bool { return m.Is(id) }) {
 		return
 	}
 	if b.hasLayout() {
 		b.warnf("%s %s names no disk of this machine", flag, id)
 		return
 	}
-	b.refuse(Refusal{
-		Code: UnknownDisk, Message: fmt.Sprintf("%s %s names no disk of this machine", flag, id),
-		Hint: `give a WWN or a serial as "storagectl inventory" shows it; kernel names change between boots`,
-	})
+	b.refusePlan(UnknownDisk, fmt.Sprintf("%s %s names no disk of this machine", flag, id),
+		`give a WWN or a serial as "storagectl inventory" shows it; kernel names change between boots`)
 }
 
 func (b *builder) hasLayout() bool {
@@ -116,10 +118,7 @@ func recordedPartitions(d *disk) []Partition {
 }
 
 func entryAt(d disks.Disk, e disks.Extent) (disks.Partition, bool) {
-	if i := slices.IndexFunc(d.Partitions, func(p disks.Partition) bool { return p.Extent == e && !p.IsExtended() }); i >= 0 {
-		return d.Partitions[i], true
-	}
-	return disks.Partition{}, false
+	return find(d.Partitions, func(p disks.Partition) bool { return p.Extent == e && !p.IsExtended() })
 }
 
 // Contents returns the signatures in an extent of d, whether or not it has an entry.
@@ -127,18 +126,17 @@ func Contents(d disks.Disk, e disks.Extent) []disks.Signature {
 	if entry, ok := entryAt(d, e); ok {
 		return entry.Signatures
 	}
-	found := where(d.Remnants, func(s disks.Signature) bool { return e.Contains(s.OffsetBytes) })
 	for _, entry := range d.Partitions {
 		if _, inPool := poolLabel(entry.Signatures); inPool && entry.StartBytes == e.StartBytes && entry.SizeBytes < e.SizeBytes {
 			return entry.Signatures // which is about to be extended
 		}
 	}
-	return found
+	return where(d.Remnants, func(s disks.Signature) bool { return e.Contains(s.OffsetBytes) })
 }
 
 func compareIDs(a, b string) int { return strings.Compare(disks.FoldID(a), disks.FoldID(b)) }
 
-// nextRecord returns the record with the plan applied. Its generation and stage are the executor's to advance.
+// nextRecord returns the record with the plan applied. The caller advances its generation and stage.
 func (b *builder) nextRecord(digest string) *disks.Record {
 	r := disks.Record{Layout: fmt.Sprintf("%.8x", sha256.Sum256([]byte(digest+b.policy.Cluster)))}
 	if b.record != nil {
@@ -147,7 +145,7 @@ func (b *builder) nextRecord(digest string) *disks.Record {
 	r.Cluster = cmp.Or(r.Cluster, b.policy.Cluster)
 	r.Members, r.Retired = slices.Clone(r.Members), slices.Clone(r.Retired)
 	r.Excluded = b.exclusions()
-	if b.poolGivenUp { // an absent disk stays a member, for its Ceph partition and for "replace"
+	if b.poolDiscarded { // an absent disk stays a member, for its Ceph partition and for "replace"
 		r.PoolGUID = ""
 	}
 	if b.plan.Pool != nil {

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// installimageHead is what installimage puts ahead of the volume group on GPT; on MBR it is 1 MiB less.
+	// installimageHead is what installimage puts before the volume group on GPT; on MBR it is 1 MiB less.
 	installimageHead = 1538 * disks.MiB
 	// installimageGPTFrom is the size of the smallest OS disk from which a BIOS machine gets GPT.
 	installimageGPTFrom = 2096128 * disks.MiB
@@ -21,8 +21,9 @@ const (
 // chooseOS marks the OS disks, and settles each disk's table and the end of its OS.
 func (b *builder) chooseOS() {
 	ids, reason := b.givenOSDisks()
-	if len(ids) == 1 && !b.plan.OSInstalled && (b.record == nil && !b.policy.NoMirror || slices.ContainsFunc(b.missing, func(m disks.Member) bool { return m.OS })) {
-		ids = b.withStandIn(ids[0])
+	if len(ids) == 1 && !b.plan.OSInstalled && (b.record == nil && !b.policy.NoMirror ||
+		slices.ContainsFunc(b.missing, func(m disks.Member) bool { return m.OS })) {
+		ids = b.withSubstitute(ids[0])
 	}
 	if len(ids) > 0 {
 		b.checkPins(ids)
@@ -32,12 +33,14 @@ func (b *builder) chooseOS() {
 	b.plan.OSDisks = append(b.plan.OSDisks, ids...)
 
 	for _, d := range b.all {
-		d.os = slices.Contains(ids, d.ID()) && (d.ID() != "" || d.Root) && (!d.excluded || !b.plan.OSInstalled && (d.Root || d.member.OS))
+		d.os = slices.Contains(ids, d.ID()) && (d.ID() != "" || d.Root) &&
+			(!d.excluded || !b.plan.OSInstalled && (d.Root || d.member.OS))
 	}
 	b.checkOneDrive("the OS", where(b.disks, func(d *disk) bool { return d.os }))
 	osTable := b.osTable()
 	for _, d := range b.all {
-		if d.table = disks.GPT; d.Table == disks.MBR {
+		d.table = disks.GPT
+		if d.Table == disks.MBR {
 			d.table = disks.MBR
 		}
 		if d.os {
@@ -63,7 +66,8 @@ func (b *builder) placeOS(d *disk, table disks.TableKind) {
 		b.warnf("%s has %d-byte sectors, which installimage does not support for an OS disk", d, d.SectorSize)
 	}
 	if b.plan.OSInstalled {
-		if d.osEnd = d.installedEnd(); d.Table == disks.NoTable { // a mirror half that is being replaced
+		d.osEnd = d.installedEnd()
+		if d.Table == disks.NoTable { // a mirror half that is being replaced
 			d.table = table
 		}
 		return
@@ -71,7 +75,8 @@ func (b *builder) placeOS(d *disk, table disks.TableKind) {
 	if d.WWN == "" {
 		b.warnf("%s has no WWN, so no rootDeviceHints can name it", d)
 	}
-	if d.table, d.osEnd = table, installimageHead+int64(b.policy.OSSize); table == disks.MBR {
+	d.table, d.osEnd = table, installimageHead+int64(b.policy.OSSize)
+	if table == disks.MBR {
 		d.osEnd -= disks.MiB
 	}
 }
@@ -99,8 +104,9 @@ func (b *builder) givenOSDisks() (ids []string, reason string) {
 	case len(running) > 0:
 		if len(running) == 1 && !b.policy.NoMirror && !b.hasLayout() {
 			b.refuse(Refusal{
-				Code: NoRoom, Disk: running[0], Message: fmt.Sprintf("the running OS lies on one disk only, %s", cmp.Or(running[0], "which has no ID")),
-				Hint: "mend or install the OS mirror, or pass --no-mirror to accept a single disk",
+				Code: NoRoom, Disk: running[0], Message: fmt.Sprintf("the running OS is on one disk only, %s",
+					cmp.Or(running[0], "which has no ID")),
+				Hint: "repair or install the OS mirror, or pass --no-mirror to accept a single disk",
 			})
 		}
 		return running, "holds the running root"
@@ -110,11 +116,12 @@ func (b *builder) givenOSDisks() (ids []string, reason string) {
 	return adopted, "the existing layout shows it"
 }
 
-// withStandIn gives an OS mirror that has lost a half the pinned or the best matching disk without data of ours.
-func (b *builder) withStandIn(id string) []string {
+// withSubstitute gives an OS mirror that has lost a half the pinned or the best matching disk without data of ours.
+func (b *builder) withSubstitute(id string) []string {
 	survivors := where(b.disks, func(d *disk) bool { return d.ID() == id })
 	free := ranked(where(b.disks, func(d *disk) bool {
-		return !d.recorded && len(d.ours) == 0 && d.ID() != id && d.SizeBytes >= b.osNeeds() && !slices.ContainsFunc(survivors, d.sameDrive)
+		return !d.recorded && len(d.ours) == 0 && d.ID() != id &&
+			d.SizeBytes >= b.osNeeds() && !slices.ContainsFunc(survivors, d.sameDrive)
 	}), b.policy.OSOn)
 	if pinned := where(free, func(d *disk) bool { return slices.ContainsFunc(b.policy.OSDisks, d.Is) }); len(pinned) > 0 {
 		free = pinned
@@ -123,9 +130,11 @@ func (b *builder) withStandIn(id string) []string {
 		b.warnf("only one disk of the OS mirror is left, %s", id)
 		return []string{id}
 	}
-	standIn := partner(survivors[0], free)[1]
-	b.warnf(`%s takes the place of a missing OS disk; once the OS is installed, run "storagectl replace" to give it that disk's partitions`, standIn)
-	return []string{id, standIn.ID()}
+	substitute := partner(survivors[0], free)[1]
+	b.warnf(`%s takes the place of a missing OS disk; `+
+		`once the OS is installed, run "storagectl replace" to give it that disk's partitions`,
+		substitute)
+	return []string{id, substitute.ID()}
 }
 
 // osNeeds is the size of the smallest disk that the OS fits on.
@@ -139,7 +148,7 @@ func (b *builder) checkPins(ids []string) {
 		} else if !slices.Contains(ids, found[0].ID()) {
 			b.refuse(Refusal{
 				Code: OSDisksChanged, Disk: found[0].ID(),
-				Message: fmt.Sprintf("--os-disk %s disagrees with the disks, where the OS lies on %s", pin, strings.Join(ids, " and ")),
+				Message: fmt.Sprintf("--os-disk %s disagrees with the disks, where the OS is on %s", pin, strings.Join(ids, " and ")),
 				Hint:    "drop --os-disk, or pin those disks; moving the OS would overwrite data",
 			})
 		}
@@ -154,26 +163,30 @@ func (b *builder) pickOSDisks() (ids []string, reason string) {
 		case len(found) == 0 && len(b.machine.Find(pin)) == 0:
 			b.unknownDisk("--os-disk", pin)
 		case len(found) != 1:
-			b.refuse(Refusal{Code: UnknownDisk, Message: fmt.Sprintf("--os-disk %s names an excluded disk, or several disks", pin), Hint: "pin one disk that is in the plan, by its serial"})
+			b.refusePlan(UnknownDisk, fmt.Sprintf("--os-disk %s names an excluded disk, or several disks", pin),
+				"pin one disk that is in the plan, by its serial")
 		case !slices.Contains(pinned, found[0]):
 			pinned = append(pinned, found[0])
 		}
 	}
 	for _, d := range pinned {
 		if d.SizeBytes < need {
-			b.refuseDisk(d, problem{NoRoom, fmt.Sprintf("it is too small for the OS: it has %s and needs %s", size(d.SizeBytes), size(need)), "pin a larger disk, or lower --os-size"})
+			b.refuseDisk(d, problem{NoRoom, fmt.Sprintf("it is too small for the OS: it has %s and needs %s",
+				size(d.SizeBytes), size(need)), "pin a larger disk, or lower --os-size"})
 		}
 	}
 	chosen, reason := pinned, "pinned by --os-disk"
 	if len(pinned) == 0 || len(pinned) == 1 && !b.policy.NoMirror {
 		// Beyond the layout's own disks, a disk with data of ours on it is never a candidate.
 		fitting := ranked(where(b.disks, func(d *disk) bool { return d.SizeBytes >= need && len(d.ours) == 0 }), b.policy.OSOn)
-		if chosen, reason = pair(fitting), fmt.Sprintf("%s type with two disks that fit", cmp.Or(b.policy.OSOn, Slowest)); len(pinned) == 1 {
+		chosen, reason = pair(fitting), fmt.Sprintf("%s type with two disks that fit", cmp.Or(b.policy.OSOn, Slowest))
+		if len(pinned) == 1 {
 			chosen, reason = partner(pinned[0], fitting), "pinned by --os-disk, or the best match for that disk"
 		}
 		reason = b.checkMirror("the OS", chosen, reason, Refusal{
-			Message: fmt.Sprintf("the OS needs two disks of at least %s, and %s", size(need), b.describeRoom(func(d *disk) int64 { return d.SizeBytes }, need)),
-			Hint:    "lower --os-size, or pass --no-mirror to accept a single disk",
+			Message: fmt.Sprintf("the OS needs two disks of at least %s, and %s", size(need),
+				b.describeRoom(func(d *disk) int64 { return d.SizeBytes }, need)),
+			Hint: "lower --os-size, or pass --no-mirror to accept a single disk",
 		})
 	}
 	for _, d := range chosen {
@@ -184,7 +197,8 @@ func (b *builder) pickOSDisks() (ids []string, reason string) {
 
 // osPartitions returns the entries that belong to the OS that is on d now.
 func (d *disk) osPartitions(running bool) []disks.Partition {
-	entries := slices.SortedFunc(slices.Values(d.others), func(a, b disks.Partition) int { return cmp.Compare(a.StartBytes, b.StartBytes) })
+	entries := slices.SortedFunc(slices.Values(d.others),
+		func(a, b disks.Partition) int { return cmp.Compare(a.StartBytes, b.StartBytes) })
 	// The OS ends with its last mounted partition, or with the last RAID or LVM one in an unbroken row.
 	var end, rowEnd, plainEnd int64
 	plain := 0
@@ -220,8 +234,10 @@ func bootsOS(p disks.Partition) bool {
 }
 
 func holdsData(p disks.Partition) bool {
-	return slices.ContainsFunc(p.Signatures, func(s disks.Signature) bool { return s.Kind == disks.ZFS || s.Kind == disks.BlueStore }) &&
-		!slices.ContainsFunc(p.Signatures, func(s disks.Signature) bool { return s.Kind == disks.MD }) && p.Type.Purpose() != disks.RAIDMember
+	return slices.ContainsFunc(p.Signatures,
+		func(s disks.Signature) bool { return s.Kind == disks.ZFS || s.Kind == disks.BlueStore }) &&
+		!slices.ContainsFunc(p.Signatures, func(s disks.Signature) bool { return s.Kind == disks.MD }) &&
+		p.Type.Purpose() != disks.RAIDMember
 }
 
 // looksLikeOS tells an installed system from a data disk with a partition or two.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/internal/fault"
@@ -22,7 +23,7 @@ type Plan struct {
 	Cluster string `json:"cluster,omitempty"`
 	// OSDisks are the IDs of the OS disks, sorted.
 	OSDisks []string `json:"osDisks"`
-	// OSInstalled is false where the OS is yet to be installed, or about to be replaced.
+	// OSInstalled is false if the OS has not been installed yet, or about to be replaced.
 	OSInstalled bool `json:"osInstalled"`
 	// Disks are in order of ID.
 	Disks []Disk `json:"disks"`
@@ -36,7 +37,7 @@ type Plan struct {
 	// A plan without refusals loses only the old OS, and what --discard-damaged gives up.
 	Destroys []Loss `json:"destroys,omitempty"`
 
-	// Record is what the disks should carry once the plan is carried out; nil if nothing is carved.
+	// Record is what the disks should carry once the plan is carried out; nil if nothing is partitioned.
 	Record *disks.Record `json:"-"`
 }
 
@@ -127,7 +128,7 @@ const (
 	PoolLost        RefusalCode = "pool-lost"        // no device of the recorded pool is left
 	Unfindable      RefusalCode = "unfindable"       // a re-image would lose track of data
 	NotApproved     RefusalCode = "not-approved"     // the digest differs from the approval
-	NoRoot          RefusalCode = "no-root"          // nothing is carved from rescue
+	NoRoot          RefusalCode = "no-root"          // nothing is partitioned from rescue
 	HostNotReady    RefusalCode = "host-not-ready"   // the OS cannot take the pool as it is
 )
 
@@ -155,10 +156,7 @@ func (p Plan) Has(action Action) bool {
 func (d Disk) Partition(role disks.Role) (Partition, bool) { return withRole(d.Partitions, role) }
 
 func withRole(partitions []Partition, role disks.Role) (Partition, bool) {
-	if i := slices.IndexFunc(partitions, func(p Partition) bool { return p.Role == role }); i >= 0 {
-		return partitions[i], true
-	}
-	return Partition{}, false
+	return find(partitions, func(p Partition) bool { return p.Role == role })
 }
 
 // digest is stored in approvals, so its input must never change.
@@ -173,9 +171,5 @@ func (p Plan) digest() string {
 		}
 	}
 	slices.Sort(lines)
-	sum := sha256.New()
-	for _, line := range lines {
-		sum.Write([]byte(line))
-	}
-	return fmt.Sprintf("sha256:%x", sum.Sum(nil))
+	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(strings.Join(lines, ""))))
 }

@@ -17,7 +17,7 @@ func Build(m disks.Machine, policy Policy) Plan { return newBuilder(m, policy).b
 
 func (b *builder) build() Plan {
 	b.survey()
-	b.mendMirror()
+	b.repairMirror()
 	b.allocate()
 	return b.conclude()
 }
@@ -41,7 +41,7 @@ func (b *builder) survey() {
 	b.judgePool()
 }
 
-// conclude checks and numbers what was given out.
+// conclude checks and numbers the new partitions.
 func (b *builder) conclude() Plan {
 	for _, d := range b.usable() {
 		b.checkCreated(d)
@@ -64,9 +64,9 @@ type builder struct {
 	record *disks.Record
 	// missing are its members that are absent or unusable.
 	missing []disks.Member
-	// poolGUID is that of the pool that exists; poolGivenUp means that the recorded one was discarded.
-	poolGUID    string
-	poolGivenUp bool
+	// poolGUID is the GUID of the existing pool; poolDiscarded means that the recorded one was discarded.
+	poolGUID      string
+	poolDiscarded bool
 }
 
 // disk is a disk and what has been decided about it so far.
@@ -122,11 +122,22 @@ func where[T any](all []T, keep func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !keep(item) })
 }
 
+func find[T any](all []T, match func(T) bool) (item T, found bool) {
+	if i := slices.IndexFunc(all, match); i >= 0 {
+		return all[i], true
+	}
+	return item, false
+}
+
 func (b *builder) warnf(format string, args ...any) {
 	b.plan.Warnings = append(b.plan.Warnings, fmt.Sprintf(format, args...))
 }
 
 func (b *builder) refuse(r Refusal) { b.plan.Refusals = append(b.plan.Refusals, r) }
+
+func (b *builder) refusePlan(code RefusalCode, message, hint string) {
+	b.refuse(Refusal{Code: code, Message: message, Hint: hint})
+}
 
 // skip takes a disk out of the plan, with a warning.
 func (b *builder) skip(d *disk, reason string) {
@@ -174,7 +185,8 @@ func (b *builder) finish() Plan {
 	}
 	slices.SortFunc(p.Missing, compareIDs)
 	p.Digest = p.digest()
-	if p.Record = b.nextRecord(p.Digest); p.Record != nil {
+	p.Record = b.nextRecord(p.Digest)
+	if p.Record != nil {
 		p.Cluster = p.Record.Cluster
 		p.Warnings = append(p.Warnings, b.unrecordedExclusions(p.Record)...)
 	}

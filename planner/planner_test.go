@@ -73,7 +73,7 @@ func TestChoices(t *testing.T) {
 		"small remainder":            {"nn", func(_ *disks.Machine, p *planner.Policy) { p.PoolSize = 400 * gib }, "ab ab ", ""},
 		"exclusion":                  {"nnn", func(_ *disks.Machine, p *planner.Policy) { p.Exclude = []string{"A"} }, "bc bc bc", ""},
 		"one pin finds its partner":  {"hhnn", func(_ *disks.Machine, p *planner.Policy) { p.OSDisks = []string{"d"} }, "cd cd abcd", ""},
-		"one disk by consent":        {"n", func(_ *disks.Machine, p *planner.Policy) { p.NoMirror = true }, "a a a", "lies on one disk"},
+		"one disk by consent":        {"n", func(_ *disks.Machine, p *planner.Policy) { p.NoMirror = true }, "a a a", "is on a single disk"},
 		"stripe":                     {"hhnnn", func(_ *disks.Machine, p *planner.Policy) { p.PoolLayout = planner.Stripe }, "ab cde abcde", "striped"},
 		"Azure pairs its disks":      {"sssss", func(m *disks.Machine, p *planner.Policy) { m.Azure, p.PoolSize = true, planner.All }, " abcd e", ""},
 		"MBR stops at 2 TiB":         {"nN", func(m *disks.Machine, _ *planner.Policy) { m.Firmware = disks.BIOS }, "ab ab ab", "an MBR cannot reach its last 1678 GiB"},

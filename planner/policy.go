@@ -60,7 +60,8 @@ func (p Policy) Validate() error {
 	}
 	problem(p.OSSize <= 0, "--os-size must be a size above 0")
 	problem(p.CephMinSize < 0, "--ceph-min-size must be a size")
-	problem(p.PoolSize != 0 && p.PoolSize != All && int64(p.PoolSize) < minPoolBytes, "--zfs-pool-size must be 0, all, or at least 64 MiB")
+	problem(p.PoolSize != 0 && p.PoolSize != All &&
+		int64(p.PoolSize) < minPoolBytes, "--zfs-pool-size must be 0, all, or at least 64 MiB")
 	problem(p.OSOn != Slowest && p.OSOn != Fastest, "--os-on must be slowest or fastest")
 	problem(len(p.Cluster) > 253 || strings.ContainsFunc(p.Cluster, func(r rune) bool { return !unicode.IsGraphic(r) }),
 		"--cluster must be at most 253 printable characters")

@@ -36,7 +36,8 @@ func (b *builder) judgePool() {
 		b.poolGUID = labels[0].UUID
 	}
 	if slices.ContainsFunc(labels, func(s disks.Signature) bool { return s.UUID != b.poolGUID && s.UUID != "" && b.poolGUID != "" }) {
-		b.refuse(Refusal{Code: Foreign, Message: fmt.Sprintf("the disks hold two different pools named %q", disks.PoolName), Hint: `see "storagectl inventory", and leave the stranger out with --exclude`})
+		b.refusePlan(Foreign, fmt.Sprintf("the disks hold two different pools named %q", disks.PoolName),
+			`see "storagectl inventory", and leave the other pool's disks out with --exclude`)
 	}
 	if recorded && len(labels) == 0 || len(labels) > 0 && b.lacksMirror(labels, len(blank)) {
 		if !b.losePool(damaged > 0, len(labels) > 0) {
@@ -55,7 +56,8 @@ func (b *builder) judgePool() {
 	}
 	for _, d := range joining {
 		d.joining = true
-		b.warnf(`%s is yet to be added to the pool; "storagectl plan execute" does that once both halves of its mirror are here`, d)
+		b.warnf(`%s has not been added to the pool yet; "storagectl plan execute" does that once both halves of its mirror are here`,
+			d)
 	}
 	if len(halves) == 0 {
 		return
@@ -64,7 +66,8 @@ func (b *builder) judgePool() {
 		b.checkOneDrive("the pool", halves)
 	}
 	pool := &Pool{Name: disks.PoolName, Action: Create, Striped: b.record != nil && b.record.Striped}
-	if b.plan.Pool = pool; len(labels) > 0 {
+	b.plan.Pool = pool
+	if len(labels) > 0 {
 		pool.Action, pool.GUID = Import, b.poolGUID
 		b.judgeRedundancy(labels, blank)
 	} else {
@@ -119,8 +122,8 @@ func (b *builder) absentPoolDevices() int {
 	}))
 }
 
-// mendMirror finds a new place for a mirror half that was given up, since nothing else would.
-func (b *builder) mendMirror() {
+// repairMirror finds a new place for a mirror half that was discarded, since nothing else would.
+func (b *builder) repairMirror() {
 	pool := b.plan.Pool
 	halves := where(b.usable(), func(d *disk) bool { return d.hasRole(disks.RoleZFS) })
 	if pool != nil && pool.Action == Import && len(halves)%2 == 1 {
@@ -128,7 +131,8 @@ func (b *builder) mendMirror() {
 	} else if len(halves)%2 == 1 { // a new pool pairs its devices anew
 		halves = halves[:1]
 	}
-	if pool == nil || pool.Striped || len(halves) != 1 || b.absentPoolDevices() > 0 || pool.Action == Import && !pool.Degraded || !b.hasDiscarded() {
+	if pool == nil || pool.Striped || len(halves) != 1 || b.absentPoolDevices() > 0 ||
+		pool.Action == Import && !pool.Degraded || !b.hasDiscarded() {
 		return
 	}
 	half, _ := withRole(halves[0].ours, disks.RoleZFS)
@@ -138,13 +142,14 @@ func (b *builder) mendMirror() {
 	}
 	fitting := ranked(where(b.usable(), func(d *disk) bool {
 		spare := d.recorded || len(d.damaged) > 0 || len(b.missing) == 0 // else it is kept for "replace"
-		return spare && !d.hasRole(disks.RoleZFS) && !b.policy.RestoreOnly && d.Failing == "" && d.holdsNothingElse() && b.poolRoom(d).SizeBytes >= need
+		return spare && !d.hasRole(disks.RoleZFS) && !b.policy.RestoreOnly &&
+			d.Failing == "" && d.holdsNothingElse() && b.poolRoom(d).SizeBytes >= need
 	}), Fastest)
 	if two := partner(halves[0], fitting); len(two) == 2 {
 		b.addHalf(two[1], need)
 		return
 	}
-	lack := fmt.Sprintf("half of the pool's mirror was given up, and no other disk has %s free for it", size(need))
+	lack := fmt.Sprintf("half of the pool's mirror was discarded, and no other disk has %s free for it", size(need))
 	switch {
 	case pool.Action == Import:
 		b.warnf(`%s; install the OS again at the size that it had, or add a blank disk, and run "storagectl plan execute"`, lack)
@@ -152,9 +157,9 @@ func (b *builder) mendMirror() {
 		pool.Degraded = true
 	case b.policy.NoMirror:
 		pool.Striped = true
-		b.warnf("the pool lies on one disk, and is lost with it")
+		b.warnf("the pool is on a single disk, and is lost if that disk fails")
 	default:
-		b.refuse(Refusal{Code: NoRoom, Message: lack, Hint: "lower --zfs-pool-size, or pass --no-mirror to accept a single disk"})
+		b.refusePlan(NoRoom, lack, "lower --zfs-pool-size, or pass --no-mirror to accept a single disk")
 	}
 }
 
@@ -173,7 +178,7 @@ func (b *builder) hasDiscarded() bool {
 
 func (b *builder) addHalf(d *disk, bytes int64) {
 	d.create(disks.RoleZFS, disks.Extent{StartBytes: b.poolRoom(d).StartBytes, SizeBytes: bytes})
-	d.explainf("ZFS: in place of the mirror half that was given up")
+	d.explainf("ZFS: in place of the mirror half that was discarded")
 	b.allocateCeph(d)
 	if b.plan.Pool.Action == Import {
 		b.warnf("%s gets an empty half of the pool; then run \"storagectl replace --old %s --new %[2]s\" to fill it", d, d.handle())
@@ -190,7 +195,7 @@ func (b *builder) recordedPoolDevices() int {
 	}))
 }
 
-// losePool handles a recorded pool of which no label is left, or only a part, and reports whether it was given up.
+// losePool handles a recorded pool of which no label is left, or only a part, and reports whether it was discarded.
 func (b *builder) losePool(explained, partly bool) bool {
 	what := "the recorded pool"
 	if partly {
@@ -198,18 +203,17 @@ func (b *builder) losePool(explained, partly bool) bool {
 	}
 	switch {
 	case b.policy.DiscardDamaged:
-		b.warnf("the pool %q (GUID %s) is given up", disks.PoolName, b.poolGUID)
-		b.poolGUID, b.poolGivenUp = "", true
+		b.warnf("the pool %q (GUID %s) is discarded", disks.PoolName, b.poolGUID)
+		b.poolGUID, b.poolDiscarded = "", true
 		if b.absentPoolDevices() > 0 {
-			b.warnf(`the pool's absent disks stay in the layout: if they come back, so does their data; once "storagectl replace" has swapped them, "storagectl plan execute" makes a new pool`)
+			b.warnf(`the pool's absent disks stay in the layout: if they come back, so does their data; ` +
+				`once "storagectl replace" has swapped them, "storagectl plan execute" makes a new pool`)
 		}
 	case !explained:
-		b.refuse(Refusal{
-			Code: PoolLost, Message: fmt.Sprintf("no disk holds %s %q (GUID %s) any more", what, disks.PoolName, b.poolGUID),
-			Hint: "check that its disks are attached and not excluded; --discard-damaged gives the pool up and goes on with the rest",
-		})
+		b.refusePlan(PoolLost, fmt.Sprintf("no disk holds %s %q (GUID %s) any more", what, disks.PoolName, b.poolGUID),
+			"check that its disks are attached and not excluded; --discard-damaged discards the pool and continues with the rest")
 	}
-	return b.poolGivenUp
+	return b.poolDiscarded
 }
 
 func (b *builder) judgeRedundancy(labels []disks.Signature, blank []*disk) {

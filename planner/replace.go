@@ -7,6 +7,7 @@ import (
 
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/text"
 )
 
 const (
@@ -88,9 +89,11 @@ func ReplaceLarger(m disks.Machine, oldID, newID string, poolSize Size) (Replace
 	case plan.Err() != nil:
 		return Replacement{}, plan.Err()
 	case plan.Record == nil:
-		return Replacement{}, fault.Refusef("nothing is carved on this machine's other disks").Hintf(`run "storagectl plan execute"`)
+		return Replacement{}, fault.Refusef("storagectl has not partitioned this machine's other disks").
+			Hintf(`run "storagectl plan execute"`)
 	case !plan.OSInstalled:
-		return Replacement{}, fault.Refusef("no running root lies on these disks").Hintf("replace a disk from the installed OS, or name its mount with --root")
+		return Replacement{}, fault.Refusef("the OS is not running from these disks").
+			Hintf("replace a disk from the installed OS, or name its mount with --root")
 	}
 	r := Replacement{APIVersion: APIVersion, Kind: "Replacement", Old: oldID, Record: plan.Record, Warnings: []string{}}
 	var d *disk
@@ -142,7 +145,8 @@ func (b *builder) successor(r *Replacement, target disks.Disk, poolSize Size) (*
 	if err := b.checkOld(r, old); err != nil {
 		return nil, err
 	}
-	d := &disk{Disk: target, others: where(target.Partitions, func(p disks.Partition) bool { return !p.IsExtended() }), table: disks.GPT}
+	d := &disk{Disk: target,
+		others: where(target.Partitions, func(p disks.Partition) bool { return !p.IsExtended() }), table: disks.GPT}
 	if d.Root { // the OS was installed again after the swap
 		d.os, d.table, d.osEnd = true, d.Table, d.installedEnd()
 	}
@@ -154,8 +158,10 @@ func (b *builder) successor(r *Replacement, target disks.Disk, poolSize Size) (*
 		return nil, problem{Unhealthy, "it is not healthy: " + d.Failing, "have it swapped again, or pass --ignore-health"}.err(d)
 	}
 	for _, o := range b.usable() {
-		if _, inPool := old.Partition(disks.RoleZFS); o != d && o.sameDrive(d) && (old.OS && o.os || inPool && o.hasRole(disks.RoleZFS)) {
-			return nil, problem{NoRoom, "it cannot be the other half of a mirror: " + describeOneDrive(d, o), "give a disk on another drive as --new"}.err(d)
+		if _, inPool := old.Partition(disks.RoleZFS); o != d && o.sameDrive(d) &&
+			(old.OS && o.os || inPool && o.hasRole(disks.RoleZFS)) {
+			return nil, problem{NoRoom, "it cannot be the other half of a mirror: " + describeOneDrive(d, o),
+				"give a disk on another drive as --new"}.err(d)
 		}
 	}
 	if warning := d.unknownDataWarning(); warning != "" {
@@ -171,7 +177,8 @@ func (b *builder) successor(r *Replacement, target disks.Disk, poolSize Size) (*
 	if _, ok := old.Partition(disks.RoleCeph); ok {
 		r.Warnings = append(r.Warnings, "the new Ceph partition is empty: purge the old disk's OSD, and Rook will make a new one")
 	}
-	r.Record.Members = append(slices.DeleteFunc(r.Record.Members, func(m disks.Member) bool { return m.ID() == old.ID() }), d.nextMember())
+	r.Record.Members = append(slices.DeleteFunc(r.Record.Members,
+		func(m disks.Member) bool { return m.ID() == old.ID() }), d.nextMember())
 	slices.SortFunc(r.Record.Members, func(a, b disks.Member) int { return compareIDs(a.ID(), b.ID()) })
 	r.Record.Retired = append(slices.DeleteFunc(r.Record.Retired, d.Is), old.ID())
 	if !disks.SameID(r.Old, old.ID()) { // so that the same command line can finish an interrupted run
@@ -181,16 +188,17 @@ func (b *builder) successor(r *Replacement, target disks.Disk, poolSize Size) (*
 	return d, nil
 }
 
-// inherit gives d the old disk's partitions where they lay. Ceph takes up what the new disk has more.
+// inherit gives d the old disk's partitions where they lay. Ceph gets any extra space.
 func (b *builder) inherit(r *Replacement, d *disk, old disks.Member, poolSize Size) error {
 	if _, inPool := old.Partition(disks.RoleZFS); !inPool && poolSize != 0 {
-		return fault.Inputf("--zfs-pool-size: disk %s is no part of the pool", old.ID()).Hintf("leave the flag out")
+		return fault.Inputf("--zfs-pool-size: disk %s is not part of the pool", old.ID()).Hintf("leave the flag out")
 	}
-	var behind int64
+	var nextStart int64
 	for _, c := range old.Partitions {
-		e := disks.Between(max(c.StartBytes, behind), d.dataEnd())
+		e := disks.Between(max(c.StartBytes, nextStart), d.dataEnd())
 		if e.StartBytes < d.osEnd {
-			return problem{OSOverlap, fmt.Sprintf("its OS ends at %s, and the old disk's data began at %s", size(d.osEnd), size(e.StartBytes)), "install the OS at the size that it had"}.err(d)
+			return problem{OSOverlap, fmt.Sprintf("its OS ends at %s, and the old disk's data began at %s",
+				size(d.osEnd), size(e.StartBytes)), "install the OS at the size that it had"}.err(d)
 		}
 		if c.Role == disks.RoleZFS {
 			need := b.smallestPoolDevice(c, old)
@@ -198,14 +206,16 @@ func (b *builder) inherit(r *Replacement, d *disk, old disks.Member, poolSize Si
 			case e.SizeBytes < max(need, int64(poolSize)):
 				return tooSmall(d, "the pool's partition", c.StartBytes+max(need, int64(poolSize))+tailBytes)
 			case poolSize > 0 && int64(poolSize) < need:
-				return fault.Inputf("--zfs-pool-size %s is less than the %s that the pool uses of each half", poolSize, size(need)).Hintf("a pool cannot shrink")
+				return fault.Inputf("--zfs-pool-size %s is less than the %s that the pool uses of each half",
+					poolSize, size(need)).Hintf("a pool cannot shrink")
 			case poolSize != All:
 				e.SizeBytes = min(e.SizeBytes, cmp.Or(int64(poolSize), c.SizeBytes))
 			}
 			if e.SizeBytes > c.SizeBytes {
-				behind = e.End() + disks.MiB
+				nextStart = e.End() + disks.MiB
 			} else if len(old.Partitions) > 1 && d.SizeBytes > old.SizeBytes/10*11 {
-				r.Warnings = append(r.Warnings, "the new disk is larger, and Ceph gets all that it has more; to grow the pool later, pass --zfs-pool-size now")
+				r.Warnings = append(r.Warnings,
+					"the new disk is larger, and Ceph gets all the extra space; to grow the pool later, pass --zfs-pool-size now")
 			}
 		} else if e.SizeBytes < min(rookMinBytes, c.SizeBytes) {
 			r.Warnings = append(r.Warnings, fmt.Sprintf("%s has no room left for a Ceph partition", d))
@@ -225,25 +235,26 @@ func (b *builder) checkOld(r *Replacement, old disks.Member) error {
 	}
 	if missing := where(b.missing, func(m disks.Member) bool { return m.ID() != old.ID() }); len(missing) > 0 {
 		return fault.Refusef("%s is present and readable, while the recorded disk %s is missing", present[0], missing[0].ID()).
-			Hintf("replace the missing one first: --old %s", word(missing[0].ID()))
+			Hintf("replace the missing one first: --old %s", text.ShellQuote(missing[0].ID()))
 	}
 	r.Warnings = append(r.Warnings, fmt.Sprintf("%s is still present and readable; its data will not be used again", present[0]))
 	return nil
 }
 
 func tooSmall(d *disk, what string, need int64) error {
-	return problem{NoRoom, fmt.Sprintf("it is too small for %s: it has %s and needs %s", what, size(d.SizeBytes), size(need)), "ask for a disk at least as large as the old one"}.err(d)
+	return problem{NoRoom, fmt.Sprintf("it is too small for %s: it has %s and needs %s", what,
+		size(d.SizeBytes), size(need)), "ask for a disk at least as large as the old one"}.err(d)
 }
 
 // predecessor returns what the old disk held. A node adopted from kubeaid-storagectl has no record of
 // that, but its mirrors show what they lack.
 func (b *builder) predecessor(r *disks.Record, id string) (disks.Member, error) {
-	if i := slices.IndexFunc(r.Members, func(m disks.Member) bool { return m.Is(id) }); i >= 0 {
-		if _, inPool := r.Members[i].Partition(disks.RoleZFS); inPool && r.Striped && r.PoolGUID != "" {
+	if member, found := memberNamed(r, id); found {
+		if _, inPool := member.Partition(disks.RoleZFS); inPool && r.Striped && r.PoolGUID != "" {
 			return disks.Member{}, fault.Refusef("disk %s is part of a pool without redundancy, which nothing can rebuild", id).
-				Hintf(`"storagectl plan execute --discard-damaged" gives up a pool that has lost all its disks`)
+				Hintf(`"storagectl plan execute --discard-damaged" discards a pool that has lost all its disks`)
 		}
-		return r.Members[i], nil
+		return member, nil
 	}
 	halfOS := len(where(r.Members, func(m disks.Member) bool { return m.OS })) == 1
 	halfPool := b.plan.Pool != nil && b.plan.Pool.Degraded
@@ -258,7 +269,7 @@ func (b *builder) predecessor(r *disks.Record, id string) (disks.Member, error) 
 	for _, m := range r.Members {
 		ids = append(ids, m.ID())
 	}
-	return disks.Member{}, fault.Inputf("--old %s is no disk of this machine's layout, which has %q", id, ids).
+	return disks.Member{}, fault.Inputf("--old %s is not in this machine's layout, which has %q", id, ids).
 		Hintf(`"storagectl verify" names the disk that is missing`)
 }
 
@@ -276,7 +287,7 @@ func (b *builder) poolLabels() []disks.Signature {
 func (b *builder) smallestPoolDevice(old disks.Carved, of disks.Member) int64 {
 	labels := b.poolLabels()
 	if len(labels) == 0 || of.Joining {
-		return old.SizeBytes / 10 * 9 // its mirror is yet to be made
+		return old.SizeBytes / 10 * 9 // its mirror has not been made yet
 	}
 	if lone := b.loneHalf(of); len(lone) > 0 {
 		labels = lone
@@ -321,10 +332,8 @@ func (b *builder) deviceToReplace(d *disk, zfs Partition, old []disks.Disk) stri
 }
 
 func (b *builder) survivor(d *disk) *disk {
-	if i := slices.IndexFunc(b.disks, func(o *disk) bool { return o != d && o.Root && o.os && !o.skipped }); i >= 0 {
-		return b.disks[i]
-	}
-	return nil
+	other, _ := find(b.disks, func(o *disk) bool { return o != d && o.Root && o.os && !o.skipped })
+	return other
 }
 
 // mirrorOS gives d the OS partitions of the surviving half, where d is an OS disk. A disk that the
@@ -336,9 +345,11 @@ func (b *builder) mirrorOS(r *Replacement, d *disk) error {
 	source := b.survivor(d)
 	switch {
 	case source == nil:
-		return fault.Refusef("no other disk holds the running OS, so there is no mirror to rebuild it from").Hintf("check --old, or install the OS again")
+		return fault.Refusef("no other disk holds the running OS, so there is no mirror to rebuild it from").
+			Hintf("check --old, or install the OS again")
 	case source.SectorSize != d.SectorSize:
-		return problem{NoRoom, fmt.Sprintf("it has %d-byte sectors, and the OS mirror has %d-byte ones", d.SectorSize, source.SectorSize), "ask for a disk with the same sector size"}.err(d)
+		return problem{NoRoom, fmt.Sprintf("it has %d-byte sectors, and the OS mirror has %d-byte ones",
+			d.SectorSize, source.SectorSize), "ask for a disk with the same sector size"}.err(d)
 	case source.osEnd > d.dataEnd():
 		return tooSmall(d, "the OS", source.osEnd+tailBytes)
 	}
@@ -346,7 +357,8 @@ func (b *builder) mirrorOS(r *Replacement, d *disk) error {
 	d.explainf("OS: mirrored from %s", source)
 	for _, p := range source.osPartitions(true) {
 		if slices.ContainsFunc(d.ours, func(o Partition) bool { return o.Overlap(p.Extent) > 0 }) {
-			return problem{OSOverlap, fmt.Sprintf("the OS's partition %d would overlap its recorded partitions", p.Number), `run "storagectl plan execute" first`}.err(d)
+			return problem{OSOverlap, fmt.Sprintf("the OS's partition %d would overlap its recorded partitions", p.Number),
+				`run "storagectl plan execute" first`}.err(d)
 		}
 		r.OSPartitions = append(r.OSPartitions, p)
 		_, mirrored := disks.FirstOf(p.Signatures, disks.MD)
@@ -356,10 +368,12 @@ func (b *builder) mirrorOS(r *Replacement, d *disk) error {
 		case fat, purpose == disks.ESP, purpose == disks.BIOSBoot:
 			r.Copies = append(r.Copies, p.Extent)
 		case len(p.Signatures) > 0:
-			r.Warnings = append(r.Warnings, fmt.Sprintf("partition %d of %s holds %s that no md array mirrors; the new one stays empty", p.Number, source, p.Signatures[0]))
+			r.Warnings = append(r.Warnings,
+				fmt.Sprintf("partition %d of %s holds %s that no md array mirrors; the new one stays empty",
+					p.Number, source, p.Signatures[0]))
 		}
 	}
-	if d.table == disks.MBR && len(r.OSPartitions) > 0 { // GRUB's second stage lies ahead of the first partition
+	if d.table == disks.MBR && len(r.OSPartitions) > 0 { // GRUB's second stage is before the first partition
 		r.Copies = append(r.Copies, disks.Between(d.SectorSize, min(r.OSPartitions[0].StartBytes, disks.MiB)))
 	}
 	r.Copies = append(r.Copies, disks.Extent{SizeBytes: bootCodeBytes})

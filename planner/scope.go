@@ -9,8 +9,8 @@ import (
 // This file decides which disks a plan is about, and which of their layout records is this machine's.
 
 // ownRecord returns the newest record of this machine's layout, or nil. Disks may have been moved in
-// from another machine, so their number decides nothing; rivals is set where nothing else does either.
-func (b *builder) ownRecord() (own *disks.Record, rivals bool) {
+// from another machine, so a majority decides nothing; ambiguous is set if nothing else decides.
+func (b *builder) ownRecord() (own *disks.Record, ambiguous bool) {
 	var records []*disks.Record
 	for _, d := range b.disks {
 		if _, listed := d.Record.MemberFor(d.Disk); !listed || b.otherCluster(d.Record) {
@@ -36,7 +36,7 @@ func (b *builder) ownRecord() (own *disks.Record, rivals bool) {
 			records = kept
 		}
 	}
-	if len(records) != 1 || b.isGuest(records[0]) {
+	if len(records) != 1 || b.isMovedIn(records[0]) {
 		return nil, len(records) > 1
 	}
 	return records[0], false
@@ -52,8 +52,8 @@ func (b *builder) hasMember(r *disks.Record, test func(*disk, disks.Member) bool
 	})
 }
 
-// isGuest reports whether r came without its OS disks into a machine whose own have an adopted layout.
-func (b *builder) isGuest(r *disks.Record) bool {
+// isMovedIn reports whether r came without its OS disks into a machine whose own have an adopted layout.
+func (b *builder) isMovedIn(r *disks.Record) bool {
 	return !b.hasMember(r, isOSMember) && slices.ContainsFunc(b.disks, func(d *disk) bool {
 		if _, listed := r.MemberFor(d.Disk); listed || d.Record != nil {
 			return false
@@ -100,14 +100,14 @@ func (b *builder) exclusions() []disks.Member {
 	var earlier, named []disks.Member
 	for _, d := range b.all {
 		if d.ID() != "" && slices.ContainsFunc(b.policy.Exclude, d.Is) {
-			named = append(named, disks.Member{WWN: d.WWN, Serial: d.Serial, LUN: d.LUN, SizeBytes: d.SizeBytes})
+			named = append(named, memberOf(d.Disk))
 		}
 	}
 	if b.record != nil {
 		earlier = b.record.Excluded
 		for _, m := range b.record.Members {
 			if slices.ContainsFunc(b.policy.Exclude, m.Is) && !slices.ContainsFunc(b.machine.Disks, m.Matches) {
-				named = append(named, disks.Member{WWN: m.WWN, Serial: m.Serial, LUN: m.LUN, SizeBytes: m.SizeBytes})
+				named = append(named, memberOf(identityOf(m)))
 			}
 		}
 	}
@@ -124,11 +124,15 @@ func (b *builder) exclusions() []disks.Member {
 	return next.Excluded
 }
 
+func memberOf(d disks.Disk) disks.Member {
+	return disks.Member{WWN: d.WWN, Serial: d.Serial, LUN: d.LUN, SizeBytes: d.SizeBytes}
+}
+
 func identityOf(m disks.Member) disks.Disk {
 	return disks.Disk{WWN: m.WWN, Serial: m.Serial, LUN: m.LUN, SizeBytes: m.SizeBytes}
 }
 
-// unrecordedExclusions warns where no disk has room for the record, as on an adopted node.
+// unrecordedExclusions warns if no disk has room for the record, as on an adopted node.
 func (b *builder) unrecordedExclusions(r *disks.Record) []string {
 	if len(r.Excluded) == 0 || slices.ContainsFunc(b.usable(), func(d *disk) bool {
 		m, listed := r.MemberFor(d.Disk)
@@ -136,5 +140,5 @@ func (b *builder) unrecordedExclusions(r *disks.Record) []string {
 	}) {
 		return nil
 	}
-	return []string{"no disk has room for a layout record, so --exclude holds for this run only; pass it every time"}
+	return []string{"no disk has room for a layout record, so --exclude applies to this run only; pass it every time"}
 }

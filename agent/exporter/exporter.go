@@ -1,7 +1,7 @@
 // Package exporter gives Prometheus the health of a node's disks, arrays, pool and layout.
 //
 // Start with [Watch] and [New], then [Exporter.Serve] or [Exporter.WriteTextfile]. Disks are asked in the background,
-// one question in flight for each, and a scrape only reads memory: a hung disk delays and hides nothing.
+// one probe at a time for each, and a scrape only reads memory: a hung disk delays and hides nothing.
 package exporter
 
 import (
@@ -12,6 +12,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/prometheus/procfs"
 
 	"github.com/storagectl/storagectl/agent/internal/zfs"
 	"github.com/storagectl/storagectl/disks"
@@ -48,7 +50,7 @@ type Exporter struct {
 	disks   map[identity]*disk
 	listing task
 	md, zfs task
-	arrays  []array
+	arrays  []procfs.MDStat
 	pools   []pool
 	// usage is a task of its own, since it can hang on a suspended pool, whose state must still show.
 	usage  task
@@ -89,7 +91,7 @@ type disk struct {
 	readAt   time.Time
 }
 
-// task is a question that is asked again and again, and never twice at once.
+// task is a recurring probe, of which at most one runs at a time.
 type task struct {
 	started   time.Time // zero unless it is in flight
 	succeeded time.Time
@@ -103,7 +105,7 @@ func (t *task) failure(timeout time.Duration) error {
 	case !t.started.IsZero() && time.Since(t.started) >= timeout:
 		return smart.Silent(timeout)
 	case t.err == nil && t.succeeded.IsZero():
-		return errors.New("the first answer is still to come")
+		return errors.New("the first probe has not finished yet")
 	}
 	return t.err
 }
@@ -124,13 +126,14 @@ func (e *Exporter) start(round *sync.WaitGroup, t *task, ask func() (store func(
 		defer e.mu.Unlock()
 		t.took, t.started = time.Since(t.started), time.Time{}
 		e.layout = nil
-		if t.err = store(); t.err == nil {
+		t.err = store()
+		if t.err == nil {
 			t.succeeded = time.Now()
 		}
 	})
 }
 
-// poll starts a round of questions.
+// poll starts a round of probes.
 func (e *Exporter) poll() *sync.WaitGroup {
 	round := new(sync.WaitGroup)
 	e.mu.Lock()
@@ -180,9 +183,9 @@ func (e *Exporter) logged(message string, before, err error) error {
 	return err
 }
 
-// pollAndWait returns when every answer is in, or after patience.
-func (e *Exporter) pollAndWait(ctx context.Context, patience time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// pollAndWait returns when every answer is in, or after the timeout.
+func (e *Exporter) pollAndWait(ctx context.Context, timeout time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	round := e.poll()
 	go func() { round.Wait(); cancel() }()
@@ -226,7 +229,7 @@ func (e *Exporter) track(listed []disks.Disk) {
 		known.Disk, known.gone = d, false
 	}
 	for key, d := range e.disks {
-		// One that is still being asked is remembered, lest it come back and be asked twice.
+		// One that is still being asked is remembered, so that it cannot come back and be asked twice.
 		if d.gone && d.started.IsZero() {
 			e.config.Log.Warn("a disk has gone", "disk", key.id, "device", d.Name)
 			delete(e.disks, key)
@@ -238,7 +241,8 @@ func (e *Exporter) track(listed []disks.Disk) {
 // of it may merely be out of date.
 func (e *Exporter) probe(round *sync.WaitGroup, d *disk, drifted bool) {
 	listed := d.Disk
-	resting := d.Type == disks.HDD && !drifted && d.contents != nil && d.contents.Unreadable == "" && time.Since(d.readAt) < e.config.Rest
+	resting := d.Type == disks.HDD && !drifted && d.contents != nil &&
+		d.contents.Unreadable == "" && time.Since(d.readAt) < e.config.Rest
 	e.start(round, &d.task, func() func() error {
 		reading, err := e.config.Probe(listed)
 		asleep := errors.Is(err, smart.ErrAsleep)
@@ -248,7 +252,8 @@ func (e *Exporter) probe(round *sync.WaitGroup, d *disk, drifted bool) {
 		// Stored at once, since a disk that reports its own failure may well hang on the read below.
 		e.mu.Lock()
 		d.take(reading, err)
-		if d.asleep = asleep; !asleep {
+		d.asleep = asleep
+		if !asleep {
 			d.awakeErr = err
 		}
 		health := smart.Judge(listed, d.reading, err)
@@ -264,7 +269,8 @@ func (e *Exporter) probe(round *sync.WaitGroup, d *disk, drifted bool) {
 			}
 			if !asleep && health.Verdict != d.verdict {
 				d.verdict = health.Verdict
-				e.config.Log.Info("disk health", "disk", listed.ID(), "device", listed.Name, "verdict", health.Verdict, "findings", messages(health))
+				e.config.Log.Info("disk health", "disk", listed.ID(), "device",
+					listed.Name, "verdict", health.Verdict, "findings", messages(health))
 			}
 			return err
 		}

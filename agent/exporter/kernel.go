@@ -12,10 +12,8 @@ import (
 	"github.com/storagectl/storagectl/agent/internal/zfs"
 )
 
-type array = procfs.MDStat
-
 // readArrays finds none on a kernel without md.
-func readArrays(proc string) ([]array, error) {
+func readArrays(proc string) ([]procfs.MDStat, error) {
 	mount, err := procfs.NewFS(proc)
 	if err != nil {
 		return nil, err
@@ -49,7 +47,7 @@ func readPools(proc string) ([]pool, error) {
 	return pools, nil
 }
 
-// readStats returns those of the pools that it could read.
+// readStats returns the statistics of the pools that it could read.
 func readStats(proc string, read func(pool string) (zfs.Stats, error)) (map[string]zfs.Stats, error) {
 	pools, err := readPools(proc)
 	all, errs := map[string]zfs.Stats{}, []error{err}

@@ -25,7 +25,7 @@ func (e *Exporter) compare() *layout {
 		return e.layout
 	}
 	var m disks.Machine
-	var unread []disks.Disk // present, but asleep or still being read: nothing is known against them
+	var unread []disks.Disk // present, but asleep or still being read: they do not count as missing
 	for _, d := range e.disks {
 		switch {
 		case d.gone:

@@ -56,9 +56,11 @@ func newMetrics() metrics {
 		sourceSuccess: newMetric("source_success", "Whether the source could be read.", "source"),
 		sourceTime:    newMetric("source_last_success_timestamp_seconds", "When the source was last read.", "source"),
 
-		info:          diskMetric("disk_info", "What the disk is, and its present kernel name.", "device", "model", "firmware", "type", "virtual"),
-		verdict:       diskMetric("disk_verdict", "1 for the disk's verdict, 0 for the others.", "verdict"),
-		finding:       diskMetric("disk_finding", "The value of each finding, with the verdict that it gives.", "code", "verdict", "waived"),
+		info: diskMetric("disk_info", "What the disk is, and its present kernel name.",
+			"device", "model", "firmware", "type", "virtual"),
+		verdict: diskMetric("disk_verdict", "1 for the disk's verdict, 0 for the others.", "verdict"),
+		finding: diskMetric("disk_finding",
+			"The value of each finding, with the verdict that it gives.", "code", "verdict", "waived"),
 		probeSuccess:  diskMetric("disk_probe_success", "Whether the disk answered the last probe in time."),
 		probeAge:      diskMetric("disk_probe_age_seconds", "The age of the disk's last complete reading."),
 		probeDuration: diskMetric("disk_probe_duration_seconds", "How long the last finished probe took."),
@@ -73,10 +75,12 @@ func newMetrics() metrics {
 		poolSize:          newMetric("pool_size_bytes", "The pool's capacity.", "pool"),
 		poolAllocated:     newMetric("pool_allocated_bytes", "How much of the capacity is in use.", "pool"),
 		poolFragmentation: newMetric("pool_fragmentation_ratio", "How fragmented the free space is.", "pool"),
-		poolErrors:        newMetric("pool_device_errors_total", "Errors of the pool's disks, since its import or clearing.", "pool", "type"),
-		poolDataErrors:    newMetric("pool_data_errors", "Blocks of which there is no good copy.", "pool"),
-		poolScanning:      newMetric("pool_scanning", "Whether a scrub or a resilver is running.", "pool"),
-		poolScrubbed:      newMetric("pool_last_scrub_timestamp_seconds", "When the last whole scrub ended; 0 where none is known.", "pool"),
+		poolErrors: newMetric("pool_device_errors_total",
+			"Errors of the pool's disks, since its import or clearing.", "pool", "type"),
+		poolDataErrors: newMetric("pool_data_errors", "Blocks of which there is no good copy.", "pool"),
+		poolScanning:   newMetric("pool_scanning", "Whether a scrub or a resilver is running.", "pool"),
+		poolScrubbed: newMetric("pool_last_scrub_timestamp_seconds",
+			"When the last whole scrub ended; 0 where none is known.", "pool"),
 
 		missing: diskMetric("recorded_disk_missing", "Whether a disk of the layout record is absent."),
 		drift:   diskMetric("layout_drift", "How many ways the disk differs from the layout record."),
@@ -99,7 +103,7 @@ func newMetrics() metrics {
 	}
 }
 
-// label makes a disk's own text fit for a label, which must be UTF-8 and ends up on screens.
+// label cleans a disk's own text for a label, which must be UTF-8 and ends up on screens.
 func label(s string) string { return text.Clean(s) }
 
 func flag(b bool) float64 {
@@ -151,7 +155,8 @@ func (c collector) collectSource(out sink, name string, t *task) {
 
 func (c collector) collectDisk(out sink, key identity, d *disk) {
 	m, h := &c.metrics, smart.Gate{Waivers: c.config.Waivers}.Mark(d.health(c.config.Timeout))
-	out.put(m.info, 1, key.id, key.serial, label(d.Name), label(d.Model), label(h.Reading.Firmware), string(d.Type), strconv.FormatBool(d.Virtual))
+	out.put(m.info, 1, key.id, key.serial, label(d.Name), label(d.Model),
+		label(h.Reading.Firmware), string(d.Type), strconv.FormatBool(d.Virtual))
 	for _, verdict := range smart.Verdicts() {
 		out.put(m.verdict, flag(h.Verdict == verdict), key.id, key.serial, string(verdict))
 	}
@@ -197,7 +202,8 @@ func (c collector) collectArrays(out sink) {
 		}
 		out.put(c.metrics.mdActive, float64(a.DisksActive), name)
 		out.put(c.metrics.mdRequired, float64(a.DisksTotal), name)
-		out.put(c.metrics.mdDegraded, flag(a.DisksActive < a.DisksTotal || a.ActivityState == "inactive" || a.ActivityState == "broken"), name)
+		out.put(c.metrics.mdDegraded,
+			flag(a.DisksActive < a.DisksTotal || a.ActivityState == "inactive" || a.ActivityState == "broken"), name)
 		out.put(c.metrics.mdSynced, synced, name)
 	}
 }
@@ -205,7 +211,8 @@ func (c collector) collectArrays(out sink) {
 func (c collector) collectPools(out sink) {
 	c.collectSource(out, "zfs", &c.zfs)
 	pools := c.pools
-	if c.compare().hasPool && c.zfs.failure(c.config.Timeout) == nil && !slices.ContainsFunc(pools, func(p pool) bool { return p.name == disks.PoolName }) {
+	if c.compare().hasPool && c.zfs.failure(c.config.Timeout) == nil &&
+		!slices.ContainsFunc(pools, func(p pool) bool { return p.name == disks.PoolName }) {
 		pools = append(slices.Clone(pools), pool{disks.PoolName, notImported})
 	}
 	for _, p := range pools {

@@ -42,7 +42,8 @@ func (e *Exporter) Serve(ctx context.Context, address, webConfig string) error {
 	mux.Handle("GET /metrics", e.handler(ctx))
 	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
-	if err := web.Serve(listener, server, &web.FlagConfig{WebConfigFile: &webConfig}, e.config.Log); !errors.Is(err, http.ErrServerClosed) {
+	if err := web.Serve(listener, server, &web.FlagConfig{WebConfigFile: &webConfig},
+		e.config.Log); !errors.Is(err, http.ErrServerClosed) {
 		return fault.Failf("cannot serve metrics: %w", err)
 	}
 	return nil
@@ -55,7 +56,8 @@ func (e *Exporter) WriteTextfile(ctx context.Context, path string) error {
 		return fault.Failf("interrupted; %s is unchanged", path)
 	}
 	if err := prometheus.WriteToTextfile(path, registry(collector{e}, ages{collector{e}})); err != nil {
-		return fault.Failf("cannot write %s: %w", path, err).Hintf("name a file in the folder of node_exporter's --collector.textfile.directory")
+		return fault.Failf("cannot write %s: %w", path, err).
+			Hintf("name a file in the folder of node_exporter's --collector.textfile.directory")
 	}
 	return nil
 }

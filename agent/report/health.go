@@ -39,7 +39,7 @@ func NewHealth(gate smart.Gate, health []smart.Health) Health {
 // Err returns a refusal for each disk that the gate stops, or nil.
 func (doc Health) Err(gate smart.Gate) error {
 	if len(doc.Disks) == 0 {
-		return fault.Refusef("there is no disk to judge").Hintf(`"storagectl inventory" says why each device was passed over`)
+		return fault.Refusef("there is no disk to check").Hintf(`"storagectl inventory" says why each device was skipped`)
 	}
 	var errs []error
 	for _, h := range doc.Disks {
@@ -49,7 +49,7 @@ func (doc Health) Err(gate smart.Gate) error {
 		}
 		err := fault.Refusef("%s does not pass for a %s node: its verdict is %s", h.Disk(), gate.Role, h.Verdict)
 		if doc.Ticket == nil && blocking[0].Severity != smart.Unknown {
-			err = err.Hintf("--ticket writes the request for a swap")
+			err = err.Hintf("--ticket prints a request to replace the disk")
 		}
 		if h.IsMissing() {
 			errs = append(errs, err.Hintf(`if it has been swapped already, run "storagectl replace"`))
@@ -106,7 +106,8 @@ func LoadHealth(paths []string, stdin io.Reader) ([]smart.Health, error) {
 			all = append(all, health...)
 		}
 		if len(all) == before {
-			return nil, fault.Inputf("%s holds no disk's health", input.Name(path)).Hintf(`save the output of "smartctl --json --all /dev/DISK"`)
+			return nil, fault.Inputf("%s holds no disk's health", input.Name(path)).
+				Hintf(`save the output of "smartctl --json --all /dev/DISK"`)
 		}
 	}
 	return all, nil

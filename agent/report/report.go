@@ -68,10 +68,12 @@ func Parse(name string, data []byte) (Report, error) {
 	})
 	switch {
 	case len(machines) > 1:
-		return Report{}, fault.Inputf("%s describes %d machines, from lines %d and %d on", name, len(machines), machines[0].Line, machines[1].Line).
+		return Report{}, fault.Inputf("%s describes %d machines, from lines %d and %d on",
+			name, len(machines), machines[0].Line, machines[1].Line).
 			Hintf("give one machine at a time")
 	case len(machines) == 0 && len(objects) > 0 && input.String(objects[0], "kind") == kindPlan:
-		return Report{}, fault.Inputf("%s is a plan, which does not say what the disks hold", name).Hintf(`save the output of "storagectl report"`)
+		return Report{}, fault.Inputf("%s is a plan, which does not say what the disks hold", name).
+			Hintf(`save the output of "storagectl report"`)
 	case len(machines) == 0:
 		return Report{}, fault.Inputf("%s is neither a storagectl report, nor lsblk's JSON, nor a HetznerBareMetalHost", name).
 			Hintf(`save the output of "storagectl report" or of "lsblk -J -b -O"`)
@@ -92,7 +94,8 @@ func Parse(name string, data []byte) (Report, error) {
 func parseMachine(name string, n *yaml.Node) (r Report, err error) {
 	switch input.String(n, "kind") {
 	case KindReport:
-		if err = decode(name, n, &r); err == nil && input.Field(n, "inventory", "disks") == nil {
+		err = decode(name, n, &r)
+		if err == nil && input.Field(n, "inventory", "disks") == nil {
 			err = fault.Inputf("%s: the report has no inventory", name).Hintf("take the report again")
 		}
 	case KindInventory:
@@ -105,7 +108,7 @@ func parseMachine(name string, n *yaml.Node) (r Report, err error) {
 	return r, err
 }
 
-// decode passes over unknown keys, since later releases add fields within a version.
+// decode skips unknown keys, since later releases add fields within a version.
 func decode[T any](name string, n *yaml.Node, doc *T) error {
 	if version := input.String(n, "apiVersion"); version != planner.APIVersion {
 		return fault.Inputf("%s has the apiVersion %q, and this release reads %s", name, version, planner.APIVersion).

@@ -16,7 +16,7 @@ const resumable = "It shows the steps first. If it is interrupted, the same comm
 func addCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "add --disk ID",
-		Short:   "Give blank disks of a carved node to Ceph",
+		Short:   "Give blank disks of a partitioned node to Ceph",
 		Long:    "Give each named blank disk one Ceph partition, and put it in the layout record.\n" + resumable,
 		Example: "  storagectl add --disk 0x5000c500a0000009",
 	}
@@ -34,7 +34,7 @@ func growCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "grow [--disk ID --disk ID]",
 		Short: "Enlarge the pool",
-		Long: `With two blank disks, add a mirror to the pool. With none, have the pool take up the room on the disks that
+		Long: `With two blank disks, add a mirror to the pool. With none, expand the pool into the free space on the disks that
 it has, as after both halves were replaced by larger ones. Neither can be undone.
 ` + resumable,
 		Example: "  storagectl grow --disk S4EWNX0R1 --disk S4EWNX0R2 --zfs-pool-size 400\n  storagectl grow",
@@ -53,7 +53,7 @@ it has, as after both halves were replaced by larger ones. Neither can be undone
 func retireCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "retire --disk ID",
-		Short: "Take a Ceph disk out of the layout for good",
+		Short: "Take a Ceph disk out of the layout permanently",
 		Long: `Take a Ceph disk out of the layout record, so that it is no longer missing. The disk is not written to, and
 is left alone from then on. Half of a mirror cannot be retired, nor can a disk whose OSD runs.
 ` + resumable,

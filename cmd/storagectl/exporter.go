@@ -17,7 +17,7 @@ func exporterCommand(a *app) *cobra.Command {
 		Short: "Serve the health of the disks, arrays, pool and layout to Prometheus",
 		Long: `Serve the health of the disks, the md arrays, the ZFS pool and the layout at /metrics.
 
-Disks are asked in the background, so a hung one never delays a scrape, and a sleeping one is not woken.
+Disks are queried in the background, so a hung one never delays a scrape, and a sleeping one is not woken.
 With --textfile it writes the metrics once, for node_exporter's textfile collector, and exits.`,
 		Example: `  storagectl exporter --web.listen-address :9732 --web.config.file web.yaml
   storagectl exporter --textfile /var/lib/prometheus/node-exporter/storagectl.prom`,
@@ -31,7 +31,7 @@ With --textfile it writes the metrics once, for node_exporter's textfile collect
 	flags.StringVar(&address, "web.listen-address", "127.0.0.1:9732", "the `ADDRESS` to listen on")
 	flags.StringVar(&webConfig, "web.config.file", "", "TLS and authentication settings in `FILE`, as for node_exporter")
 	flags.StringVar(&textfile, "textfile", "", "write the metrics to `FILE` once, and exit")
-	addWaitFlag(cmd, &config.Interval, "interval", time.Minute, "how often to ask the disks")
+	addWaitFlag(cmd, &config.Interval, "interval", time.Minute, "how often to query the disks")
 	addTimeoutFlag(cmd, &config.Timeout)
 	addWaiverFlag(cmd, &config.Waivers)
 	machine := addPlaceFlags(cmd)

@@ -18,7 +18,7 @@ func failoverCommand(a *app) *cobra.Command {
 		Long: `Keep a Robot failover IP routed to a master whose API server is ready, until it is stopped.
 
 "controlctl bootstrap" runs it on each master as storagectl-failover.service, and writes its settings.
-The masters probe each other, and the address moves only when a majority finds its holder down.`,
+The masters probe each other, and the address moves only when a majority finds the master that has it down.`,
 		Example: "  journalctl -u storagectl-failover",
 	}
 	options := failover.Options{Timing: failover.RobotTiming(), Log: slog.New(slog.NewTextHandler(a.console.Err, nil))}
@@ -35,7 +35,7 @@ The masters probe each other, and the address moves only when a majority finds i
 		}
 		if err != nil {
 			return fault.Inputf("cannot use the settings in %s: %w", *path, err).
-				Hintf(`"controlctl bootstrap" writes them, for root alone`)
+				Hintf(`"controlctl bootstrap" writes them, and only root can read them`)
 		}
 		return failover.Run(cmd.Context(), config, options)
 	}

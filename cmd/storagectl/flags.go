@@ -33,7 +33,8 @@ func addPlaceFlags(cmd *cobra.Command) *machineFlags {
 	f, flags := &machineFlags{}, cmd.Flags()
 	flags.StringVar(&f.images, "images", os.Getenv("STORAGECTL_IMAGES"),
 		"work on the image files that `DIR`/machine.yaml lists ($STORAGECTL_IMAGES)")
-	flags.StringVar(&f.root, "root", cmp.Or(os.Getenv("STORAGECTL_ROOT"), "/"), "the `DIR` at which the installed OS is mounted ($STORAGECTL_ROOT)")
+	flags.StringVar(&f.root, "root", cmp.Or(os.Getenv("STORAGECTL_ROOT"), "/"),
+		"the `DIR` at which the installed OS is mounted ($STORAGECTL_ROOT)")
 	return f
 }
 
@@ -44,7 +45,8 @@ func addMachineFlags(cmd *cobra.Command, writes bool) *machineFlags {
 		flags.DurationVar(&f.lockTimeout, "lock-timeout", agent.DefaultLockTimeout, "how long to wait for another run")
 		return f
 	}
-	flags.StringVar(&f.from, "from", "", "read the machine from a report, \"lsblk -J -b -O\" output or a HetznerBareMetalHost in `FILE` (- for stdin)")
+	flags.StringVar(&f.from, "from", "",
+		"read the machine from a report, \"lsblk -J -b -O\" output or a HetznerBareMetalHost in `FILE` (- for stdin)")
 	ui.Exclusive(cmd, "from", "images")
 	return f
 }
@@ -97,7 +99,8 @@ func addSizeFlags(flags *pflag.FlagSet, p *planner.Policy) {
 }
 
 func addScopeFlags(flags *pflag.FlagSet, p *planner.Policy) {
-	flags.StringArrayVar(&p.Exclude, "exclude", nil, "leave the disk with this `ID` (WWN or serial) alone; plan execute records that; repeatable")
+	flags.StringArrayVar(&p.Exclude, "exclude", nil,
+		"leave the disk with this `ID` (WWN or serial) alone; plan execute records that; repeatable")
 	flags.StringVar(&p.Cluster, "cluster", "", "the cluster's `NAME`, which is recorded; another cluster's disks are refused")
 }
 
@@ -114,13 +117,16 @@ func addPlanFlags(cmd *cobra.Command) *planFlags {
 	addSizeFlags(flags, p)
 	sizeFlag(flags, &p.CephMinSize, "ceph-min-size", "a smaller remainder is left free")
 	flags.Var(&textFlag{&p.OSOn, string(p.OSOn), "speed"}, "os-on", "put the OS on the slowest or fastest type of disk")
-	flags.Var(&textFlag{&p.ZFSOn, string(p.ZFSOn), "speed"}, "zfs-on", "put the pool on the slowest or fastest type; auto is fastest unless a NIC has 5 Gbit/s")
-	flags.Var(&textFlag{&p.PoolLayout, string(planner.Mirror), "layout"}, "pool-layout", "mirror, or stripe for a pool without redundancy over several disks")
+	flags.Var(&textFlag{&p.ZFSOn, string(p.ZFSOn), "speed"}, "zfs-on",
+		"put the pool on the slowest or fastest type; auto is fastest unless a NIC has 5 Gbit/s")
+	flags.Var(&textFlag{&p.PoolLayout, string(planner.Mirror), "layout"}, "pool-layout",
+		"mirror, or stripe for a pool without redundancy over several disks")
 	flags.StringArrayVar(&p.OSDisks, "os-disk", nil, "put the OS on the disk with this `ID` (WWN or serial); repeatable")
 	addScopeFlags(flags, p)
-	flags.StringArrayVar(&p.Include, "include", nil, "lift the recorded exclusion of the disk with this `ID`; on Azure, name a LUN as ours; repeatable")
+	flags.StringArrayVar(&p.Include, "include", nil,
+		"lift the recorded exclusion of the disk with this `ID`; on Azure, name a LUN as ours; repeatable")
 	flags.BoolVar(&p.NoMirror, "no-mirror", false, "allow an OS or a pool on one disk")
-	flags.BoolVar(&p.DiscardDamaged, "discard-damaged", false, "give up what the OS has overwritten, and go on with what is intact")
+	flags.BoolVar(&p.DiscardDamaged, "discard-damaged", false, "discard what the OS has overwritten, and continue with what is intact")
 	flags.StringVar(&f.approved, "approved", "", "create nothing unless the result equals the saved plan or approval in `FILE`")
 	addHealthFlags(cmd, &f.options.Health)
 	ui.Choices(cmd, "os-on", string(planner.Slowest), string(planner.Fastest))
@@ -131,7 +137,8 @@ func addPlanFlags(cmd *cobra.Command) *planFlags {
 
 func (f *planFlags) addReimage(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.options.Policy.Reimage, "reimage", false, "plan as if the running OS were about to be replaced")
-	cmd.Flags().BoolVar(&f.options.Policy.PreserveVGs, "preserve-vgs", false, "the install will spare the LVM volume groups on other disks, with installimage's PRESERVE_VG")
+	cmd.Flags().BoolVar(&f.options.Policy.PreserveVGs, "preserve-vgs", false,
+		"the install will spare the LVM volume groups on other disks, with installimage's PRESERVE_VG")
 }
 
 func (a *app) options(f *planFlags) (agent.Options, error) {

@@ -20,7 +20,7 @@ func inventoryCommand(a *app) *cobra.Command {
 		Use:   "inventory",
 		Short: "List the disks and what they hold",
 		Long: `List each disk with its identity, table, partitions, holders and signatures, and every device that was
-passed over with the reason. It writes nothing, runs no other program, and works without udev.`,
+skipped, with the reason. It writes nothing, runs no other program, and works without udev.`,
 	}
 	machine, format := addMachineFlags(cmd, false), ui.FormatFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -47,7 +47,8 @@ func (a *app) printInventory(m disks.Machine) {
 		if d.Unreadable != "" {
 			kind = "unknown"
 		}
-		table.Row(d.Name, d.WWN, d.Serial, d.Model, string(d.Type), string(d.Transport), disks.FormatSize(d.SizeBytes), fmt.Sprint(d.SectorSize), kind)
+		table.Row(d.Name, d.WWN, d.Serial, d.Model, string(d.Type), string(d.Transport),
+			disks.FormatSize(d.SizeBytes), fmt.Sprint(d.SectorSize), kind)
 	}
 	table.Print()
 	for _, d := range m.Disks {
@@ -91,10 +92,12 @@ func describeDisk(m disks.Machine, d disks.Disk) []string {
 		add(true, "%s", strings.TrimRight(fmt.Sprintf("partition %d  %-24s %s", p.Number, p.Extent.Describe(), contents), " "))
 	}
 	for _, s := range d.Remnants {
-		add(s.OffsetBytes == s.StartBytes || s.Kind != disks.BlueStore, "without an entry, at %s: %s", disks.FormatSize(s.StartBytes), s)
+		add(s.OffsetBytes == s.StartBytes || s.Kind != disks.BlueStore,
+			"without an entry, at %s: %s", disks.FormatSize(s.StartBytes), s)
 	}
 	if r := d.Record; r != nil {
-		add(true, "layout record (%s): %s, cluster %q, stage %s", d.RecordState, text.Count(len(r.Members), "disk"), r.Cluster, r.Stage)
+		add(true, "layout record (%s): %s, cluster %q, stage %s", d.RecordState,
+			text.Count(len(r.Members), "disk"), r.Cluster, r.Stage)
 	} else {
 		add(d.RecordState != "", "layout record (%s)", d.RecordState)
 	}

@@ -1,4 +1,4 @@
-// Storagectl is the node agent: it lists disks, judges their health, plans and carves them, and brings
+// Storagectl is the node agent: it lists disks, judges their health, plans and partitions them, and brings
 // them back after a re-image.
 package main
 
@@ -19,9 +19,9 @@ func rootCommand(console *ui.Console) *cobra.Command {
 	a := &app{console: console}
 	root := &cobra.Command{
 		Use:   "storagectl",
-		Short: "Plan, carve and watch the disks of a Kubernetes node",
+		Short: "Plan, partition and monitor the disks of a Kubernetes node",
 		Long: `storagectl divides a node's disks among a RAID1 OS, a ZFS mirror and Ceph, and brings the data back after
-the OS is installed again. It never writes to what is not its own, except by "wipe" and "replace".
+the OS is installed again. Only "wipe" and "replace" write to space that is not storagectl's own.
 
 Exit codes: 0 done, 1 failed, 2 bad flags or input, 3 refused or not healthy.`,
 	}

@@ -31,7 +31,7 @@ kubectl, and then approves the event if that names this VM alone. Afterwards it 
 	flags.StringVar(&service.Node, "node", "", "the `NAME` of this VM and its Node (default: the host name)")
 	flags.StringVar(&service.Kubeconfig, "kubeconfig", "/etc/kubernetes/kubelet.conf", "drain with the credentials in `FILE`")
 	flags.StringVar(&service.StateDir, "state-dir", "/var/lib/storagectl-maintenance", "remember the cordon in `DIR`")
-	flags.DurationVar(&service.Interval, "interval", time.Second, "the time between two looks at the events")
+	flags.DurationVar(&service.Interval, "interval", time.Second, "how often to poll for events")
 	address := flags.String("web.listen-address", ":9734", "serve /metrics at `HOST:PORT`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if u, err := url.Parse(service.Endpoint); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {

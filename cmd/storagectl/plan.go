@@ -16,7 +16,7 @@ import (
 
 func planCommand(a *app) *cobra.Command {
 	cmd := showCommand(a, "plan")
-	cmd.Short = "Plan the OS mirror, the ZFS pool and Ceph; \"plan execute\" carves them"
+	cmd.Short = "Plan the OS mirror, the ZFS pool and Ceph; \"plan execute\" creates them"
 	cmd.AddCommand(showCommand(a, "show"), executeCommand(a))
 	return cmd
 }
@@ -45,8 +45,8 @@ func showCommand(a *app, name string) *cobra.Command {
 		Short: "Show the plan, and write nothing",
 		Long: `Show how the disks would be divided among the OS, ZFS and Ceph, and write nothing.
 
-Where no OS runs from the disks, as in rescue, it also shows what installing one of --os-size would keep
-and destroy. It exits 3, after printing, where "plan execute" would refuse.`,
+If no OS runs from the disks, as in rescue, it also shows what installing one of --os-size would keep
+and destroy. It exits 3, after printing, if "plan execute" would refuse.`,
 		Example: `  storagectl plan show --os-size 80 --zfs-pool-size 220
   lsblk -J -b -O | storagectl plan show --from -`,
 	}
@@ -67,20 +67,21 @@ and destroy. It exits 3, after printing, where "plan execute" would refuse.`,
 func executeCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "execute",
-		Short: "Carve or restore the partitions, and create or import the pool",
-		Long: `Carve the free space into a mounted ZFS pool and Ceph partitions, beside the running OS.
+		Short: "Create or restore the partitions, and create or import the pool",
+		Long: `Divide the free space into a mounted ZFS pool and Ceph partitions, beside the running OS.
 
-After a re-image it puts back what was there, whatever the flags now say. It refuses before the first write
-where a disk holds anything else. A run can be killed and run again; one with nothing to do writes nothing.`,
+After a re-image it restores what was there, whatever the flags now say. It refuses before the first write
+if a disk holds anything else. A run can be killed and run again; one with nothing to do writes nothing.`,
 		Example: "  storagectl plan execute --os-size 80 --zfs-pool-size 220",
 	}
 	flags := addPlanFlags(cmd)
 	var arcMax planner.Size
-	cmd.Flags().BoolVar(&flags.options.NoInstall, "no-install", false, "refuse where ZFS is missing, instead of installing it with apt")
+	cmd.Flags().BoolVar(&flags.options.NoInstall, "no-install", false, "refuse if ZFS is missing, instead of installing it with apt")
 	sizeFlag(cmd.Flags(), &arcMax, "arc-max", "the most that ZFS may cache (default a 16th of the memory, from 256 MiB to 8 GiB)")
 	machine, format := addMachineFlags(cmd, true), ui.FormatFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if flags.options.ARCMaxBytes = int64(arcMax); arcMax != 0 && int64(arcMax) < 128*disks.MiB {
+		flags.options.ARCMaxBytes = int64(arcMax)
+		if arcMax != 0 && int64(arcMax) < 128*disks.MiB {
 			return fault.Inputf("--arc-max must be at least 128 MiB")
 		}
 		options, err := a.options(flags)
@@ -156,7 +157,7 @@ func reportCommand(a *app) *cobra.Command {
 		Use:   "report",
 		Short: "Print the inventory, the disks' health and the plan as one document",
 		Long: `Print the inventory, the disks' health and the plan as one versioned document, which --from and
-controlctl read. It writes nothing, and exits 0 even where the plan has refusals.`,
+controlctl read. It writes nothing, and exits 0 even if the plan has refusals.`,
 		Example: "  storagectl report --os-size 80 > node.json",
 	}
 	plan, format := a.reporter(cmd), ui.DocumentFlag(cmd)

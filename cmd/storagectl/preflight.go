@@ -25,12 +25,14 @@ func (f waiverFlag) UnmarshalText(s []byte) error {
 }
 
 func addWaiverFlag(cmd *cobra.Command, waivers *[]smart.Waiver) {
-	cmd.Flags().Var(&textFlag{waiverFlag{waivers}, "", "waiver"}, "waive", "accept one finding on one disk until its value grows, as `ID:CODE[=VALUE]`; repeatable")
+	cmd.Flags().Var(&textFlag{waiverFlag{waivers}, "", "waiver"}, "waive",
+		"accept one finding on one disk until its value grows, as `ID:CODE[=VALUE]`; repeatable")
 }
 
 func addGateFlags(cmd *cobra.Command, gate *smart.Gate) {
 	gate.Role = smart.Worker
-	cmd.Flags().Var(&textFlag{&gate.Role, string(gate.Role), "role"}, "role", "worker, or control-plane, where a warning stops a disk too")
+	cmd.Flags().Var(&textFlag{&gate.Role, string(gate.Role), "role"}, "role",
+		"worker, or control-plane, on which a warning also rejects a disk")
 	ui.Choices(cmd, "role", string(smart.Worker), string(smart.ControlPlane))
 	addWaiverFlag(cmd, &gate.Waivers)
 }
@@ -44,8 +46,9 @@ func addHealthFlags(cmd *cobra.Command, o *agent.HealthOptions) {
 type waitFlag struct{ wait *time.Duration }
 
 func (f waitFlag) UnmarshalText(s []byte) (err error) {
-	if *f.wait, err = time.ParseDuration(string(s)); err != nil || *f.wait <= 0 {
-		return fmt.Errorf("%q is not a time to wait; write it as 30s or 5m", s)
+	*f.wait, err = time.ParseDuration(string(s))
+	if err != nil || *f.wait <= 0 {
+		return fmt.Errorf("%q is not a positive duration; write it as 30s or 5m", s)
 	}
 	return nil
 }
@@ -62,7 +65,7 @@ func addTimeoutFlag(cmd *cobra.Command, timeout *time.Duration) {
 func preflightCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "preflight",
-		Short: "Judge the health of each disk",
+		Short: "Check the health of each disk",
 		Long: `Ask every disk for its health, and give each a verdict: ok, warn, fail or unknown. It writes nothing.
 A disk that the layout record names, and that the machine no longer has, fails.
 
@@ -83,7 +86,7 @@ The column CAPH says whether Cluster API's Hetzner provider would accept the dis
 	addGateFlags(cmd, &gate)
 	flags.BoolVar(&options.ReadTest, "read-test", false, "also measure a short direct read of each disk")
 	flags.BoolVar(&ticket, "ticket", false, "print the request to Hetzner's support for a swap")
-	flags.StringArrayVar(&options.Selection.Only, "disk", nil, "judge only the disk with this `ID` (WWN or serial); repeatable")
+	flags.StringArrayVar(&options.Selection.Only, "disk", nil, "check only the disk with this `ID` (WWN or serial); repeatable")
 	flags.StringArrayVar(&options.Selection.Exclude, "exclude", nil, "leave out the disk with this `ID`; repeatable")
 	addTimeoutFlag(cmd, &options.Timeout)
 	flags.StringArrayVar(&from, "from", nil, "read \"smartctl --json\" output or a report from `FILE` (- for stdin); repeatable")
@@ -129,7 +132,7 @@ func (a *app) printTicket(doc report.Health) {
 	}
 	for _, h := range doc.Disks {
 		if i := slices.IndexFunc(h.Findings, func(f smart.Finding) bool { return f.Unasked && !f.Waived }); i >= 0 && !h.Virtual {
-			a.console.Warnf("%s could not be asked, which is no reason to swap it: %s", h.Disk(), h.Findings[i].Message)
+			a.console.Warnf("%s could not be queried, which is no reason to swap it: %s", h.Disk(), h.Findings[i].Message)
 		}
 	}
 	for _, line := range doc.Ticket {
@@ -150,7 +153,8 @@ func (a *app) printHealth(doc report.Health) {
 	table := c.Table("NAME", "SERIAL", "MODEL", "VERDICT", "TEMP", "WEAR", "HOURS", "CAPH")
 	for _, h := range doc.Disks {
 		caph := map[bool]string{false: "accepts", true: "rejects"}[h.CAPHRejects]
-		table.StyledRow(plain(h.Name), plain(cmp.Or(h.Serial, "-")), plain(cmp.Or(h.Model, "-")), c.Paint(tones[h.Verdict], string(h.Verdict)),
+		table.StyledRow(plain(h.Name), plain(cmp.Or(h.Serial, "-")),
+			plain(cmp.Or(h.Model, "-")), c.Paint(tones[h.Verdict], string(h.Verdict)),
 			number(h.Reading.Celsius, " °C"), number(h.Reading.WearPercent, "%"), number(h.Reading.PowerOnHours, ""), plain(caph))
 	}
 	table.Print()

@@ -13,9 +13,9 @@ import (
 func recoverCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "recover",
-		Short: "Find ZFS and Ceph data that has lost its partition entries, and put them back",
+		Short: "Find ZFS and Ceph data that has lost its partition entries, and restore them",
 		Long: `Search disks that have no layout record for ZFS and BlueStore labels, show what was found, and put the
-partition entries back once that is confirmed. No data is written to.
+partition entries back once that is confirmed. The data itself is not changed.
 
 The usual places take seconds. After them it tries every MiB that nothing was found in, which on a blank
 hard drive takes hours; --quick leaves that out.`,
@@ -41,14 +41,16 @@ hard drive takes hours; --quick leaves that out.`,
 		}
 		o.Confirm = func(r agent.Recovery) error {
 			progress.Close()
-			return preview(a, flags, r, func() { a.printRecovery(r) }, func() error { return a.console.Confirm(cmd.Context(), "Put these entries back?") })
+			return preview(a, flags, r, func() { a.printRecovery(r) },
+				func() error { return a.console.Confirm(cmd.Context(), "Restore these partition entries?") })
 		}
 		r, err := node.Recover(cmd.Context(), o)
 		if err != nil || len(r.Found) > 0 {
 			return unlessPreviewed(err)
 		}
 		progress.Close()
-		return ui.Emit(a.console, *flags.format, r, func() { a.console.Printf("No ZFS or Ceph data was found outside the partitions.\n") })
+		return ui.Emit(a.console, *flags.format, r,
+			func() { a.console.Printf("No ZFS or Ceph data was found outside the partitions.\n") })
 	}
 	return cmd
 }
@@ -56,7 +58,8 @@ hard drive takes hours; --quick leaves that out.`,
 func (a *app) printRecovery(r agent.Recovery) {
 	table := a.console.Table("DISK", "NAME", "PARTITION", "START", "SIZE", "HOLDS")
 	for _, f := range r.Found {
-		table.Row(f.Disk, f.Name, fmt.Sprint(f.Number), disks.FormatSize(f.StartBytes), disks.FormatSize(f.SizeBytes), f.Label.String())
+		table.Row(f.Disk, f.Name, fmt.Sprint(f.Number), disks.FormatSize(f.StartBytes),
+			disks.FormatSize(f.SizeBytes), f.Label.String())
 	}
 	table.Print()
 	for _, change := range r.Tables {

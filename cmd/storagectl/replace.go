@@ -14,8 +14,8 @@ import (
 func replaceCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "replace --old ID --new ID",
-		Short: "Have a new disk take the place of a swapped one",
-		Long: `Have a new, blank disk take the place of a swapped one: in the md arrays, as a boot disk, in the ZFS mirror
+		Short: "Replace a failed or removed disk with a new one",
+		Long: `Replace a failed or removed disk with a new, blank one: in the md arrays, as a boot disk, in the ZFS mirror
 and in the layout record, with a fresh Ceph partition. It shows the steps first, and ends by printing the
 host's new rootDeviceHints. If it is interrupted, the same command finishes it.
 
@@ -25,12 +25,14 @@ With --dry-run and no --new, it checks that the md arrays and the pool can do wi
 	var o agent.ReplaceOptions
 	cmd.Flags().StringVar(&o.Old, "old", "", "the `ID` of the disk that failed or was pulled")
 	cmd.Flags().StringVar(&o.New, "new", "", "the `ID` of the disk that takes its place")
-	sizeFlag(cmd.Flags(), &o.PoolSize, "zfs-pool-size", `the ZFS partition on a larger disk, for "storagectl grow"; 0 for the old size`)
+	sizeFlag(cmd.Flags(), &o.PoolSize, "zfs-pool-size",
+		`the ZFS partition on a larger disk, for "storagectl grow"; 0 for the old size`)
 	addHealthFlags(cmd, &o.Health)
 	machine, flags := addMachineFlags(cmd, true), addPreviewFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if o.Old == "" || o.New == "" && !flags.dryRun {
-			return fault.Inputf("replace needs both --old and --new").Hintf(`"storagectl verify" names the missing disk, and "storagectl inventory" shows the new one`)
+			return fault.Inputf("replace needs both --old and --new").
+				Hintf(`"storagectl verify" names the missing disk, and "storagectl inventory" shows the new one`)
 		}
 		node, err := a.node(machine)
 		if err != nil {
@@ -42,12 +44,14 @@ With --dry-run and no --new, it checks that the md arrays and the pool can do wi
 				return err
 			}
 			return ui.Emit(a.console, *flags.format, departure, func() {
-				a.console.Printf("The OS and the pool lose nothing if the disk %s is taken out. Ceph was not asked.\n", departure.Member.ID())
+				a.console.Printf("The OS and the pool lose nothing if the disk %s is taken out. Ceph was not checked.\n",
+					departure.Member.ID())
 			})
 		}
 		o.Confirm = func(r planner.Replacement) error {
 			a.warn(r.Warnings)
-			return preview(a, flags, r, func() { a.printReplacement(r) }, func() error { return a.console.Confirm(cmd.Context(), "Take these steps?") })
+			return preview(a, flags, r, func() { a.printReplacement(r) },
+				func() error { return a.console.Confirm(cmd.Context(), "Take these steps?") })
 		}
 		r, err := node.Replace(cmd.Context(), o)
 		if err == nil && *flags.format == ui.Text {

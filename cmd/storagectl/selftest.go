@@ -13,11 +13,11 @@ import (
 func selfTestCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "self-test",
-		Short: "Have each disk run its own SMART self-test, one disk at a time",
+		Short: "Run a SMART self-test on each disk, one disk at a time",
 		Long: `Have each disk of the layout record run its own SMART self-test, and print its health afterwards. The data is
 not changed. Only one disk is tested at a time, so that the other half of its mirror stays free.
 
-It exits 3 where a disk fails its test, and where it puts the tests off because a mirror is degraded, is being
+It exits 3 if a disk fails its test, and if it postpones the tests because a mirror is degraded, is being
 rebuilt or is being scrubbed. "storagectl plan execute" sets up timers that run it.`,
 		Example: `  storagectl self-test
   storagectl self-test --long --disk S3Z8NB0K`,
@@ -45,7 +45,8 @@ rebuilt or is being scrubbed. "storagectl plan execute" sets up timers that run 
 		}
 		for _, h := range health {
 			if h.Reading.SelfTestFailed && testErr == nil {
-				return fault.Refusef("%s failed its self-test", h.Disk()).Hintf(`"storagectl preflight --ticket" writes the request for a swap`)
+				return fault.Refusef("%s failed its self-test", h.Disk()).
+					Hintf(`"storagectl preflight --ticket" prints a request to replace the disk`)
 			}
 		}
 		return testErr

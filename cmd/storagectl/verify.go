@@ -16,14 +16,15 @@ func verifyCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify",
 		Short: "Check the disks, the pool and its mounts against the layout record",
-		Long:  "Check the disks, the pool and its mounts against the layout record, and exit 3 where they differ.",
+		Long:  "Check the disks, the pool and its mounts against the layout record, and exit 3 if they differ.",
 	}
 	var (
 		policy        planner.Policy
 		allowDegraded bool
 	)
 	addScopeFlags(cmd.Flags(), &policy)
-	cmd.Flags().BoolVar(&allowDegraded, "allow-degraded", false, "exit 0 where the node can still run: a disk is missing, but the pool is mounted")
+	cmd.Flags().BoolVar(&allowDegraded, "allow-degraded", false,
+		"exit 0 if the node can still run: a disk is missing, but the pool is mounted")
 	machine, format := addMachineFlags(cmd, false), ui.FormatFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		node, err := a.node(machine)
@@ -41,11 +42,11 @@ func verifyCommand(a *app) *cobra.Command {
 			return nil
 		}
 		if len(v.Differences) == 1 && v.Differences[0].Code == agent.NotCarved {
-			return fault.Refusef("this machine is not carved").
-				Hintf(`"storagectl plan show" says what would be carved; if it held data, run "storagectl recover"`)
+			return fault.Refusef("storagectl has not partitioned this machine").
+				Hintf(`"storagectl plan show" shows the partitions that it would create; if it held data, run "storagectl recover"`)
 		}
 		return fault.Refusef("%s from the layout record", text.Count(len(v.Differences), "difference")).
-			Hintf(`"storagectl plan execute" puts back what it can; for a swapped disk, run "storagectl replace"`)
+			Hintf(`"storagectl plan execute" restores what it can; for a swapped disk, run "storagectl replace"`)
 	}
 	return cmd
 }

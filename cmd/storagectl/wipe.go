@@ -19,7 +19,7 @@ func wipeCommand(a *app) *cobra.Command {
 		Use:   "wipe --disk ID",
 		Short: "Destroy the tables, records and labels on one recycled disk",
 		Long: `Destroy the partition tables, layout records, md and LVM metadata, ZFS labels and BlueStore labels on one
-disk, so that it can be carved anew. It is no secure erase, and it never takes a disk of the running OS.
+disk, so that it can be used again. This is not a secure erase, and a disk of the running OS is refused.
 
 It also clears the places where a plan with --os-size and --zfs-pool-size would put partitions.`,
 		Example: "  storagectl wipe --disk 0x5000c500a0000002",
@@ -41,7 +41,8 @@ It also clears the places where a plan with --os-size and --zfs-pool-size would 
 		o.ID = ids[0]
 		o.Confirm = func(w agent.Wipe) error {
 			return preview(a, flags, w, func() { a.printWipe(w) }, func() error {
-				typed, err := a.console.Ask(cmd.Context(), fmt.Sprintf("This cannot be undone. Type the disk's ID (%s) to wipe it:", cmp.Or(w.Disk.ID(), w.Disk.Name)))
+				typed, err := a.console.Ask(cmd.Context(),
+					fmt.Sprintf("This cannot be undone. Type the disk's ID (%s) to wipe it:", cmp.Or(w.Disk.ID(), w.Disk.Name)))
 				if err == nil && !w.Disk.Is(typed) {
 					err = fault.Refusef("not confirmed: %q is not the ID of %s", typed, w.Disk)
 				}
@@ -56,7 +57,8 @@ It also clears the places where a plan with --os-size and --zfs-pool-size would 
 
 func (a *app) printWipe(w agent.Wipe) {
 	c, d := a.console, w.Disk
-	c.Printf("%s: %s, %s, serial %s\n", c.Paint(ui.Strong, d.String()), cmp.Or(d.Model, string(d.Type)), disks.FormatSize(d.SizeBytes), cmp.Or(d.Serial, "unknown"))
+	c.Printf("%s: %s, %s, serial %s\n", c.Paint(ui.Strong, d.String()),
+		cmp.Or(d.Model, string(d.Type)), disks.FormatSize(d.SizeBytes), cmp.Or(d.Serial, "unknown"))
 	if len(w.Stops) > 0 {
 		c.Printf("  stops    %s\n", strings.Join(w.Stops, ", "))
 	}

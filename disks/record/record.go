@@ -59,9 +59,7 @@ type decoded struct {
 }
 
 // Read reads both copies. It fails only where it has no good copy and could not read one of them.
-func Read(disk io.ReaderAt, sizeBytes int64) (*Stored, error) {
-	return new(Cache).Read(disk, sizeBytes)
-}
+func Read(disk io.ReaderAt, size int64) (*Stored, error) { return new(Cache).Read(disk, size) }
 
 // Cache decodes each distinct record once. Every disk of a machine carries the same one, which lists them all.
 // The zero value is ready, and safe for concurrent use.
@@ -149,7 +147,7 @@ func checksum(frame, payload []byte) []byte {
 	return sum.Sum(nil)
 }
 
-// Update returns the change that makes both copies hold r; it is empty where they do. The worse copy
+// Update returns the change that makes both copies hold r; it is empty if they do. The worse copy
 // goes first, so that a good one exists throughout.
 func (s *Stored) Update(r disks.Record) (disks.Change, error) {
 	if s.State == disks.RecordNewer {
@@ -163,7 +161,7 @@ func (s *Stored) Update(r disks.Record) (disks.Change, error) {
 		return nil, err
 	}
 	if frameSize+int64(len(payload)) > disks.MiB {
-		return nil, errors.New("the layout record is larger than its place")
+		return nil, errors.New("the layout record does not fit in its 1 MiB")
 	}
 	data := make([]byte, (frameSize+len(payload)+blockSize-1)/blockSize*blockSize)
 	copy(data, magic)

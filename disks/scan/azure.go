@@ -21,7 +21,7 @@ func (l Live) isAzure() bool {
 	return err == nil || attribute(l.path("sys/class/dmi/id/chassis_asset_tag")) == azureAssetTag
 }
 
-// azureRole returns the LUN of a data disk. Whatever is not known to be one is passed over.
+// azureRole returns the LUN of a data disk. Whatever is not known to be one is skipped.
 func (l Live) azureRole(d disks.Disk) (lun *int, reason string) {
 	dir := l.path("sys/block", d.Name)
 	linked := func(link string) bool { return target(l.path("dev/disk/azure", link)) == d.Name }

@@ -26,7 +26,8 @@ func Parse(name string, doc *yaml.Node) (disks.Machine, error) {
 }
 
 func hardwareDetails(doc *yaml.Node) *yaml.Node {
-	return cmp.Or(input.Field(doc, "spec", "status", "hardwareDetails"), input.Field(doc, "status", "hardwareDetails"), input.Field(doc, "hardwareDetails"), doc)
+	return cmp.Or(input.Field(doc, "spec", "status", "hardwareDetails"),
+		input.Field(doc, "status", "hardwareDetails"), input.Field(doc, "hardwareDetails"), doc)
 }
 
 func hostStorage(doc *yaml.Node) *yaml.Node {
@@ -38,7 +39,9 @@ func hostStorage(doc *yaml.Node) *yaml.Node {
 
 func parseHost(name string, doc *yaml.Node) (disks.Machine, error) {
 	if hostStorage(doc) == nil {
-		return disks.Machine{}, fault.Inputf("%s: the host %s has no hardwareDetails, which CAPH fills in only once a Machine has claimed it", name, input.String(doc, "metadata", "name")).
+		return disks.Machine{}, fault.Inputf("%s: the host %s has no hardwareDetails, "+
+			"which CAPH fills in only once a Machine has claimed it",
+			name, input.String(doc, "metadata", "name")).
 			Hintf(`save the host again later, or run "storagectl report" on it in rescue`)
 	}
 	var details struct {
@@ -57,12 +60,14 @@ func parseHost(name string, doc *yaml.Node) (disks.Machine, error) {
 	if err := input.Decode(hardwareDetails(doc), &details).Err(name); err != nil {
 		return disks.Machine{}, err
 	}
-	m := disks.Machine{RecordsUnknown: true, Notes: []string{"a HetznerBareMetalHost does not say what its disks hold: this plan takes them for blank, and the node looks for itself"}}
+	m := disks.Machine{RecordsUnknown: true,
+		Notes: []string{"a HetznerBareMetalHost does not say what its disks hold: " +
+			"this plan assumes that they are blank, and the node checks before it writes"}}
 	for _, nic := range details.NICs {
 		m.NICMbps = max(m.NICMbps, nic.SpeedMbps)
 	}
 	for _, s := range details.Storage {
-		reason := passedOver(s.Name)
+		reason := skipReason(s.Name)
 		if reason == "" && s.SizeBytes == 0 {
 			reason = "it has no sizeBytes"
 		}

@@ -58,14 +58,16 @@ func OpenImages(dir string) (*Images, error) {
 		Firmware: disks.Firmware(strings.ToLower(cmp.Or(file.Firmware, string(disks.UEFI)))), NICMbps: file.NICMbps, Azure: file.Azure,
 	}
 	if f := images.Machine.Firmware; f != disks.UEFI && f != disks.BIOS {
-		problems = append(problems, input.Problem{Line: input.Field(docs[0], "firmware").Line, Field: "firmware", Message: fmt.Sprintf("want uefi or bios, found %q", file.Firmware)})
+		problems = append(problems, input.Problem{Line: input.Field(docs[0], "firmware").Line,
+			Field: "firmware", Message: fmt.Sprintf("want uefi or bios, found %q", file.Firmware)})
 	}
 	if len(file.Disks) == 0 {
 		problems = append(problems, input.Problem{Line: docs[0].Line, Field: "disks", Message: "list at least one disk"})
 	}
 	for i, entry := range file.Disks {
 		if err := images.add(dir, entry); err != nil {
-			problems = append(problems, input.Problem{Line: input.Field(docs[0], "disks").Content[i].Line, Field: fmt.Sprintf("disks[%d]", i), Message: err.Error()})
+			problems = append(problems, input.Problem{Line: input.Field(docs[0], "disks").Content[i].Line,
+				Field: fmt.Sprintf("disks[%d]", i), Message: err.Error()})
 		}
 	}
 	images.Machine = images.Machine.Merged()
@@ -111,7 +113,7 @@ func (images *Images) add(dir string, entry imageEntry) error {
 	return nil
 }
 
-// measure sets the disk's size. An image that is absent or no file stands for a disk that does not answer.
+// measure sets the disk's size. An image that is absent or not a file stands for a disk that does not answer.
 func (images *Images) measure(d *disks.Disk, path string) error {
 	probe := *d
 	probe.SizeBytes = disks.GiB
@@ -125,7 +127,7 @@ func (images *Images) measure(d *disks.Disk, path string) error {
 	case info.Mode()&os.ModeDevice != 0:
 		return fmt.Errorf("%s is a device; --images takes files only", path)
 	case !info.Mode().IsRegular() || info.Size() < d.SectorSize:
-		d.Unreadable = path + " is no disk image"
+		d.Unreadable = path + " is not a disk image"
 	default:
 		d.SizeBytes = info.Size() / d.SectorSize * d.SectorSize
 	}

@@ -62,7 +62,7 @@ func (l Live) List(context.Context) (disks.Machine, error) {
 	}
 	for _, entry := range entries {
 		name := entry.Name()
-		d, reason := newDisk(name), passedOver(name)
+		d, reason := newDisk(name), skipReason(name)
 		if i := slices.IndexFunc(block.Disks, func(b *ghw.Disk) bool { return b.Name == name }); reason == "" && i >= 0 {
 			d, reason = l.describe(block.Disks[i])
 		} else if reason == "" {
@@ -168,7 +168,7 @@ func ataModel(dir string) string {
 	return strings.Trim(string(page[at:at+size]), " \x00")
 }
 
-// fastestLink never adds links up, and passes over bonds and bridges, which do.
+// fastestLink never adds links up, and skips bonds and bridges, which do.
 func (l Live) fastestLink() int {
 	network, err := ghw.Network(ghw.WithChroot(l.path()), ghw.WithDisableTools(), ghw.WithDisableWarnings())
 	if err != nil {

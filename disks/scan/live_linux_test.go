@@ -93,7 +93,7 @@ func TestWhatCountsAndWhatIsPassedOver(t *testing.T) {
 	h.wants("uefi 1000", "nvme0n1[] eui.0025388b11000001 nvme nvme", "sdb[sdc] 0x5000c500a0000002 ssd sas", "sda[] ZERO hdd sata",
 		"dm-0: device-mapper device", "loop0: loop device", "md127: md array", "nvme0c3n1: hidden NVMe path", "nvme9n1: network disk (NVMe over tcp)",
 		"rbd0: Ceph RBD image", "sdd: USB disk", "sde: network disk (iSCSI or Fibre Channel)", "sdf: it has no medium, or reports a size of 0",
-		"sdg: zoned disk, which takes no partition table", "sr0: optical drive", "zd16: ZFS volume")
+		"sdg: zoned disk, which cannot hold a partition table", "sr0: optical drive", "zd16: ZFS volume")
 }
 
 func TestAzureDisksGoByLUN(t *testing.T) {

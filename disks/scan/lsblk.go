@@ -59,20 +59,23 @@ func parseLsblk(name string, node *yaml.Node) (disks.Machine, error) {
 	if err := input.Decode(node, &devices).Err(name); err != nil {
 		return disks.Machine{}, err
 	}
-	m := disks.Machine{RecordsUnknown: true, Notes: []string{"lsblk shows neither layout records nor labels in free space; the node looks for itself before it writes"}}
+	m := disks.Machine{RecordsUnknown: true,
+		Notes: []string{"lsblk shows neither layout records nor labels in free space; the node checks for them before it writes"}}
 	var lacks []string
 	for _, device := range nest(devices) {
-		if reason := device.passedOver(); reason != "" {
+		if reason := device.skipReason(); reason != "" {
 			m.Skipped = append(m.Skipped, disks.Skipped{Name: device.name(), Reason: reason})
 			continue
 		}
 		lacks = append(lacks, device.lacks(node)...)
 		d, guessed := device.disk()
-		if m.Disks = append(m.Disks, d); guessed && len(m.Notes) == 1 {
-			m.Notes = append(m.Notes, "lsblk's output has no START column, so partitions are taken to lie in a row")
+		m.Disks = append(m.Disks, d)
+		if guessed && len(m.Notes) == 1 {
+			m.Notes = append(m.Notes, "lsblk's output has no START column, so partitions are assumed to be contiguous")
 		}
 	}
-	if lacks = slices.Compact(slices.Sorted(slices.Values(lacks))); len(lacks) > 0 {
+	lacks = slices.Compact(slices.Sorted(slices.Values(lacks)))
+	if len(lacks) > 0 {
 		var errs []error
 		for _, lack := range lacks {
 			errs = append(errs, fmt.Errorf("%s: lsblk's output lacks %s", name, lack))
@@ -115,15 +118,15 @@ func nest(rows []lsblkDevice) []lsblkDevice {
 
 var partitionName = regexp.MustCompile(`^(?:(.*\d)p|(.*\D))(\d+)$`)
 
-func (l lsblkDevice) passedOver() string {
+func (l lsblkDevice) skipReason() string {
 	size, exact := l.bytes()
-	switch reason := passedOver(l.name()); {
+	switch reason := skipReason(l.name()); {
 	case reason != "":
 		return reason
 	case l.Type == "rom":
 		return "optical drive"
 	case l.Type != "disk" && l.Type != "":
-		return "no disk, but of the type " + l.Type
+		return "not a disk, but of the type " + l.Type
 	case l.Tran == "usb":
 		return "USB disk"
 	case l.Tran == "iscsi", l.Tran == "fc", l.Tran == "fcoe":
@@ -194,7 +197,8 @@ func (l lsblkDevice) partition(likelyStart int64) disks.Partition {
 		p.GUID = strings.ToLower(l.PartUUID)
 	}
 	p.SizeBytes, _ = l.bytes()
-	if p.StartBytes = likelyStart; l.Start != nil {
+	p.StartBytes = likelyStart
+	if l.Start != nil {
 		p.StartBytes = min(*l.Start, disks.MaxSize) * 512
 	}
 	p.System = slices.ContainsFunc(p.Mounts, isSystemMount)

@@ -43,7 +43,7 @@ func labelsAt(r io.ReaderAt, diskBytes int64, zfs, blueStore []int64) ([]disks.S
 }
 
 // FirstMiBs returns the labels where a data disk's first partition may have begun before its table was
-// erased. kubeaid-storagectl's begin behind four or five fillers.
+// erased. kubeaid-storagectl's begin after four or five fillers.
 func FirstMiBs(r io.ReaderAt, diskBytes int64) ([]disks.Signature, error) {
 	const mib = disks.MiB
 	return labelsAt(r, diskBytes, []int64{mib, 5 * mib}, []int64{mib, 6 * mib})

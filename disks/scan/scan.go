@@ -40,7 +40,8 @@ func CachedContents(d disks.Disk, r io.ReaderAt, kernel bool, records *record.Ca
 			// The kernel shows only the first sectors of an extended partition.
 			return k.Number == p.Number && k.StartBytes == p.StartBytes && (k.SizeBytes == p.SizeBytes || p.IsExtended())
 		})
-		if p.Unregistered = kernel && at < 0; at >= 0 {
+		p.Unregistered = kernel && at < 0
+		if at >= 0 {
 			p.Use, p.System = registered[at].Use, registered[at].System
 			registered = slices.Delete(slices.Clone(registered), at, at+1)
 		}
@@ -139,17 +140,18 @@ func cleanWWN(wwn string) string {
 }
 
 func newDisk(name string) disks.Disk {
-	return disks.Disk{Name: name, SectorSize: 512, Table: disks.NoTable, Partitions: []disks.Partition{}, Signatures: []disks.Signature{}}
+	return disks.Disk{Name: name, SectorSize: 512, Table: disks.NoTable,
+		Partitions: []disks.Partition{}, Signatures: []disks.Signature{}}
 }
 
 // A host-managed disk takes only sequential writes within each zone. A host-aware one takes any.
 const (
 	hostManaged = "host-managed"
-	zonedDisk   = "zoned disk, which takes no partition table"
+	zonedDisk   = "zoned disk, which cannot hold a partition table"
 )
 
-// passedOver returns why a device with that kernel name is no local disk, or "".
-func passedOver(name string) string {
+// skipReason returns why a device with that kernel name is not a local disk, or "".
+func skipReason(name string) string {
 	for _, kind := range [][2]string{
 		{"loop", "loop device"}, {"md", "md array"}, {"dm-", "device-mapper device"}, {"zd", "ZFS volume"},
 		{"rbd", "Ceph RBD image"}, {"nbd", "network block device"}, {"drbd", "DRBD device"}, {"bcache", "bcache device"},
@@ -182,7 +184,8 @@ func isVirtual(d disks.Disk) bool {
 
 // isSystemMount reports whether an OS, as opposed to its user, mounts a partition at path.
 func isSystemMount(path string) bool {
-	return slices.Contains([]string{"/", "/boot", "/boot/efi", "/efi", "/usr", "/var", "/var/log", "/home", "/tmp", "/opt", "/srv", disks.SwapMount}, path)
+	return slices.Contains([]string{"/", "/boot", "/boot/efi", "/efi", "/usr",
+		"/var", "/var/log", "/home", "/tmp", "/opt", "/srv", disks.SwapMount}, path)
 }
 
 var (

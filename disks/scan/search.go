@@ -24,7 +24,7 @@ type Volume struct {
 
 // Search looks for ZFS and BlueStore volumes outside the partitions of d. It first tries the places
 // where storagectl and kubeaid-storagectl begin a partition; then, unless quick, every MiB that is left.
-// progress is told the offset before each read.
+// progress receives the offset before each read.
 func Search(ctx context.Context, d disks.Disk, r Sparse, quick bool, progress func(offset int64, thorough bool)) ([]Volume, error) {
 	s := search{disk: d, r: r}
 	for _, p := range d.Partitions {
@@ -38,12 +38,13 @@ func Search(ctx context.Context, d disks.Disk, r Sparse, quick bool, progress fu
 				return nil, err
 			}
 			progress(at, thorough)
-			var err error
-			if at, err = s.step(at, thorough); errors.Is(err, io.EOF) {
+			next, err := s.step(at, thorough)
+			if errors.Is(err, io.EOF) {
 				break
 			} else if err != nil {
 				return nil, err
 			}
+			at = next
 		}
 	}
 	slices.SortFunc(s.found, func(a, b Volume) int { return cmp.Compare(a.StartBytes, b.StartBytes) })
@@ -59,7 +60,7 @@ type search struct {
 
 func ceilMiB(offset int64) int64 { return (offset + disks.MiB - 1) / disks.MiB * disks.MiB }
 
-// likely is true just behind a whole GiB, with or without installimage's 1.5 GiB, and behind any volume.
+// likely is true just after a whole GiB, with or without installimage's 1.5 GiB, and after any volume.
 func (s *search) likely(at int64) bool {
 	mib := at % disks.GiB / disks.MiB
 	return mib <= 6 || mib >= 514 && mib <= 516 ||

@@ -70,7 +70,8 @@ func (u uses) fill(d *disks.Disk) {
 		}
 		p.System = slices.ContainsFunc(p.Mounts, func(point string) bool {
 			inside, err := filepath.Rel(u.root, point)
-			return point == disks.SwapMount || err == nil && !strings.HasPrefix(inside, "..") && isSystemMount(filepath.Join("/", inside))
+			return point == disks.SwapMount || err == nil &&
+				!strings.HasPrefix(inside, "..") && isSystemMount(filepath.Join("/", inside))
 		})
 		d.Root = d.Root || slices.Contains(p.Mounts, u.root)
 		d.Partitions = append(d.Partitions, p)

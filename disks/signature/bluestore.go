@@ -45,7 +45,7 @@ func BlueStoreAt(disk io.ReaderAt, diskBytes, offset int64) ([]disks.Signature, 
 func parseBlueStore(s disks.Signature, label []byte) disks.Signature {
 	const (
 		osdAt, uuidSize = 23, 36
-		sizeAt          = 82 // behind the text, the encoding's header and the OSD's UUID in binary
+		sizeAt          = 82 // after the text, the encoding's header and the OSD's UUID in binary
 		bornAt          = 90
 		clusterKey      = "\x09\x00\x00\x00ceph_fsid\x24\x00\x00\x00"
 	)

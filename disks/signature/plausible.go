@@ -75,7 +75,7 @@ func isSun(label []byte) bool {
 	return sum == 0
 }
 
-// isAtari has no magic to go by: it looks for an active entry that has a name, and lies within the disk.
+// isAtari has no magic to go by: it looks for an active entry that has a name, and is within the disk.
 func isAtari(root []byte) bool {
 	sectors := be32(root[450:])
 	if badStart, badCount := be32(root[502:]), be32(root[506:]); sectors >= 1<<31 || badStart+badCount > sectors {

@@ -11,7 +11,7 @@ import (
 const (
 	// longHeadSize is how far into an XFS log its first record may lie.
 	longHeadSize = 256 * disks.KiB
-	// promiseFurthest is the only place at a volume's end that lies outside its last MiB.
+	// promiseFurthest is the only place at a volume's end that is outside its last MiB.
 	promiseFurthest = -3087 * sector
 )
 
@@ -38,7 +38,7 @@ func eitherOrder(numbers ...string) []string {
 	return numbers
 }
 
-// firmwareRAID lies at the end of whole disks.
+// firmwareRAID is at the end of whole disks.
 func firmwareRAID() []superblock {
 	promise := at(promiseFurthest)
 	for _, back := range []int64{16, 63, 255, 256, 399, 591, 675, 735, 911, 951, 974, 991} {

@@ -36,13 +36,13 @@ type window struct {
 	data   []byte
 }
 
-// preload reads, in one request, as much of a range as lies within the volume.
+// preload reads, in one request, as much of a range as is within the volume.
 func (v *volume) preload(offset, size int64) []byte {
 	offset = max(offset, 0)
 	return v.read(offset, min(size, v.SizeBytes-offset))
 }
 
-// read returns nil where the range does not lie within the volume. It asks the disk for no range twice.
+// read returns nil if the range does not lie within the volume. It asks the disk for no range twice.
 func (v *volume) read(offset, size int64) []byte {
 	if v.err != nil || offset < 0 || size <= 0 || offset > v.SizeBytes-size {
 		return nil

@@ -6,7 +6,7 @@ import (
 	"github.com/storagectl/storagectl/disks"
 )
 
-// superblock is a magic string at a fixed place. The other offsets are 0 where there is no such field.
+// superblock is a magic string at a fixed place. The other offsets are 0 if there is no such field.
 type superblock struct {
 	kind disks.SignatureKind
 	// at counts back from the volume's end where it is negative.

@@ -85,7 +85,7 @@ func (d ataDevice) asleep() bool {
 	return ok && slices.Contains([]byte{0x00, 0x01, 0x40}, regs.count)
 }
 
-// status returns nil where the controller does not pass the answer on.
+// status returns nil if the controller does not pass the answer on.
 func (d ataDevice) status() *bool {
 	switch regs, _ := d.registers(ataSMART, smartStatus); {
 	case regs.lbaMid == 0xf4 && regs.lbaHigh == 0x2c:
@@ -138,7 +138,7 @@ func readATA(d ataDevice) (Reading, error) {
 
 func canSelfTest(data []byte) bool { return data[367]&0x10 != 0 }
 
-// enduranceUsed reads the one figure of wear that the standard defines, and returns nil where the disk lacks it.
+// enduranceUsed reads the one figure of wear that the standard defines, and returns nil if the disk lacks it.
 func (d ataDevice) enduranceUsed() *int64 {
 	const readLogExt, directory, statistics, solidStatePage, supportedAndValid = 0x2f, 0, 4, 7, 0xc0
 	logPage := func(log, number byte) []byte {

@@ -18,7 +18,7 @@ type Attribute struct {
 	CountsOther bool `json:"countsOther,omitempty"`
 }
 
-// WhenFailed is smartctl's column of that name. It is empty where smartctl prints a dash.
+// WhenFailed is smartctl's column of that name. It is empty if smartctl prints a dash.
 type WhenFailed string
 
 // The ways in which an attribute can have crossed its threshold.

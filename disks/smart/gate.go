@@ -61,7 +61,8 @@ func ParseWaiver(s string) (Waiver, error) {
 	if limited {
 		n, err := strconv.ParseInt(strings.TrimSpace(value), 10, 64)
 		if err != nil || n < 0 {
-			return Waiver{}, fmt.Errorf("the value %q of a waiver is not a count; write the finding's value, such as %s:%s=2", value, id, code)
+			return Waiver{}, fmt.Errorf("the value %q of a waiver is not a count; write the finding's value, such as %s:%s=2",
+				value, id, code)
 		}
 		w.UpTo = &n
 	}

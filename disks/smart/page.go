@@ -25,7 +25,7 @@ func checkFilled(what string, page []byte, size int) error {
 	return nil
 }
 
-// lastSelfTestFailed takes result codes, the newest first, and passes over tests that were cut short
+// lastSelfTestFailed takes result codes, the newest first, and skips tests that were cut short
 // or still run.
 func lastSelfTestFailed(p Protocol, results []int64) bool {
 	first, last := int64(3), int64(7)

@@ -14,7 +14,7 @@ import (
 	"github.com/storagectl/storagectl/internal/device"
 )
 
-// The speeds below which CAPH rejects a disk. A sound one is several times faster.
+// The speeds below which CAPH rejects a disk. A healthy one is several times faster.
 const (
 	minHDDKiBps = 20_000
 	minSSDKiBps = 40_000
@@ -78,9 +78,11 @@ func readTest(h Health, measure func(attempt int) sample) Health {
 	switch speed := float64(best) / 1024; {
 	case best >= floor:
 	case idle < 2: // one slow attempt may have been a spin-up
-		h.add(readInconclusive, OK, 1, "the read test is inconclusive: %.1f MiB/s while %s; repeat it when the disk is idle", speed, busy)
+		h.add(readInconclusive, OK, 1,
+			"the read test is inconclusive: %.1f MiB/s while %s; repeat it when the disk is idle", speed, busy)
 	default:
-		h.add(slowRead, Fail, 1, "the idle disk read %.1f MiB/s at best in %d attempts; a sound one exceeds %.0f MiB/s", speed, readAttempts, float64(floor)/1024)
+		h.add(slowRead, Fail, 1, "the idle disk read %.1f MiB/s at best in %d attempts; a healthy one exceeds %.0f MiB/s",
+			speed, readAttempts, float64(floor)/1024)
 		h.CAPHRejects = true
 	}
 	return h

@@ -120,7 +120,7 @@ func (h *Health) judgeStatus() {
 	bits, wear := orZero(r.CriticalWarning), orZero(r.WearPercent)
 	spare, threshold := orZero(r.SparePercent), orZero(r.SpareThresholdPercent)
 
-	// NVMe's overall status is no more than these bits, so each is told in its own words.
+	// NVMe's overall status is no more than these bits, so each receives in its own words.
 	if r.Passed != nil && !*r.Passed && bits == 0 || bits&^warnKnown != 0 {
 		h.add(statusFailed, Fail, 1, "the disk reports its overall health as FAILED")
 	}
@@ -128,10 +128,12 @@ func (h *Health) judgeStatus() {
 		h.add(readOnly, Fail, 1, "the disk has made itself read-only")
 	}
 	if bits&warnSpare != 0 || r.SparePercent != nil && spare < threshold {
-		h.add(spareLow, Fail, max(threshold-spare, 1), "spare capacity is below its threshold (%d%% left, threshold %d%%)", spare, threshold)
+		h.add(spareLow, Fail, max(threshold-spare, 1),
+			"spare capacity is below its threshold (%d%% left, threshold %d%%)", spare, threshold)
 	}
 	if bits&warnTemperature != 0 {
-		h.add(temperatureCritical, Fail, max(orZero(r.Celsius), 1), "the temperature is outside the disk's limits (%d °C)", orZero(r.Celsius))
+		h.add(temperatureCritical, Fail, max(orZero(r.Celsius), 1),
+			"the temperature is outside the disk's limits (%d °C)", orZero(r.Celsius))
 	}
 	if bits&warnBackup != 0 {
 		h.add(backupFailed, Fail, 1, "power-loss protection has failed, so a power cut can lose written data")

@@ -65,7 +65,7 @@ func inquire(dev scsiDevice) ([]byte, error) {
 	const size = 36
 	inquiry, err := fetch(dev, []byte{0x12, 0, 0, 0, size, 0}, size)
 	if err != nil {
-		return nil, fmt.Errorf("the disk takes no health commands: %w", err)
+		return nil, fmt.Errorf("the disk does not support health commands: %w", err)
 	}
 	return inquiry, checkFilled("the disk's identity", inquiry, size)
 }
@@ -148,15 +148,17 @@ func readSAS(d sasDevice) (Reading, error) {
 	supported, err := d.log(logSupported)
 	var firstErr error
 	if senseKey(err) == illegalRequest || err == nil && !slices.Contains(supported, logExceptions) {
-		firstErr = errors.New("the disk, or the RAID controller before it, offers no health logs")
+		firstErr = errors.New("the disk, or its RAID controller, offers no health logs")
 	} else if err != nil {
 		return r, fmt.Errorf("cannot list the health logs: %w", err)
 	}
 	logs := map[byte]map[int64][]byte{}
-	for _, page := range []byte{logExceptions, logWriteErrors, logReadErrors, logVerifyErrors, logTemperature, logSelfTests, logSolidState, logScans} {
+	for _, page := range []byte{logExceptions, logWriteErrors, logReadErrors,
+		logVerifyErrors, logTemperature, logSelfTests, logSolidState, logScans} {
 		if slices.Contains(supported, page) {
 			body, err := d.log(page)
-			if logs[page] = logParameters(body); err != nil && firstErr == nil && page != logScans {
+			logs[page] = logParameters(body)
+			if err != nil && firstErr == nil && page != logScans {
 				firstErr = fmt.Errorf("cannot read a health log: %w", err)
 			}
 		}

@@ -43,7 +43,8 @@ func ReadCapture(path string) (Reading, error) {
 }
 
 func decodeSmartctl(name string, doc *yaml.Node) (s smartctlJSON, err error) {
-	if !slices.ContainsFunc([]string{"smartctl", "json_format_version", "smart_status"}, func(key string) bool { return input.Field(doc, key) != nil }) {
+	if !slices.ContainsFunc([]string{"smartctl", "json_format_version", "smart_status"},
+		func(key string) bool { return input.Field(doc, key) != nil }) {
 		return s, fault.Inputf("%s is not the JSON output of smartctl", name).Hintf(`save it with "smartctl --json --all /dev/DISK"`)
 	}
 	err = input.Decode(doc, &s).Err(name)
@@ -152,7 +153,8 @@ type attributeJSON struct {
 }
 
 func (s smartctlJSON) disk() disks.Disk {
-	d := disks.Disk{Name: strings.TrimPrefix(s.Device.Name, "/dev/"), Serial: s.Serial, Model: cmp.Or(s.Model, s.SCSIModel), WWN: s.SCSIUnitID}
+	d := disks.Disk{Name: strings.TrimPrefix(s.Device.Name, "/dev/"),
+		Serial: s.Serial, Model: cmp.Or(s.Model, s.SCSIModel), WWN: s.SCSIUnitID}
 	if d.Name == "-" { // smartctl replayed a recording
 		d.Name = ""
 	}

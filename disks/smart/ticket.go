@@ -10,7 +10,7 @@ import (
 )
 
 // Ticket returns the lines of a request to Hetzner's support to swap each disk that shows a fault which
-// is not waived, or nil where none does. It lists the other disks too, since a technician finds a disk
+// is not waived, or nil if none does. It lists the other disks too, since a technician finds a disk
 // that is too dead to show its serial by ruling out the rest.
 func Ticket(health []Health) []string {
 	var swap, keep []Health
@@ -85,7 +85,8 @@ func (h Health) evidence() []string {
 		lines = append(lines, "", "   ID VALUE WORST THRESH WHEN_FAILED RAW_VALUE")
 	}
 	for _, a := range r.Attributes {
-		row := fmt.Sprintf("  %3d %5d %5d %6d %-11s %-15d %s", a.ID, a.Value, a.Worst, a.Threshold, cmp.Or(a.WhenFailed, "-"), a.Raw, a.name())
+		row := fmt.Sprintf("  %3d %5d %5d %6d %-11s %-15d %s", a.ID, a.Value,
+			a.Worst, a.Threshold, cmp.Or(a.WhenFailed, "-"), a.Raw, a.name())
 		lines = append(lines, strings.TrimRight(row, " "))
 	}
 	return lines

@@ -31,7 +31,7 @@ func countsOther(id uint8, name, model string) bool {
 	return id == idUncorrectable && hasPrefix(model, "OCZ", "RADEON R7", "TOSHIBA-VECTOR")
 }
 
-// wearPercent returns the rated endurance that is used, or nil where no attribute is known to tell it.
+// wearPercent returns the rated endurance that is used, or nil if no attribute is known to tell it.
 func wearPercent(table []Attribute, names map[uint8]string, model string) *int64 {
 	i := slices.IndexFunc(table, func(a Attribute) bool { return namesLife.MatchString(names[a.ID]) })
 	if i < 0 {

@@ -21,7 +21,7 @@ func (t *Table) after(entries []disks.Partition) []disks.Partition {
 	}), entries...)
 }
 
-// extendLogical widens the extended partition first, so that the table is sound after each of its two writes.
+// extendLogical widens the extended partition first, so that the table is valid after each of its two writes.
 func (t *Table) extendLogical(entries []disks.Partition) (disks.Change, error) {
 	p := entries[0]
 	for _, link := range t.chain {

@@ -94,7 +94,8 @@ func (t *Table) readGPT(protected bool) error {
 		t.Damage, primary = "the primary GPT is damaged", backup
 	case backup.header == nil:
 		t.Damage = "the backup GPT is damaged or not at the disk's end"
-	case !bytes.Equal(primary.array, backup.array) || !bytes.Equal(primary.header[firstUsableAt:arrayLBAAt], backup.header[firstUsableAt:arrayLBAAt]),
+	case !bytes.Equal(primary.array, backup.array) ||
+		!bytes.Equal(primary.header[firstUsableAt:arrayLBAAt], backup.header[firstUsableAt:arrayLBAAt]),
 		le64(primary.header[arrayLBAAt:]) == le64(backup.header[arrayLBAAt:]):
 		t.Damage = "a change to the GPT was not finished"
 	case !protected:
@@ -117,7 +118,7 @@ func (t *Table) readGPT(protected bool) error {
 	return nil
 }
 
-// decodeGPT shows go-diskfs the good copy as the primary of a sound disk of today's size.
+// decodeGPT shows go-diskfs the good copy as the primary of a healthy disk of today's size.
 func (t *Table) decodeGPT() (*gpt.Table, error) {
 	lastUsable := t.lastLBA() - 1 - t.sectorsFor(int64(len(t.gpt.array)))
 	if max(le64(t.gpt.header[ownLBAAt:]), le64(t.gpt.header[otherLBAAt:])) == t.lastLBA() {
@@ -155,7 +156,7 @@ func (t *Table) encodeGPT(guid string, entries []disks.Partition) (header, array
 	}
 	for _, p := range entries {
 		if p.StartBytes/t.sector < le64(header[firstUsableAt:]) || p.End()/t.sector-1 > le64(header[lastUsableAt:]) {
-			return nil, nil, fmt.Errorf("partition %d lies outside the part of the disk that its GPT allows", p.Number)
+			return nil, nil, fmt.Errorf("partition %d is outside the part of the disk that its GPT allows", p.Number)
 		}
 	}
 	array, err = device.Read(encoded, 2*t.sector, t.sectorsFor(le32(header[entryCountAt:])*gptEntrySize)*t.sector)

@@ -14,7 +14,7 @@ type logical struct {
 }
 
 // placeLogicals finds free sectors for the EBRs. Logical partitions are numbered by their place in the
-// chain, so a number that is passed over gets a placeholder.
+// chain, so a number that is skipped gets a placeholder.
 func (t *Table) placeLogicals(existing, wanted []disks.Partition) ([]logical, error) {
 	free := gaps{sector: t.sector, used: []disks.Extent{disks.Between(0, disks.MiB)}}
 	next := mbrSlotCount + 1
@@ -34,7 +34,7 @@ func (t *Table) placeLogicals(existing, wanted []disks.Partition) ([]logical, er
 	var links []logical
 	for _, p := range wanted {
 		if p.Number < next {
-			return nil, fmt.Errorf("logical partition %d cannot be put ahead of partition %d", p.Number, next-1)
+			return nil, fmt.Errorf("logical partition %d cannot be placed before partition %d", p.Number, next-1)
 		}
 		for ; next < p.Number; next++ {
 			links = append(links, logical{Partition: disks.Partition{Number: next, Extent: free.placeholder(p.StartBytes)}})
@@ -42,19 +42,19 @@ func (t *Table) placeLogicals(existing, wanted []disks.Partition) ([]logical, er
 		links, next = append(links, logical{Partition: p}), next+1
 	}
 	for i := range links {
-		offset, ok := free.ahead(links[i].StartBytes, links[:i])
+		offset, ok := free.takeEBR(links[i].StartBytes, links[:i])
 		if i == 0 && len(t.chain) > 0 && !t.chain[len(t.chain)-1].used {
 			offset, ok = t.chain[len(t.chain)-1].lba*t.sector, true
 		}
 		if !ok || links[i].SizeBytes == 0 {
-			return nil, fmt.Errorf("there is no free sector ahead of logical partition %d", links[i].Number)
+			return nil, fmt.Errorf("there is no free sector before logical partition %d", links[i].Number)
 		}
 		links[i].lba = offset / t.sector
 	}
 	return links, nil
 }
 
-// gaps hands out the free space ahead of partitions.
+// gaps hands out the free space before partitions.
 type gaps struct {
 	sector int64
 	used   []disks.Extent
@@ -71,7 +71,7 @@ func (g *gaps) before(offset int64) int64 {
 	return room
 }
 
-// placeholder takes 1 MiB ahead of offset with 1 MiB free on each side, or less where room is short.
+// placeholder takes 1 MiB before offset with 1 MiB free on each side, or less where room is short.
 func (g *gaps) placeholder(offset int64) disks.Extent {
 	room := g.before(offset)
 	unit := min(disks.MiB, room/3/g.sector*g.sector)
@@ -83,9 +83,9 @@ func (g *gaps) placeholder(offset int64) disks.Extent {
 	return e
 }
 
-// ahead takes a sector for the EBR of the partition at offset: 1 MiB ahead of it, as fdisk does. Where
-// its neighbour leaves no gap, the EBR goes behind an earlier one, since it need only precede its partition.
-func (g *gaps) ahead(offset int64, earlier []logical) (int64, bool) {
+// takeEBR takes a sector for the EBR of the partition at offset: 1 MiB before it, as fdisk does. Where
+// its neighbour leaves no gap, the EBR goes after an earlier one, since it need only precede its partition.
+func (g *gaps) takeEBR(offset int64, earlier []logical) (int64, bool) {
 	room := min(g.before(offset), disks.MiB)
 	for i := 0; room == 0 && i < len(earlier); i++ {
 		offset = earlier[i].StartBytes

@@ -50,7 +50,7 @@ type ebr struct {
 	used   bool // it has a partition
 }
 
-// mbrSlots returns nothing for a sector that is no table, such as a FAT boot sector.
+// mbrSlots returns nothing for a sector that is not a table, such as a FAT boot sector.
 func mbrSlots(sector []byte) []slot {
 	if len(sector) == 0 || string(sector[mbrMagicAt:mbrMagicAt+2]) != mbrMagic {
 		return nil
@@ -151,7 +151,7 @@ func (t *Table) addMBR(guid string, entries []disks.Partition) (disks.Change, er
 	var logicals []disks.Partition
 	for _, p := range entries {
 		if p.End()/t.sector > math.MaxUint32 {
-			return nil, fmt.Errorf("partition %d lies beyond what an MBR can address", p.Number)
+			return nil, fmt.Errorf("partition %d is beyond what an MBR can address", p.Number)
 		}
 		if p.Number > mbrSlotCount {
 			logicals = append(logicals, p)
@@ -194,7 +194,7 @@ func (t *Table) fitExtended(first []byte, links []logical) (int64, error) {
 	if i := slices.IndexFunc(slots, slot.isExtended); i >= 0 {
 		s := slots[i]
 		if start < s.start {
-			return 0, errors.New("a logical partition would lie ahead of the extended partition")
+			return 0, errors.New("a logical partition would start before the extended partition")
 		}
 		if end > s.start+s.size {
 			putSlot(first, s.index, s.kind, s.start, end-s.start)

@@ -22,7 +22,7 @@ type Table struct {
 	Kind disks.TableKind
 	// Partitions are in order of number.
 	Partitions []disks.Partition
-	// Damage says what is wrong. Where Kind is GPT, [Table.Add] mends it.
+	// Damage says what is wrong. Where Kind is GPT, [Table.Add] repairs it.
 	Damage string
 
 	disk         io.ReaderAt
@@ -79,7 +79,7 @@ func (t *Table) check(partitions []disks.Partition) error {
 			return brokenf("partition %d reaches beyond the disk", p.Number)
 		}
 		if p.StartBytes%t.sector != 0 || p.SizeBytes%t.sector != 0 {
-			return brokenf("partition %d does not lie on sector boundaries", p.Number)
+			return brokenf("partition %d is not aligned to sectors", p.Number)
 		}
 		for _, o := range partitions[:i] {
 			if p.Number == o.Number {
@@ -94,7 +94,7 @@ func (t *Table) check(partitions []disks.Partition) error {
 	return nil
 }
 
-// Add returns the change that adds entries to the table and mends its damage; it is empty where there is
+// Add returns the change that adds entries to the table and repairs its damage; it is empty if there is
 // nothing to do. A disk without a usable table gets one of the given kind, identified by guid.
 //
 // An entry without a type gets that of plain Linux data. On MBR, entries numbered from 5 are logical
@@ -126,24 +126,25 @@ func (t *Table) Add(kind disks.TableKind, guid string, entries []disks.Partition
 	if err != nil {
 		return nil, err
 	}
-	return change, t.rehearse(change, entries)
+	return change, t.checkResult(change, entries)
 }
 
-// rehearse reads the table as it would be after the change, so that a mistake never reaches a disk.
-func (t *Table) rehearse(change disks.Change, added []disks.Partition) error {
+// checkResult reads the table as it would be after the change, so that a mistake never reaches a disk.
+func (t *Table) checkResult(change disks.Change, added []disks.Partition) error {
 	writes := slices.Concat(change...)
 	after, err := Read(&overlay{base: t.disk, writes: writes}, t.size, t.sector)
 	if err != nil {
 		return err
 	}
 	if after.Damage != "" {
-		return fmt.Errorf("the new table would be unsound: %s", after.Damage)
+		return fmt.Errorf("the new table would be invalid: %s", after.Damage)
 	}
 	for _, p := range t.after(added) {
 		if p.IsExtended() {
 			continue
 		}
-		if !slices.ContainsFunc(after.Partitions, func(q disks.Partition) bool { return q.Number == p.Number && q.Extent == p.Extent }) {
+		if !slices.ContainsFunc(after.Partitions,
+			func(q disks.Partition) bool { return q.Number == p.Number && q.Extent == p.Extent }) {
 			return fmt.Errorf("the new table would lack partition %d", p.Number)
 		}
 		for _, w := range writes {

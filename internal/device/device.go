@@ -46,7 +46,7 @@ func Open(path string, sectorSize int64, write bool) (*Device, error) {
 
 // ReadAt reads any range of bytes.
 func (d *Device) ReadAt(p []byte, offset int64) (int, error) {
-	if d.takes(p, offset) {
+	if d.isAligned(p, offset) {
 		return d.File.ReadAt(p, offset)
 	}
 	skip := offset % d.sector
@@ -59,7 +59,7 @@ func (d *Device) ReadAt(p []byte, offset int64) (int, error) {
 
 // WriteAt writes whole sectors.
 func (d *Device) WriteAt(p []byte, offset int64) (int, error) {
-	if d.takes(p, offset) {
+	if d.isAligned(p, offset) {
 		return d.File.WriteAt(p, offset)
 	}
 	buf := d.buffer(int64(len(p)))
@@ -67,8 +67,8 @@ func (d *Device) WriteAt(p []byte, offset int64) (int, error) {
 	return d.File.WriteAt(buf, offset)
 }
 
-// takes reports whether the kernel accepts p as it is. Go aligns most large allocations anyway.
-func (d *Device) takes(p []byte, offset int64) bool {
+// isAligned reports whether direct I/O accepts p as it is. Go aligns most large allocations anyway.
+func (d *Device) isAligned(p []byte, offset int64) bool {
 	return d.sector == 0 || (address(p)|offset|int64(len(p)))%d.sector == 0
 }
 
@@ -81,7 +81,7 @@ func (d *Device) buffer(size int64) []byte {
 	return buf[skip : skip+size]
 }
 
-// NextData returns the first offset at or behind offset that is not in a hole of an image file, or
+// NextData returns the first offset at or after offset that is not in a hole of an image file, or
 // io.EOF. A real disk has no holes.
 func (d *Device) NextData(offset int64) (int64, error) {
 	if d.sector != 0 {

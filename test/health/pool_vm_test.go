@@ -71,7 +71,7 @@ func TestRealPool(t *testing.T) {
 		}
 		vm.Run("storagectl self-test --disk C").Want(t, 0, "offers no self-test")
 		vm.Must(`zpool offline primary $(zpool status -P primary | awk '/part5/ {print $1; exit}')`)
-		vm.Run("storagectl self-test --long").Want(t, 3, "is put off", "DEGRADED")
+		vm.Run("storagectl self-test --long").Want(t, 3, "is postponed", "DEGRADED")
 		if got := logged(); got != both {
 			t.Errorf("beside a degraded pool, smartctl finds the tests %s", got)
 		}

@@ -63,7 +63,7 @@ func TestPreflightGate(t *testing.T) {
 		{"--from " + sound + " --disk sda", 2, "sda names none of these disks"},
 		{"--from " + sound + " --waive OK", 2, "ID:CODE[=VALUE]"},
 		{"--from " + sound + " --role master", 2, "is not a role"},
-		{"--from " + sound + " --timeout 0s", 2, "is not a time to wait"},
+		{"--from " + sound + " --timeout 0s", 2, "is not a positive duration"},
 		{"--from " + write(t, dir+"/cut", hardDrive("CUT", 0)[:200]), 2, "complete, well-formed JSON"},
 		{"--from " + write(t, dir+"/lsblk", `{"blockdevices": []}`), 2, "is not the JSON output of smartctl"},
 		{"--from " + sound + " --from " + write(t, dir+"/none", `[]`), 2, "holds no disk's health"},
@@ -97,7 +97,7 @@ func TestTicket(t *testing.T) {
 		t.Error("a serial's escape reached the screen")
 	}
 	unasked := write(t, dir+"/unasked", `{"smartctl": {"messages": [{"string": "No such device", "severity": "error"}]}}`)
-	if out := storagectl(t, "preflight", "--ticket", "--from", unasked).Want(t, 3, "could not be asked"); out.Stdout != "" {
+	if out := storagectl(t, "preflight", "--ticket", "--from", unasked).Want(t, 3, "could not be queried"); out.Stdout != "" {
 		t.Errorf("a ticket for a disk that was never asked:\n%s", out.Stdout)
 	}
 	if out := storagectl(t, "preflight", "--ticket", "--from", sound).Want(t, 0, "nothing to ask for"); out.Stdout != "" {

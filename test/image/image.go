@@ -19,7 +19,6 @@ import (
 // Sizes of real disks.
 const (
 	Size512GB = 512110190592
-	Size1TB   = 1000204886016
 	Size4TB   = 4000787030016
 )
 

@@ -52,7 +52,7 @@ func TestErasingNeedsItsFlagAndTheName(t *testing.T) {
 	w.agent(1, "verify").Want(t, 0)
 
 	w.answer("metal\n", "destroy", "--erase-disks").Want(t, 0, "ALL DATA ON ITS DISKS IS ERASED", "Kept vswitch")
-	w.agent(1, "verify").Want(t, 3, "not carved")
+	w.agent(1, "verify").Want(t, 3, "has not partitioned")
 	magic := make([]byte, 2)
 	must(t, s.Edit(2, func(disk image.Target) error { _, err := disk.Medium.ReadAt(magic, 1024+56); return err }))
 	if v := w.Robot.VSwitches(); magic[0] != 0x53 || len(v) != 1 || !slices.Equal(v[0].Servers, []int64{1}) {

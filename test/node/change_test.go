@@ -77,14 +77,14 @@ func TestAddTakesOnlyTheNamedBlankDisk(t *testing.T) {
 
 	f.Disks = slices.Delete(f.Disks, 2, 3)
 	f.insert()
-	f.refusesChange("add --disk HD4 --yes", 3, "is missing, and this one may be its successor")
+	f.refusesChange("add --disk HD4 --yes", 3, "is missing, and this one may be its replacement")
 }
 
 func TestRetire(t *testing.T) {
 	t.Parallel()
 	f := inService(t, image.UEFI)
 	f.refusesChange("retire --disk NV2 --yes", 3, "half of the OS mirror")
-	f.refusesChange("retire --disk nothing --yes", 2, "no disk of this machine's layout")
+	f.refusesChange("retire --disk nothing --yes", 2, "not in this machine's layout")
 	dead := f.Disks[3]
 	f.Disks = f.Disks[:3]
 	f.insert()
@@ -118,12 +118,12 @@ func TestGrowByASecondMirror(t *testing.T) {
 	f.refusesChange("grow --disk NV3 --yes", 3, "two new disks at a time")
 	f.refusesChange("grow --disk NV3 --disk HD1 --yes", 3, "part of this machine's layout already")
 	f.refusesChange("grow --disk NV3 --disk NV4 --zfs-pool-size 900 --yes", 3, "the pool's partition needs 900 GiB")
-	f.refusesChange(grow, 3, "a ZFS partition of 100 GiB", "a Ceph partition", "as a mirror, for good", "not confirmed")
+	f.refusesChange(grow, 3, "a ZFS partition of 100 GiB", "a Ceph partition", "as a mirror, permanently", "not confirmed")
 	f.run(grow+" --yes").Want(t, 0, "skipped on images")
 	f.wantFirstFormat()
 
 	// As after a kill ahead of "zpool add": the node may start, and the pool is not degraded.
-	f.run("verify").Want(t, 3, "yet to be added to the pool")
+	f.run("verify").Want(t, 3, "not been added to the pool yet")
 	f.run("verify --allow-degraded").Want(t, 0)
 	plan := f.plan("plan show " + sizes)
 	if plan.Pool.Degraded {
@@ -155,7 +155,7 @@ func TestGrowOntoLargerDisks(t *testing.T) {
 	t.Parallel()
 	for _, layout := range []image.Layout{image.UEFI, image.MBR} {
 		f := inService(t, layout)
-		f.refusesChange("grow", 0, "another partition lies behind the pool's", "replace --zfs-pool-size")
+		f.refusesChange("grow", 0, "another partition follows the pool's", "replace --zfs-pool-size")
 		f.refusesChange("grow --zfs-pool-size 300 --yes", 3, "220 GiB at most")
 		for i, old := range []string{"NV1", "NV2"} {
 			larger := image.NVMe(2 + i)
@@ -173,7 +173,7 @@ func TestGrowOntoLargerDisks(t *testing.T) {
 			})
 			f.Disks[i].Root = true
 			f.insert()
-			f.run("grow --dry-run").Want(t, 0, []string{"need no further change", "have the pool take up its partitions"}[i])
+			f.run("grow --dry-run").Want(t, 0, []string{"need no further change", "expand the pool to fill its partitions"}[i])
 		}
 		f.reimage(80)
 		if plan := f.plan("plan execute " + sizes); f.zfsOn(plan, 0).SizeBytes != 500*disks.GiB || plan.Has(planner.Create) {

@@ -54,7 +54,7 @@ func TestWhatALargerOSOverwroteStaysDamagedUnderASmallerOne(t *testing.T) {
 		}, "its first labels are gone"},
 		"copied by md": {func(f *folder) {
 			f.edit(1, func(d image.Target) error { return d.Put(dataStart, f.read(0, start)) })
-		}, "both OS disks begin with the same one's labels"},
+		}, "one OS disk has a copy of the other's labels"},
 	} {
 		for flags, want := range map[string][2]string{
 			sizes:                             {"ZFS partition 5", "NV1 create5 NV1 restore6 NV2 create5 NV2 restore6 HD1 keep6 HD2 keep6"},
@@ -106,7 +106,7 @@ func TestGivingUpAPoolLeavesBlankDisksForReplace(t *testing.T) {
 			f.recordPool()
 			f.Disks[0], f.Disks[1] = image.NVMe(7), image.NVMe(8)
 			must(t, f.Install(image.UEFI, 80, osDisks...))
-			f.leaves([]int{0, 1}, "plan execute --discard-damaged "+sizes, 0, "is given up")
+			f.leaves([]int{0, 1}, "plan execute --discard-damaged "+sizes, 0, "is discarded")
 			f.run("replace --old NV1 --new NV8 --yes").Want(t, 0)
 			f.run("replace --old NV2 --new NV9 --yes").Want(t, 0)
 			plan := f.plan("plan execute " + sizes)
@@ -125,7 +125,7 @@ func TestAMirrorThatLostAHalfToTheOSGetsItBack(t *testing.T) {
 				f.fill(f.carve())
 				f.recordPool()
 				must(t, f.Install(f.layout, 120, 0))
-				f.run("plan execute --discard-damaged "+sizes).Want(t, 0, "half of the pool's mirror was given up, and no other disk has 220 GiB free")
+				f.run("plan execute --discard-damaged "+sizes).Want(t, 0, "half of the pool's mirror was discarded, and no other disk has 220 GiB free")
 				f.run("verify").Want(t, 3, "pool-degraded")
 				taker := f.Disks[0]
 				if way == "a blank disk" {

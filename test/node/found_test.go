@@ -26,7 +26,7 @@ func TestBlankSpaceIsCarvedAsApproved(t *testing.T) {
 	eachLayout(t, func(t *testing.T, f *folder) {
 		must(t, f.Rescue())
 		saved := f.run("plan show --os-on fastest -o yaml "+sizes).Want(t, 0).Stdout
-		f.leaves(nil, "plan execute --os-on fastest "+sizes, 3, "no running root")
+		f.leaves(nil, "plan execute --os-on fastest "+sizes, 3, "the OS is not running from these disks")
 		f.reimage(80)
 		f.stdin = saved
 		f.refuses("--approved - --os-size 81", "is not the approved one")
@@ -43,7 +43,7 @@ func TestBlankSpaceIsCarvedAsApproved(t *testing.T) {
 
 func TestOurPartitionsAreKeptWhateverTheFlags(t *testing.T) {
 	eachLayout(t, func(t *testing.T, f *folder) {
-		f.run("verify").Want(t, 3, "not-carved", "this machine is not carved")
+		f.run("verify").Want(t, 3, "not-carved", "storagectl has not partitioned this machine")
 		f.carve()
 		if second := f.leaves(nil, "plan execute "+sizes, 0, "nothing was written"); strings.Contains(second.Stderr, "warning") {
 			t.Errorf("a second run warns: %s", second.Stderr)
@@ -250,7 +250,7 @@ func TestOneDamagedCopyIsMended(t *testing.T) {
 	for _, offset := range []int64{area.StartBytes + 70, area.StartBytes + disks.MiB, 540, 1100, image.Size512GB - 500, image.Size512GB - 33*512} {
 		f.edit(0, func(d image.Target) error { return d.Put(offset, []byte("junk")) })
 		f.run("verify").Want(t, 3, "needs-mending")
-		f.run("plan execute "+sizes).Want(t, 0, "mends it")
+		f.run("plan execute "+sizes).Want(t, 0, "repairs it")
 		if !slices.Equal(f.fingerprints(), want) {
 			t.Fatalf("damage at %d was not mended exactly", offset)
 		}

@@ -24,7 +24,7 @@ func TestReplace(t *testing.T) {
 		f.Disks[1] = fresh
 		must(t, f.Save())
 		f.leaves(nil, "plan execute "+sizes, 0, "the recorded disk eui.0025388b11000002 is missing", `kept for "storagectl replace"`)
-		f.leaves(nil, "replace --old NV7 --new NV9 --yes", 2, "--old NV7 is no disk of this machine's layout")
+		f.leaves(nil, "replace --old NV7 --new NV9 --yes", 2, "--old NV7 is not in this machine's layout")
 		f.leaves(nil, "replace --old NV2 --new HD1 --yes", 3, "part of this machine's layout already")
 		f.leaves(nil, "replace --old NV2 --new NV9 --dry-run", 0, "create partition 5 at 82 GiB", "163.8 GiB")
 		f.leaves(nil, "replace --old NV2 --new NV9", 3, "not confirmed")
@@ -108,7 +108,7 @@ func TestRecover(t *testing.T) {
 	before := f.fingerprint(2, disks.Between(zfs.StartBytes, ceph.End()))
 	f.leaves(nil, "recover --quick", 0, "No ZFS or Ceph data was found")
 	f.leaves(nil, "recover", 3, "searching every MiB", `a ZFS pool "primary"`, "Ceph BlueStore data", "not confirmed")
-	f.leaves([]int{0, 1}, "recover --yes", 0, "the entries are back")
+	f.leaves([]int{0, 1}, "recover --yes", 0, "entries are restored")
 	plan := f.plan("plan execute " + sizes)
 	f.wantActions(plan, "NV1 create6 NV2 create6 HD1 keep5 HD1 keep6 HD2 keep5 HD2 keep6")
 	if got := plan.Disks[2].Partitions; got[0].Extent != zfs || got[1].Extent != ceph || f.fingerprint(2, disks.Between(zfs.StartBytes, ceph.End())) != before {

@@ -174,7 +174,7 @@ func TestNoMirrorLiesWithinOneDrive(t *testing.T) {
 	const sample = "one-drive-two-namespaces.json"
 	planOfSample(t, sample).Want(t, 3, "the OS needs two disks", "the pool needs two disks", "are parts of one drive")
 	planOfSample(t, sample, "--zfs-pool-size=0", "--os-disk=eui.36344730528000110001", "--os-disk=eui.36344730528000110002").Want(t, 3, "mirrored within one drive")
-	planOfSample(t, sample, "--no-mirror").Want(t, 0, "the OS lies on one disk")
+	planOfSample(t, sample, "--no-mirror").Want(t, 0, "the OS is on a single disk")
 
 	f := &folder{t: t, Machine: &image.Machine{Dir: t.TempDir(), Disks: []image.Disk{image.NVMe(0), image.NVMe(1), image.NVMe(2)}}}
 	f.Disks[1].Serial = f.Disks[0].Serial

@@ -38,7 +38,7 @@ func TestVMLifeOfANode(t *testing.T) {
 			rescue := bootWith(t, l, lab.Config{NoUdev: true, Disks: []lab.Disk{a, b}})
 			approved := rescue.plan("show() { storagectl plan show \"$@\" | tee /lab/plan.json; }; show " + sizes)
 			if layout == "uefi" {
-				rescue.unchanged(rescue.ends, "storagectl plan execute "+sizes, 3, "no running root lies on these disks")
+				rescue.unchanged(rescue.ends, "storagectl plan execute "+sizes, 3, "the OS is not running from these disks")
 			}
 			rescue.PowerOff()
 
@@ -172,7 +172,7 @@ func (g guest) refuseForeignData() {
 		echo secret | cryptsetup -q luksFormat --pbkdf pbkdf2 --pbkdf-force-iterations 1000 ${v}5
 		udevadm trigger ${v}?`) // udev misses a write that ends while it is probing
 	g.checkInventory()
-	g.unchanged(g.ends, execute+sizes, 3, "it holds a file system (ext4)", "(nvme1n1): partition 5 (1 GiB at 100 GiB) is neither ours nor the OS's",
+	g.unchanged(g.ends, execute+sizes, 3, "it holds a file system (ext4)", "(nvme1n1): partition 5 (1 GiB at 100 GiB) belongs to neither storagectl nor the OS",
 		"holds a file system (xfs)", "no disk was changed")
 	g.unchanged(g.ends, "storagectl wipe --root /mnt --disk a --yes", 3, "is a disk of the running OS")
 	g.Must(`flock /dev/nvme1n1 sfdisk -q --no-reread --no-tell-kernel --delete /dev/nvme1n1 5; partx -d -n 5 /dev/nvme1n1

@@ -95,11 +95,11 @@ func TestVMAdoptRecoverAndWipe(t *testing.T) {
 	g.Must("install_os nvme0n1 nvme1n1 80\n" + legacyCarve)
 	const state = `cksum /mnt/var/lib/containerd/data; zpool get -Ho value guid primary; lsblk -bnro NAME,START,SIZE | grep -E '^(nvme0n1p5|nvme0n1p6|sda6)' | sort`
 	want := g.Must(state)
-	g.unchanged(g.ends, execute+sizes+"; "+verify, 0, "adopted where it lies", "nothing was written")
+	g.unchanged(g.ends, execute+sizes+"; "+verify, 0, "adopted in place", "nothing was written")
 
 	g.Must("stop_os; install_os nvme0n1 nvme1n1 60; wipefs -qaf /dev/sda; settle")
 	g.unchanged(g.ends, execute+"--os-size 60", 3, "its free space holds Ceph BlueStore data of cluster 11111111-", "storagectl recover --disk")
-	g.wants("echo y | storagectl recover --root /mnt --disk h --quick", 0, "Ceph BlueStore data", "the entries are back")
+	g.wants("echo y | storagectl recover --root /mnt --disk h --quick", 0, "Ceph BlueStore data", "entries are restored")
 	plan := g.plan(execute + "--os-size 60")
 	if got := g.Must(state); got != want || plan.Has(planner.Create) {
 		t.Fatalf("got\n%s\nwant\n%s\nfrom %+v", got, want, plan)

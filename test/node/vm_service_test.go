@@ -71,7 +71,7 @@ func TestVMCephAndAGrownPoolOutliveAReimage(t *testing.T) {
 	const grow, quota = "storagectl grow --root /mnt --yes ", "zfs get -Hpo value quota primary/volumes"
 	before := g.Must(quota)
 	g.Must(`printf '#!/bin/sh\n[ $1 != add ] || kill -9 $PPID\n[ $1 = add ] || exec /sbin/zpool "$@"\n' >/run/lab-bin/zpool; chmod +x /run/lab-bin/zpool`)
-	g.wants(grow+"--disk c --disk d --zfs-pool-size 2 || echo killed; rm /run/lab-bin/zpool; "+verify+"--allow-degraded", 0, "killed", "yet to be added")
+	g.wants(grow+"--disk c --disk d --zfs-pool-size 2 || echo killed; rm /run/lab-bin/zpool; "+verify+"--allow-degraded", 0, "killed", "not been added")
 	g.wants(grow+"--disk c --disk d --zfs-pool-size 2; "+grow, 0, "has 2 more devices", "extend the ZFS partition")
 	const state = `cksum </mnt/var/lib/containerd/data; zpool list -Hpo guid,size,health primary; ` + quota
 	grown := g.Must("head -c 16M /dev/urandom >/mnt/var/lib/containerd/data; zpool sync; " + state)

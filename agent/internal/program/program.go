@@ -21,7 +21,7 @@ const defaultTimeout = 5 * time.Minute
 
 // Runner runs programs.
 type Runner struct {
-	// Trace is told each command line.
+	// Trace receives each command line.
 	Trace func(line string)
 	// Timeout is 5 minutes if zero.
 	Timeout time.Duration
@@ -44,13 +44,11 @@ func (r Runner) Run(ctx context.Context, name string, args ...string) (string, e
 	if path == "" {
 		return "", fmt.Errorf("%s is not installed", name)
 	}
-	if r.Timeout == 0 {
-		r.Timeout = defaultTimeout
-	}
+	r.Timeout = cmp.Or(r.Timeout, defaultTimeout)
 	if r.Trace != nil {
 		r.Trace("running " + line)
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, r.Timeout, fmt.Errorf("no end after %s", r.Timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, r.Timeout, fmt.Errorf("timed out after %s", r.Timeout))
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, path, args...)

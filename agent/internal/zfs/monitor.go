@@ -95,7 +95,7 @@ func (h Host) mountMonitorDataset(ctx context.Context) error {
 		Hintf(`see "zfs get mountpoint %s"`, monitorDataset)
 }
 
-// moveMonitorStore is given the dataset's copyProperty, or nil where there is no dataset yet.
+// moveMonitorStore is given the dataset's copyProperty, or nil if there is no dataset yet.
 func (h Host) moveMonitorStore(ctx context.Context, copied []string) (former string, err error) {
 	dir := h.monitorStore()
 	fingerprint, err := idleFingerprint(dir)

@@ -13,9 +13,9 @@ import (
 
 // Job is a command that systemd runs by the calendar.
 type Job struct {
-	// Name is that of both units, and Description says what the command does.
+	// Name is the name of both units, and Description says what the command does.
 	Name, Description string
-	// Calendar is systemd's OnCalendar, and Spread how much later a node may start, so that a cluster's do not all at once.
+	// Calendar is systemd's OnCalendar, and Spread how much later a node may start, so that nodes do not all run it at once.
 	Calendar, Spread string
 	// Conditions are further lines of the section [Unit], and Service those of [Service].
 	Conditions, Service string

@@ -3,6 +3,7 @@ package zfs
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/storagectl/storagectl/disks"
@@ -32,16 +33,18 @@ func (h Host) FitVolumes(ctx context.Context, empty bool) error {
 	}
 	want := volumesQuota(int64(stats.SizeBytes))
 	quota, mark := fmt.Sprint("quota=", want), fmt.Sprint(quotaProperty, "=", want)
-	var have int64
 	if row == nil {
 		_, err = h.Runner.Run(ctx, "zfs", "create", "-o", "mountpoint=none", "-o", quota, "-o", mark, disks.VolumesDataset)
-	} else if _, err = fmt.Sscan(row[0], &have); err == nil && row[0] == row[1] && have < want {
+		return err
+	}
+	have, err := strconv.ParseInt(row[0], 10, 64)
+	if err == nil && row[0] == row[1] && have < want {
 		_, err = h.Runner.Run(ctx, "zfs", "set", quota, mark, disks.VolumesDataset)
 	}
 	return err
 }
 
-// properties returns the values for one of the pool's own datasets, or nil where it does not exist.
+// properties returns the values for one of the pool's own datasets, or nil if it does not exist.
 func (h Host) properties(ctx context.Context, dataset string, names ...string) ([]string, error) {
 	columns := "name," + strings.Join(names, ",")
 	listing, err := h.Runner.Run(ctx, "zfs", "list", "-Hp", "-o", columns, "-d", "1", disks.PoolName)

@@ -44,7 +44,7 @@ func State(pool string) string {
 	return strings.TrimSpace(string(state))
 }
 
-// GUID returns that of the imported pool.
+// GUID returns the imported pool's GUID.
 func (h Host) GUID(ctx context.Context, pool string) (string, error) {
 	out, err := h.Runner.Run(ctx, "zpool", "get", "-Hp", "-o", "value", "guid", pool)
 	return strings.TrimSpace(out), err
@@ -74,7 +74,7 @@ func (h Host) unmounted(wanted ...Dataset) ([]Dataset, error) {
 	return missing, nil
 }
 
-// CheckMountPoints refuses where mounting would hide files.
+// CheckMountPoints refuses if mounting would hide files.
 func (h Host) CheckMountPoints() error {
 	missing, err := h.Unmounted()
 	errs := []error{err}
@@ -156,7 +156,8 @@ func (h Host) Mount(ctx context.Context, empty bool) error {
 			return err
 		}
 	}
-	if missing, err = h.Unmounted(); len(missing) > 0 {
+	missing, err = h.Unmounted()
+	if len(missing) > 0 {
 		return fault.Failf("%s is not mounted at %s", missing[0].Name, missing[0].MountPoint).
 			Hintf(`see "zfs get mountpoint,canmount %s"`, missing[0].Name)
 	}
