@@ -11,7 +11,7 @@ import (
 // diskTimeout outlasts the kernel's own retries, and a hard drive's search for old labels.
 const diskTimeout = 3 * time.Minute
 
-// withTimeout cancels work after diskTimeout.
+// withTimeout stops waiting for work after diskTimeout.
 func withTimeout[T any](ctx context.Context, work func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, diskTimeout, fmt.Errorf("timed out after %s", diskTimeout))
 	defer cancel()

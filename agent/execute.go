@@ -159,8 +159,8 @@ func (c *execution) clearDiscarded(ctx context.Context, t *target) error {
 	p, _ := planned(*c.plan, t.Disk)
 	var places []disks.Extent
 	for _, damaged := range p.Damaged {
-		places = append(places, slices.DeleteFunc(signature.Places(damaged.Extent),
-			func(e disks.Extent) bool { return e.StartBytes < p.OSBytes })...)
+		inOS := func(e disks.Extent) bool { return e.StartBytes < p.OSBytes }
+		places = append(places, slices.DeleteFunc(signature.Places(damaged.Extent), inOS)...)
 	}
 	for _, e := range createdExtents(p) {
 		if len(planner.Contents(t.Disk, e)) > 0 {

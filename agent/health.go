@@ -112,8 +112,8 @@ func (n *Node) Preflight(ctx context.Context, o PreflightOptions) ([]smart.Healt
 func (n *Node) missing(ctx context.Context, m disks.Machine, timeout time.Duration) []smart.Health {
 	absent := func(member disks.Member) bool { return !slices.ContainsFunc(m.Disks, member.Matches) }
 	m = n.lookWithin(ctx, m, timeout, n.readRecord)
-	if !slices.ContainsFunc(m.Disks,
-		func(d disks.Disk) bool { return d.Record != nil && slices.ContainsFunc(d.Record.Members, absent) }) {
+	listsAbsent := func(r *disks.Record) bool { return slices.ContainsFunc(r.Members, absent) }
+	if !slices.ContainsFunc(distinctRecords(m), listsAbsent) {
 		return nil
 	}
 	// That record may be out of date, or another machine's. The planner knows which one counts.

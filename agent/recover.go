@@ -39,7 +39,7 @@ type RecoverOptions struct {
 	IDs []string
 	// Quick searches only where storagectl and kubeaid-storagectl begin partitions.
 	Quick bool
-	// Progress receives, from several goroutines, how the search of each disk stands.
+	// Progress receives, from several goroutines, the status of each disk's search.
 	Progress func(disk, status string, done bool)
 	// Confirm is shown what was found, if anything was. No entry is written unless it returns nil.
 	Confirm func(Recovery) error

@@ -63,7 +63,7 @@ func (r *replacing) decide(ctx context.Context, o ReplaceOptions) (err error) {
 		return err
 	}
 	r.machine, _ = r.markFailing(ctx, r.machine, o.Health)
-	// The record that this run writes must not skip data that only labels report.
+	// The record that this run writes must not skip data that is known only from its labels.
 	asItIs := planner.DefaultPolicy()
 	asItIs.RestoreOnly = true
 	if r.machine, _, err = r.Node.decide(ctx, r.machine, asItIs); err != nil {

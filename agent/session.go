@@ -51,8 +51,8 @@ func (n *Node) begin(ctx context.Context) (*session, error) {
 	if s.lock, err = os.OpenFile(n.lockPath, os.O_RDONLY|os.O_CREATE, 0o600); err != nil {
 		return nil, fmt.Errorf("take the lock: %w", err)
 	}
-	if err := n.await(ctx, "another run of storagectl",
-		func(ctx context.Context) error { return device.Lock(ctx, s.lock) }); err != nil {
+	lock := func(ctx context.Context) error { return device.Lock(ctx, s.lock) }
+	if err := n.await(ctx, "another run of storagectl", lock); err != nil {
 		s.lock.Close()
 		return nil, err
 	}

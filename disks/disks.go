@@ -38,7 +38,7 @@ const (
 	BIOS Firmware = "bios"
 )
 
-// Skipped is a device that was skipped.
+// Skipped is a device that storagectl does not use, with the reason.
 type Skipped struct {
 	Name   string `json:"name"`
 	Reason string `json:"reason"`

@@ -9,10 +9,10 @@ import (
 	"github.com/google/uuid"
 )
 
-// Record is the partitions that storagectl created on a machine. Every disk with room for it carries the whole record,
+// Record lists the partitions that storagectl created on a machine. Every disk with room for it carries the whole record,
 // outside any partition, so that it outlives the partition tables and any one disk.
 type Record struct {
-	// Layout identifies the machine's first layout, and so tells a disk from another machine.
+	// Layout is fixed by the machine's first run, and distinguishes its disks from another machine's.
 	Layout string `json:"layout"`
 	// Generation grows with every change; the highest wins.
 	Generation int    `json:"generation"`
@@ -58,7 +58,7 @@ type Member struct {
 	// OS marks a disk of the OS mirror.
 	OS         bool     `json:"os,omitempty"`
 	Partitions []Carved `json:"partitions,omitempty"`
-	// Joining marks a disk whose ZFS partition has not been added yet to the pool. A release that does not know the
+	// Joining marks a disk whose ZFS partition has not been added to the pool yet. A release that does not know the
 	// mark takes the pool for degraded and still imports it, so it needs no new format.
 	Joining bool `json:"joining,omitempty"`
 	// Discarded are former extents that the operator gave up, whose labels no longer protect them.

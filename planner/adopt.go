@@ -47,12 +47,10 @@ func adoptEntries(d disks.Disk) []Partition {
 	zfs, hasZFS := entry(zfsNumber)
 	ceph, hasCeph := entry(cephNumber)
 
-	_, blueStore := disks.FirstOf(ceph.Signatures, disks.BlueStore)
-	_, lvm := disks.FirstOf(ceph.Signatures, disks.LVM)
 	oursEnd := d.SizeBytes/disks.MiB*disks.MiB - tailBytes
 	toTheEnd := hasCeph && (d.SizeBytes-ceph.End() <= 2*disks.MiB || ceph.End() == oursEnd) &&
 		ceph.Type.Purpose() == disks.OtherPurpose
-	cephLike := blueStore || toTheEnd && (lvm || len(ceph.Signatures) == 0)
+	cephLike := holds(ceph, disks.BlueStore) || toTheEnd && (holds(ceph, disks.LVM) || len(ceph.Signatures) == 0)
 
 	_, labelled := poolLabel(zfs.Signatures)
 	unused := len(zfs.Signatures) == 0 && !zfs.InUse() && zfs.Type.Purpose() == disks.OtherPurpose
@@ -89,7 +87,7 @@ func isLegacyStart(offset int64) bool {
 	return offset > legacyFirstStart && offset%disks.MiB == 0 && (offset-legacyFirstStart)%disks.GiB <= 2*disks.MiB
 }
 
-// checkFindable refuses if an OS disk's partitions would be lost with its table: no record has them,
+// checkFindable refuses or warns if an OS disk's partitions would be lost with its table: no record has them,
 // and they lie where the search for labels does not look.
 func (b *builder) checkFindable(d *disk) {
 	if !d.os || d.recorded || len(d.ours) == 0 || d.ours[0].Action != Keep {

@@ -157,8 +157,8 @@ func (b *builder) choosePoolDisks(fitting []*disk, prefer Speed) (chosen []*disk
 	case b.machine.Azure && len(fitting) > 1:
 		return fitting[:len(fitting)/2*2], "mirrors over all data disks, two by two"
 	case b.policy.PoolLayout == Stripe:
-		return where(fitting,
-			func(d *disk) bool { return d.Type == chosen[0].Type }), fmt.Sprintf("a stripe over the %s type that fits", prefer)
+		sameType := where(fitting, func(d *disk) bool { return d.Type == chosen[0].Type })
+		return sameType, fmt.Sprintf("a stripe over the %s type that fits", prefer)
 	}
 	reason = fmt.Sprintf("%s type with two disks that fit", prefer)
 	if b.policy.ZFSOn != prefer && prefer == Slowest {
@@ -222,8 +222,8 @@ func (b *builder) number(d *disk) {
 		existing = nil
 	}
 	free := func(n int) int {
-		for slices.ContainsFunc(existing,
-			func(p disks.Partition) bool { return p.Number == n || d.table == disks.MBR && p.Number > n }) {
+		taken := func(p disks.Partition) bool { return p.Number == n || d.table == disks.MBR && p.Number > n }
+		for slices.ContainsFunc(existing, taken) {
 			n++
 		}
 		return n

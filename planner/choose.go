@@ -63,7 +63,7 @@ func partner(d *disk, ranked []*disk) []*disk {
 	return append([]*disk{d}, others[:min(len(others), 1)]...)
 }
 
-// checkOneDrive refuses a mirror that was given to the planner, and is within one drive.
+// checkOneDrive refuses or warns if both halves of an existing or pinned mirror are on one drive.
 func (b *builder) checkOneDrive(what string, halves []*disk) {
 	if len(halves) < 2 || slices.ContainsFunc(halves, func(d *disk) bool { return !d.sameDrive(halves[0]) }) {
 		return
@@ -80,7 +80,7 @@ func describeOneDrive(a, b *disk) string {
 	return fmt.Sprintf("%s and %s are parts of one drive, with the serial %s", a, b, a.Serial)
 }
 
-// checkMirror refuses or warns if the chosen disks are no even pair, and returns the reason for them.
+// checkMirror refuses or warns if the chosen disks are not a pair of one type, and returns the reason for them.
 func (b *builder) checkMirror(what string, chosen []*disk, reason string, tooFew Refusal) string {
 	switch {
 	case len(chosen) == 0 || len(chosen) == 1 && !b.policy.NoMirror:

@@ -19,7 +19,7 @@ func (p Partition) name() string {
 	return fmt.Sprintf("%s partition %d (%s)", RoleName(p.Role), p.Number, p.Describe())
 }
 
-// findOrphans returns the volumes that the OS of d reaches into, and that only their labels report.
+// findOrphans returns the volumes that the OS of d reaches into, and that are known only from their labels.
 // One that lies wholly within both the installed and the planned OS is dead.
 func (d *disk) findOrphans() []Partition {
 	if !d.os || d.recorded || len(d.ours) > 0 {

@@ -64,8 +64,8 @@ func (b *builder) unusable(d *disk) (problem, bool) {
 	case d.RecordState == disks.RecordNewer:
 		return problem{NewerRecord, "its layout record was written by a newer storagectl", "run that release, or a later one"}, true
 	case d.Record != nil && b.otherCluster(d.Record):
-		return problem{OtherCluster, fmt.Sprintf("it belongs to the cluster %q, not to %q",
-			d.Record.Cluster, b.policy.Cluster), "check --cluster; otherwise " + b.wipeHint(d)}, true
+		return problem{OtherCluster, fmt.Sprintf("it belongs to the cluster %q, not to %q", d.Record.Cluster, b.policy.Cluster),
+			"check --cluster; otherwise " + b.wipeHint(d)}, true
 	case d.Record != nil && !ownRecord && b.retired(d.Disk):
 		return problem{Foreign, "it was replaced, and still holds its old data", b.wipeHint(d)}, true
 	case d.Record != nil && !ownRecord:

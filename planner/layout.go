@@ -65,8 +65,8 @@ func (d *disk) is(m disks.Member) bool { return d.recorded && d.member.ID() == m
 // unknownDisk refuses, since a mistyped exclusion protects nothing. Once there is data to bring back, a
 // disk that has since died must not stand in the way.
 func (b *builder) unknownDisk(flag, id string) {
-	if b.record != nil && slices.ContainsFunc(slices.Concat(b.record.Members, b.record.Excluded),
-		func(m disks.Member) bool { return m.Is(id) }) {
+	named := func(m disks.Member) bool { return m.Is(id) }
+	if b.record != nil && slices.ContainsFunc(slices.Concat(b.record.Members, b.record.Excluded), named) {
 		return
 	}
 	if b.hasLayout() {

@@ -210,8 +210,7 @@ func (d *disk) osPartitions(running bool) []disks.Partition {
 			continue
 		}
 		rowEnd = p.End()
-		_, md := disks.FirstOf(p.Signatures, disks.MD)
-		if purpose := p.Type.Purpose(); md || purpose == disks.RAIDMember || purpose == disks.LVMVolume {
+		if isRAID(p) || p.Type.Purpose() == disks.LVMVolume {
 			end = max(end, p.End())
 		}
 		if p.Type.Purpose() != disks.BIOSBoot {
@@ -227,26 +226,27 @@ func (d *disk) osPartitions(running bool) []disks.Partition {
 	})
 }
 
+func holds(p disks.Partition, kind disks.SignatureKind) bool {
+	_, found := disks.FirstOf(p.Signatures, kind)
+	return found
+}
+
 func bootsOS(p disks.Partition) bool {
-	_, swap := disks.FirstOf(p.Signatures, disks.Swap)
 	purpose := p.Type.Purpose()
-	return swap || purpose == disks.ESP || purpose == disks.BIOSBoot || purpose == disks.SwapSpace
+	return holds(p, disks.Swap) || purpose == disks.ESP || purpose == disks.BIOSBoot || purpose == disks.SwapSpace
+}
+
+func isRAID(p disks.Partition) bool {
+	return holds(p, disks.MD) || p.Type.Purpose() == disks.RAIDMember
 }
 
 func holdsData(p disks.Partition) bool {
-	return slices.ContainsFunc(p.Signatures,
-		func(s disks.Signature) bool { return s.Kind == disks.ZFS || s.Kind == disks.BlueStore }) &&
-		!slices.ContainsFunc(p.Signatures, func(s disks.Signature) bool { return s.Kind == disks.MD }) &&
-		p.Type.Purpose() != disks.RAIDMember
+	return (holds(p, disks.ZFS) || holds(p, disks.BlueStore)) && !isRAID(p)
 }
 
-// looksLikeOS tells an installed system from a data disk with a partition or two.
+// looksLikeOS distinguishes an installed system from a data disk with a partition or two.
 func (d *disk) looksLikeOS() bool {
-	raid := where(d.others, func(p disks.Partition) bool {
-		_, md := disks.FirstOf(p.Signatures, disks.MD)
-		return md || p.Type.Purpose() == disks.RAIDMember
-	})
-	return d.Root || len(raid) >= 2 || slices.ContainsFunc(d.others, bootsOS)
+	return d.Root || len(where(d.others, isRAID)) >= 2 || slices.ContainsFunc(d.others, bootsOS)
 }
 
 // installedEnd returns where the OS that is on d now ends.

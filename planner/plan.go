@@ -23,7 +23,7 @@ type Plan struct {
 	Cluster string `json:"cluster,omitempty"`
 	// OSDisks are the IDs of the OS disks, sorted.
 	OSDisks []string `json:"osDisks"`
-	// OSInstalled is false if the OS has not been installed yet, or about to be replaced.
+	// OSInstalled is false if the OS has not been installed yet, or is about to be replaced.
 	OSInstalled bool `json:"osInstalled"`
 	// Disks are in order of ID.
 	Disks []Disk `json:"disks"`

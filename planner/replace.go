@@ -177,8 +177,8 @@ func (b *builder) successor(r *Replacement, target disks.Disk, poolSize Size) (*
 	if _, ok := old.Partition(disks.RoleCeph); ok {
 		r.Warnings = append(r.Warnings, "the new Ceph partition is empty: purge the old disk's OSD, and Rook will make a new one")
 	}
-	r.Record.Members = append(slices.DeleteFunc(r.Record.Members,
-		func(m disks.Member) bool { return m.ID() == old.ID() }), d.nextMember())
+	others := slices.DeleteFunc(r.Record.Members, func(m disks.Member) bool { return m.ID() == old.ID() })
+	r.Record.Members = append(others, d.nextMember())
 	slices.SortFunc(r.Record.Members, func(a, b disks.Member) int { return compareIDs(a.ID(), b.ID()) })
 	r.Record.Retired = append(slices.DeleteFunc(r.Record.Retired, d.Is), old.ID())
 	if !disks.SameID(r.Old, old.ID()) { // so that the same command line can finish an interrupted run
@@ -361,11 +361,9 @@ func (b *builder) mirrorOS(r *Replacement, d *disk) error {
 				`run "storagectl plan execute" first`}.err(d)
 		}
 		r.OSPartitions = append(r.OSPartitions, p)
-		_, mirrored := disks.FirstOf(p.Signatures, disks.MD)
-		_, fat := disks.FirstOf(p.Signatures, "vfat")
 		switch purpose := p.Type.Purpose(); {
-		case mirrored:
-		case fat, purpose == disks.ESP, purpose == disks.BIOSBoot:
+		case holds(p, disks.MD):
+		case holds(p, "vfat"), purpose == disks.ESP, purpose == disks.BIOSBoot:
 			r.Copies = append(r.Copies, p.Extent)
 		case len(p.Signatures) > 0:
 			r.Warnings = append(r.Warnings,

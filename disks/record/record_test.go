@@ -1,6 +1,7 @@
 package record_test
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
 	"slices"
@@ -57,6 +58,7 @@ func TestStates(t *testing.T) {
 	good, flipped, absurd := frame(1, version1), frame(1, version1), frame(1, version1)
 	flipped[16] = 9 // a damaged version is no newer format
 	copy(absurd[20:], "\xff\xff\xff\xff")
+	altered := bytes.Replace(good, []byte("acme"), []byte("ACME"), 1)
 	for name, c := range map[string]struct {
 		first, second []byte
 		want          disks.RecordState
@@ -64,6 +66,7 @@ func TestStates(t *testing.T) {
 		"none":           {nil, nil, ""},
 		"first damaged":  {flipped, good, disks.RecordOneCopy},
 		"second damaged": {good, absurd, disks.RecordOneCopy},
+		"second altered": {good, altered, disks.RecordOneCopy},
 		"both damaged":   {absurd, flipped, disks.RecordDamaged},
 		"damaged, alone": {flipped, nil, disks.RecordDamaged},
 		"nonsense":       {frame(1, "{}"), frame(1, "{}"), disks.RecordDamaged},

@@ -120,7 +120,7 @@ func (h *Health) judgeStatus() {
 	bits, wear := orZero(r.CriticalWarning), orZero(r.WearPercent)
 	spare, threshold := orZero(r.SparePercent), orZero(r.SpareThresholdPercent)
 
-	// NVMe's overall status is no more than these bits, so each receives in its own words.
+	// NVMe's overall status is no more than these bits, so each gets its own message.
 	if r.Passed != nil && !*r.Passed && bits == 0 || bits&^warnKnown != 0 {
 		h.add(statusFailed, Fail, 1, "the disk reports its overall health as FAILED")
 	}

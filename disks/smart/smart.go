@@ -161,7 +161,7 @@ func Silent(timeout time.Duration) error {
 	return silentError{fmt.Errorf("the disk did not answer within %s", timeout)}
 }
 
-// withTimeout cancels work after timeout, and leaves it running: a call into the kernel cannot be cancelled.
+// within stops waiting for work after timeout, and leaves it running: a call into the kernel cannot be cancelled.
 func within[T any](ctx context.Context, timeout time.Duration, work func() T) (T, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, Silent(timeout))
 	defer cancel()

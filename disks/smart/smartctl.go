@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -43,8 +42,8 @@ func ReadCapture(path string) (Reading, error) {
 }
 
 func decodeSmartctl(name string, doc *yaml.Node) (s smartctlJSON, err error) {
-	if !slices.ContainsFunc([]string{"smartctl", "json_format_version", "smart_status"},
-		func(key string) bool { return input.Field(doc, key) != nil }) {
+	has := func(key string) bool { return input.Field(doc, key) != nil }
+	if !has("smartctl") && !has("json_format_version") && !has("smart_status") {
 		return s, fault.Inputf("%s is not the JSON output of smartctl", name).Hintf(`save it with "smartctl --json --all /dev/DISK"`)
 	}
 	err = input.Decode(doc, &s).Err(name)

@@ -118,7 +118,7 @@ func (t *Table) readGPT(protected bool) error {
 	return nil
 }
 
-// decodeGPT shows go-diskfs the good copy as the primary of a healthy disk of today's size.
+// decodeGPT shows go-diskfs the good copy as the primary of an intact disk of today's size.
 func (t *Table) decodeGPT() (*gpt.Table, error) {
 	lastUsable := t.lastLBA() - 1 - t.sectorsFor(int64(len(t.gpt.array)))
 	if max(le64(t.gpt.header[ownLBAAt:]), le64(t.gpt.header[otherLBAAt:])) == t.lastLBA() {

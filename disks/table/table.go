@@ -143,8 +143,8 @@ func (t *Table) checkResult(change disks.Change, added []disks.Partition) error 
 		if p.IsExtended() {
 			continue
 		}
-		if !slices.ContainsFunc(after.Partitions,
-			func(q disks.Partition) bool { return q.Number == p.Number && q.Extent == p.Extent }) {
+		same := func(q disks.Partition) bool { return q.Number == p.Number && q.Extent == p.Extent }
+		if !slices.ContainsFunc(after.Partitions, same) {
 			return fmt.Errorf("the new table would lack partition %d", p.Number)
 		}
 		for _, w := range writes {
