@@ -67,5 +67,6 @@ func TestThePagesThatEditACluster(t *testing.T) {
 	r := onHetznerCloud(t)
 	r.Follow("README.md")
 	r.Follow("docs/upgrading.md")
+	r.Follow("docs/team.md")
 	r.Follow("docs/network.md")
 }
