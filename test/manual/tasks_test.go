@@ -70,3 +70,10 @@ func TestThePagesThatEditACluster(t *testing.T) {
 	r.Follow("docs/team.md")
 	r.Follow("docs/network.md")
 }
+
+func TestAFirstClusterUnderClusterAPI(t *testing.T) {
+	t.Parallel()
+	r := onDedicatedServers(t)
+	r.Type("controlctl init --example cluster-api && sed -i 's/downloads.example.com/127.0.0.1:1/' cluster.yaml").Want(t, 0)
+	r.Follow("docs/cluster-api.md")
+}
