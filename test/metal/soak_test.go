@@ -1,6 +1,6 @@
 //go:build soak
 
-package metal_test
+package metal
 
 import "testing"
 

@@ -170,7 +170,8 @@ func (c *cluster) command(args []string) (binary.Command, []string) {
 		})
 		args = append(append(args, flags...), "--agent", c.storagectl)
 	}
-	env := slices.Concat(c.site.Env(), c.lab.Env(c.t))
+	// Loopback bypasses the proxy, and a chart's real repository is never reached.
+	env := slices.Concat(c.site.Env(), c.lab.Env(c.t), []string{"HTTPS_PROXY=http://127.0.0.1:1", "NO_PROXY=localhost"})
 	if c.tools != "" {
 		env = append(env, "PATH="+c.tools+":"+os.Getenv("PATH"))
 	}

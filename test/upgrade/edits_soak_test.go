@@ -47,7 +47,7 @@ func testQuorumAndShrinking(s suite, t *testing.T) {
 	c.kubectl("", "delete", "machine", c.machineOn(c.base+1).Name, "--wait=false")
 	c.awaitInstall()
 	c.edit("#3", "#4")
-	c.run("bootstrap --apply --yes", 0, "The new servers are registered")
+	c.run("bootstrap --apply --yes --wait=false", 0, "The new servers are registered")
 	c.unchanged("upgrade --yes", 3, "is not healthy, so etcd could lose its quorum")
 	release()
 	c.caph.Settle()

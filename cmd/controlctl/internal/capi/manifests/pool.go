@@ -100,7 +100,7 @@ func (in Input) newPool(name string, g config.Group, node placement.Node) *pool 
 	p.add(generation.install(c.Kubernetes.Version, c.Kubernetes.ContainerdVersion))
 	maps.Copy(labels, node.Labels)
 	if kube := c.Kubernetes; g.IsControlPlane() {
-		delete(labels, config.ZoneLabel) // one template serves all locations; the cloud controller sets it
+		delete(labels, config.ZoneLabel) // one template serves all locations
 		p.CertSANs = append(slices.Clone(kube.CertSANs), kube.Endpoint)
 		if kube.FailoverIP.IsValid() {
 			p.CertSANs = append(p.CertSANs, kube.FailoverIP.String())
