@@ -104,3 +104,16 @@ func TestKeyIsMadeOnceAndOpenSSHReadsIt(t *testing.T) {
 	keygen := binary.Command{Path: tier.Program(t, tier.Tools, "ssh-keygen")}
 	keygen.Run(t, "-y", "-f", key.Path).Want(t, 0, "ssh-ed25519 ", key.Public())
 }
+
+func TestARetiredKeyIsKept(t *testing.T) {
+	dir := open(t)
+	if _, err := dir.EnsureKey(); err != nil {
+		t.Fatal(err)
+	}
+	before, _, _ := dir.Read(state.KeyFile)
+	err := dir.RetireKey("old")
+	kept, _, _ := dir.Read(state.KeyFile + ".old")
+	if _, found, _ := dir.Key(); err != nil || found || string(kept) != string(before) {
+		t.Errorf("kept %d of %d bytes; still in use: %t; %v", len(kept), len(before), found, err)
+	}
+}
