@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -57,20 +58,31 @@ func (ps Problems) Err(name string) error {
 // The type of a field decides how a scalar is read: a string gets the text as written, so an unquoted
 // 0x5000c500 or 1.30 survives, and a number or boolean may be quoted. A field of type *yaml.Node gets
 // the node itself, and an [encoding.TextUnmarshaler] the scalar's text.
-func Decode[T any](n *yaml.Node, out *T) Problems { return decode(n, out, false) }
+func Decode[T any](n *yaml.Node, out *T) Problems { return DecodeWith(nil, n, out) }
 
 // DecodeStrict is [Decode] for files that people write: an unknown key is a problem.
-func DecodeStrict[T any](n *yaml.Node, out *T) Problems { return decode(n, out, true) }
+func DecodeStrict[T any](n *yaml.Node, out *T) Problems { return decode(n, out, new(Types), true) }
 
-func decode[T any](n *yaml.Node, out *T, strict bool) Problems {
-	d := decoder{strict: strict, fields: map[reflect.Type]map[string][]int{}}
+// Types caches the fields of the structs that [DecodeWith] has seen. It is safe for concurrent use.
+type Types struct{ fields sync.Map }
+
+// DecodeWith is [Decode] for many small documents, where reflection would be half of the work. types may be nil.
+func DecodeWith[T any](types *Types, n *yaml.Node, out *T) Problems {
+	if types == nil {
+		types = new(Types)
+	}
+	return decode(n, out, types, false)
+}
+
+func decode[T any](n *yaml.Node, out *T, types *Types, strict bool) Problems {
+	d := decoder{strict: strict, types: types}
 	d.value(n, reflect.ValueOf(out).Elem(), "")
 	return d.problems
 }
 
 type decoder struct {
 	strict   bool
-	fields   map[reflect.Type]map[string][]int
+	types    *Types
 	problems Problems
 	line     int // the latest one known, for a shared node, which has none
 }
@@ -148,7 +160,7 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value, path string) {
 			v.SetMapIndex(reflect.ValueOf(key.Value).Convert(v.Type().Key()), item)
 			continue
 		}
-		fields := d.fieldsOf(v.Type())
+		fields := d.types.fieldsOf(v.Type())
 		if index, known := fields[key.Value]; known {
 			seen[key.Value] = key.Line
 			d.value(value, v.FieldByIndex(index), path+"."+key.Value)
@@ -176,16 +188,18 @@ func unknownKey(key string, known []string) string {
 	return "unknown key; the keys here are " + strings.Join(known, ", ")
 }
 
-func (d *decoder) fieldsOf(t reflect.Type) map[string][]int {
-	if d.fields[t] == nil {
-		d.fields[t] = map[string][]int{}
-		for _, f := range reflect.VisibleFields(t) {
-			if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
-				d.fields[t][name] = f.Index
-			}
+func (ts *Types) fieldsOf(t reflect.Type) map[string][]int {
+	if known, ok := ts.fields.Load(t); ok {
+		return known.(map[string][]int)
+	}
+	fields := map[string][]int{}
+	for _, f := range reflect.VisibleFields(t) {
+		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
+			fields[name] = f.Index
 		}
 	}
-	return d.fields[t]
+	ts.fields.Store(t, fields)
+	return fields
 }
 
 var number = regexp.MustCompile(`^[+-]?\d{1,40}(\.\d{0,40})?([eE][+-]?\d{1,2})?$`)

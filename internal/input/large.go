@@ -33,7 +33,11 @@ func scalarsFor(data []byte) scalars {
 }
 
 func (s scalars) share(n *yaml.Node) *yaml.Node {
-	if s == nil || n.Kind != yaml.ScalarNode {
+	if s == nil {
+		return n
+	}
+	if n.Kind != yaml.ScalarNode {
+		n.Content = slices.Clone(n.Content) // without the spare capacity that append left
 		return n
 	}
 	key := scalar{n.Tag, n.Value, n.Style}

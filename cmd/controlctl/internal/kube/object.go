@@ -95,6 +95,7 @@ type Object struct {
 	Node *yaml.Node `json:"-"`
 
 	origin string
+	types  *input.Types
 }
 
 // Meta is an object's metadata.
@@ -159,7 +160,7 @@ func with(n, value *yaml.Node, path []string) *yaml.Node {
 
 // Decode fills out from the object by its json tags, as [input.Decode] does.
 func Decode[T any](o Object, out *T) error {
-	problems := input.Decode(o.Node, out)
+	problems := input.DecodeWith(o.types, o.Node, out)
 	for i := range problems {
 		problems[i].Field = o.String() + ": " + problems[i].Field
 	}
@@ -175,13 +176,14 @@ func Parse(name string, data []byte) ([]Object, error) {
 	}
 	var objects []Object
 	var problems input.Problems
+	types := new(input.Types)
 	for _, doc := range docs {
 		// The API server leaves the kind out of the items of a list of core objects.
 		itemKind := strings.TrimSuffix(input.String(doc, "kind"), "List")
 		for _, node := range input.Objects([]*yaml.Node{doc}) {
-			o := Object{APIVersion: input.String(doc, "apiVersion"), KindName: itemKind, Node: node, origin: name}
+			o := Object{APIVersion: input.String(doc, "apiVersion"), KindName: itemKind, Node: node, origin: name, types: types}
 			if o.KindName != "" || input.String(node, "kind") != "" {
-				problems = append(problems, input.Decode(node, &o)...)
+				problems = append(problems, input.DecodeWith(types, node, &o)...)
 				objects = append(objects, o)
 			}
 		}
