@@ -116,15 +116,16 @@ func TestAzureDisksGoByLUN(t *testing.T) {
 
 func TestMountsAndSwapMarkADiskAsInUse(t *testing.T) {
 	h := newHost(t)
-	h.disk("pci/ata1/0:0:0:0", "sda")
-	h.link("sys/dev/block/8:0", "../../block/sda")
+	h.disk("pci/ata1/0:0:0:0", "sda", "sda2/partition=2")
+	h.link("sys/dev/block/8:2", "../../block/sda/sda2")
 	h.write("dev/sda", "")
-	h.write("proc/self/mountinfo", `30 1 8:0 / /mnt/my\040os rw shared:1 - ext4 /dev/root rw`)
+	h.write("proc/self/mountinfo", `30 1 8:2 / /mnt/my\040os rw shared:1 - ext4 /dev/root rw`)
 	h.write("proc/swaps", "Filename Type Size Used Priority\n/dev/sda partition 1024 0 -2")
 	m, err := scan.Live{Host: h.dir, Root: "/mnt/my os"}.List(t.Context())
 	h.check(err)
-	if d := m.Disks[0]; !d.Root || !cmp.Equal(d.Mounts, []string{"/mnt/my os", "[SWAP]"}) {
-		t.Errorf("got root %t and the mounts %q", d.Root, d.Mounts)
+	d := m.Disks[0]
+	if got := fmt.Sprint(d.Root, d.Mounts, d.Partitions[0].Mounts); got != "true [[SWAP]] [/mnt/my os]" {
+		t.Errorf("got %s", got)
 	}
 }
 

@@ -78,12 +78,10 @@ func (u uses) fill(d *disks.Disk) {
 	}
 }
 
+// partitionDirs relies on the kernel naming each partition after its disk, which spares a look into every other entry.
 func partitionDirs(dir string) []string {
-	dirs, _ := filepath.Glob(filepath.Join(dir, "*", "partition"))
-	for i := range dirs {
-		dirs[i] = filepath.Dir(dirs[i])
-	}
-	return dirs
+	dirs, _ := filepath.Glob(filepath.Join(dir, filepath.Base(dir)+"*"))
+	return slices.DeleteFunc(dirs, func(part string) bool { return number(part, "partition") == 0 })
 }
 
 // of follows the holders of the device at dir all the way up.
