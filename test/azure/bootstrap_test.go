@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -94,21 +95,24 @@ func TestAddressesAreGivenOrAutomaticAndReachKubeadm(t *testing.T) {
 
 func TestPlacementShowsTheDomainsThatAzureGave(t *testing.T) {
 	t.Parallel()
+	// Without Azure's answer, controlctl would count both kinds of domain up from 0.
+	domains := map[string][]string{
+		"uksouth":   {"update 17, fault 1", "update 18, fault 0", "update 19, fault 1"},
+		"newregion": {"update 17, fault 0", "update 18, fault 1", "update 19, fault 2"},
+	}
 	for region, want := range map[string]int{"uksouth": 2, "newregion": 3} {
 		u := newUser(t, azure.Config{}, edited("westeurope", region, "{count: 1", "{count: 3"))
-		// Azure deals the domains out in the order of arrival, and the first master arrives last.
-		u.api.Intercept(func(call string) inject.Fault {
-			for deadline := time.Now().Add(time.Minute); call == "PUT /virtualMachines acme-master-0" && time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-				if strings.Count(strings.Join(u.api.Summary(), "\n"), "in acme-control-plane") == 2 {
-					break
-				}
-			}
-			return inject.None
-		})
 		u.run("bootstrap", 0)
 		u.has("availabilitySets", fmt.Sprintf("availabilitySets acme-control-plane: %d fault domains", want))
-		if got := u.nodes("placement")["acme-master-0"]; got.UpdateDomain != 2 || got.FaultDomain != 2%want {
-			t.Errorf("%s: got %+v", region, got)
+		var got []string
+		for name, n := range u.nodes("placement") {
+			if strings.Contains(name, "master") {
+				got = append(got, fmt.Sprintf("update %d, fault %d", n.UpdateDomain, n.FaultDomain))
+			}
+		}
+		slices.Sort(got)
+		if !slices.Equal(got, domains[region]) {
+			t.Errorf("%s: got %q", region, got)
 		}
 	}
 }

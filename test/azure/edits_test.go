@@ -13,7 +13,7 @@ func TestIngressAndNodePortsFollowTheFirewall(t *testing.T) {
 	t.Parallel()
 	file := edited("westeurope", "westeurope, ingressPorts: [80, 30080]", "name: web", "name: web, labels: {node.ingress: 'true'}")
 	const group = "networkSecurityGroups acme: [22] from [0.0.0.0/0], [6443] from [0.0.0.0/0], [6443] from [127.0.1.1/32]"
-	u := newUser(t, azure.Config{}, file+"firewall: {ingress: [203.0.113.7, 203.0.113.0/24, '::/0']}")
+	u := newUser(t, azure.Config{}, file+"firewall: {ingress: [203.0.113.7, 203.0.113.0/24, 203.0.113.0/24, '::/0']}")
 	u.run("bootstrap", 0)
 	u.has("networkSecurityGroups", group+", [80,30080] from [203.0.113.0/24]")
 	u.look("bootstrap", 0, "nothing to change")

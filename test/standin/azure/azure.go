@@ -63,6 +63,7 @@ type API struct {
 	serial     int
 	revision   int64
 	operations []*operation
+	paused     bool
 	state
 }
 
@@ -215,13 +216,19 @@ type operation struct {
 func (a *API) lock() (unlock func()) {
 	a.mu.Lock()
 	for _, op := range a.operations {
-		if op.finish != nil && !time.Now().Before(op.ends) {
+		if op.finish != nil && !a.paused && !time.Now().Before(op.ends) {
 			op.finish()
 			op.finish = nil
 			a.revision++
 		}
 	}
 	return a.mu.Unlock
+}
+
+// Pause keeps slow operations from ending, or lets them end again.
+func (a *API) Pause(paused bool) {
+	defer a.lock()()
+	a.paused = paused
 }
 
 // later starts an operation that ends in succeed, or in failure where that is the call's fault.

@@ -159,25 +159,34 @@ func checkMachine(p *armcompute.VirtualMachineProperties) error {
 	return nil
 }
 
-// join gives a VM the next domains of its set, in the order in which VMs arrive.
+// join puts a VM in the emptiest domains of its set. Azure promises an even spread and no order, so ties go to the
+// highest number, which a client that predicts the domains gets wrong.
 func (s *state) join(p *armcompute.VirtualMachineProperties) error {
 	const most = 200
 	set, err := need(s.sets, *p.AvailabilitySet.ID)
 	if err != nil {
 		return err
 	}
-	var members int32
+	members := 0
+	faults := make([]int, *set.Properties.PlatformFaultDomainCount)
+	updates := make([]int, *set.Properties.PlatformUpdateDomainCount)
 	for _, e := range s.machines.entries {
 		if other := e.value.Properties.AvailabilitySet; other != nil && strings.EqualFold(*other.ID, *p.AvailabilitySet.ID) {
 			members++
+			faults[*e.value.Properties.InstanceView.PlatformFaultDomain]++
+			updates[*e.value.Properties.InstanceView.PlatformUpdateDomain]++
 		}
 	}
 	if set.SKU == nil || *set.SKU.Name != "Aligned" || members >= most {
 		return refuse(http.StatusConflict, "OperationNotAllowed", "Managed disks need an Aligned availability set, which holds %d VMs.", most)
 	}
-	p.InstanceView.PlatformFaultDomain = new(members % *set.Properties.PlatformFaultDomainCount)
-	p.InstanceView.PlatformUpdateDomain = new(members % *set.Properties.PlatformUpdateDomainCount)
+	p.InstanceView.PlatformFaultDomain, p.InstanceView.PlatformUpdateDomain = emptiest(faults), emptiest(updates)
 	return nil
+}
+
+func emptiest(counts []int) *int32 {
+	slices.Reverse(counts)
+	return new(int32(len(counts) - 1 - slices.Index(counts, slices.Min(counts))))
 }
 
 // disksOf returns the IDs of a VM's disks, and whether each goes when the VM does.

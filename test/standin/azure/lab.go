@@ -19,6 +19,7 @@ type Machine struct {
 	CustomData string
 	Admin      string
 	Keys       []string
+	DataDisks  []DataDisk
 	Network    netip.Prefix // the address space of its virtual network
 	Address    netip.Addr
 	// Outbound is the address that its connections to the Internet come from. It is zero where there is no way out.
@@ -27,6 +28,9 @@ type Machine struct {
 
 	rules []armnetwork.SecurityRulePropertiesFormat // inbound, by priority
 }
+
+// DataDisk is a managed disk of a machine.
+type DataDisk struct{ LUN, GiB int }
 
 // Forward is a load-balancing or inbound NAT rule that leads to a machine.
 type Forward struct {
@@ -78,6 +82,9 @@ func (a *API) Machines() []Machine {
 		}
 		for _, key := range p.OSProfile.LinuxConfiguration.SSH.PublicKeys {
 			m.Keys = append(m.Keys, strings.TrimSpace(*key.KeyData))
+		}
+		for _, disk := range p.StorageProfile.DataDisks {
+			m.DataDisks = append(m.DataDisks, DataDisk{int(*disk.Lun), int(*disk.DiskSizeGB)})
 		}
 		a.connect(&m, a.nics.find(*p.NetworkProfile.NetworkInterfaces[0].ID).value)
 		machines = append(machines, m)

@@ -2,8 +2,10 @@ package lifecycle_test
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/azure"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/dedicated"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/hcloud"
+	"github.com/storagectl/storagectl/internal/fault"
 	azureapi "github.com/storagectl/storagectl/test/standin/azure"
 	hcloudapi "github.com/storagectl/storagectl/test/standin/hcloud"
 	"github.com/storagectl/storagectl/test/standin/inject"
@@ -146,4 +149,70 @@ func startAzure(t *testing.T) (standIn, connect) {
 		}
 		return provider
 	}
+}
+
+// Azure goes on deleting after the first destroy is killed, and may finish at any call of the second.
+func TestAzureDestroyFinishesAKilledOne(t *testing.T) {
+	const group = "DELETE /resourceGroups acme"
+	for call, finishes := range map[string][]int32{
+		"DELETE /virtualMachines acme-node-0": {2, 30}, "DELETE /loadBalancers acme": {2, 30}, group: {1, 2, 9, 10, 11, 12},
+	} {
+		for _, finish := range finishes {
+			t.Run(fmt.Sprintf("%s until call %d", call, finish), func(t *testing.T) {
+				w := newWorld(t, testClouds()[2])
+				api, bystanders := w.standIn.(*azureapi.API), w.Summary()
+				w.mustCreate(1)
+				w.Intercept(moment{call, 1}.hook(func(call string, now bool) inject.Fault {
+					api.Pause(true)
+					return killed(call, now)
+				}))
+				if err := w.destroy(); err == nil {
+					t.Fatal("the first destroy was not stopped")
+				}
+				var calls atomic.Int32
+				w.Intercept(func(string) inject.Fault {
+					if calls.Add(1) == finish {
+						api.Pause(false)
+					}
+					return inject.None
+				})
+				if err := w.destroy(); err != nil {
+					t.Fatalf("the second destroy: %v", err)
+				}
+				w.want(bystanders, "after destroy")
+			})
+		}
+	}
+}
+
+func TestAzureNodesAreNotChangedWithoutAnAddressForTheAgent(t *testing.T) {
+	const file = `
+apiVersion: storagectl/v1
+kind: Cluster
+name: acme
+kubernetes: {version: v1.34.3, managedBy: controlctl}
+azure: {region: westeurope}
+controlPlane: {count: 1, serverType: Standard_D2s_v5}
+workers: [{name: db, count: 1, serverType: Standard_D4s_v5, dataDisks: [{size: 64}], addresses: [10.0.0.50]}]
+agent: {version: v0.1.0, url: "https://127.0.0.1:1"}
+`
+	w := newWorld(t, testCloud{start: startAzure})
+	if err := w.open(file).CreateMachines(t.Context(), false); err != nil {
+		t.Fatal(err)
+	}
+	before := w.Summary()
+	for want, edited := range map[string]string{
+		"acme-node-0: storagectl": strings.Replace(file, "v0.1.0", "v0.2.0", 1),
+		"it is deleted first":     strings.Replace(file, "D4s", "D2s", 1),
+	} {
+		plan, err := w.open(edited).PlanUpgradeOf(t.Context(), "acme-node-0")
+		if err != nil || !strings.Contains(fmt.Sprint(plan.Updates, plan.Disturbs), want) {
+			t.Errorf("want %q, got %+v, %v", want, plan, err)
+		}
+		_, err = w.open(strings.Replace(edited, `, url: "https://127.0.0.1:1"`, "", 1)).PlanUpgradeOf(t.Context(), "acme-node-0")
+		if fault.CodeOf(err) != fault.BadInput || !strings.Contains(err.Error(), "agent.url: is not set") {
+			t.Errorf("%s: without agent.url: %v", want, err)
+		}
+	}
+	w.want(before, "after the refusals")
 }
