@@ -54,3 +54,12 @@ func Nearest(word string, choices []string) string {
 	}
 	return best
 }
+
+// ShellJoin quotes each word with [ShellQuote], and joins them into a command line.
+func ShellJoin(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = ShellQuote(word)
+	}
+	return strings.Join(quoted, " ")
+}

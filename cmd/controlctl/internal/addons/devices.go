@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
+	clientretry "k8s.io/client-go/util/retry"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
@@ -99,16 +99,14 @@ func (l *deviceList) store(ctx context.Context, client *kube.Client, nodes []val
 
 // editDeviceList tries again after a conflict, since Rook writes the CephCluster's status all the time.
 func editDeviceList(ctx context.Context, client *kube.Client, edit func(*deviceList) (bool, error)) (changed bool, err error) {
-	for range 5 {
-		var list *deviceList
-		if list, err = readDeviceList(ctx, client); list == nil || err != nil {
-			return false, err
+	err = clientretry.RetryOnConflict(clientretry.DefaultRetry, func() error {
+		list, err := readDeviceList(ctx, client)
+		if list != nil && err == nil {
+			changed, err = edit(list)
 		}
-		if changed, err = edit(list); !apierrors.IsConflict(err) {
-			break
-		}
-	}
-	return changed, err
+		return err
+	})
+	return changed && err == nil, err
 }
 
 // FollowHost makes the cluster's CephCluster name the Ceph partitions of a node's plan, and reports whether that

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 
 	"helm.sh/helm/v4/pkg/action"
@@ -18,6 +17,7 @@ import (
 	"helm.sh/helm/v4/pkg/registry"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/input"
@@ -36,22 +36,17 @@ func fetch(ctx context.Context, all []*addon) error {
 	defer os.RemoveAll(cache) //nolint:errcheck // it holds only public charts
 	ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, fmt.Errorf("timed out after %s", fetchTimeout))
 	defer cancel()
-	errs := make([]error, len(all))
-	var fetching sync.WaitGroup
-	for i, a := range all {
-		fetching.Go(func() {
-			if a.Manifests != "" {
-				errs[i] = a.readManifests()
-			} else if a.Chart != "" && a.chart == nil && !a.tentative {
-				errs[i] = a.download(ctx, cache)
-			}
-			if errs[i] != nil {
-				errs[i] = fmt.Errorf("add-on %s: %w", a.Name, errs[i])
-			}
-		})
-	}
-	fetching.Wait()
-	return errors.Join(errs...)
+	return errors.Join(machine.Each(all, func(a *addon) (err error) {
+		if a.Manifests != "" {
+			err = a.readManifests()
+		} else if a.Chart != "" && a.chart == nil && !a.tentative {
+			err = a.download(ctx, cache)
+		}
+		if err != nil {
+			return fmt.Errorf("add-on %s: %w", a.Name, err)
+		}
+		return nil
+	})...)
 }
 
 func (a *addon) download(ctx context.Context, cache string) error {

@@ -59,16 +59,20 @@ func helmFor(config *rest.Config, namespace string) (*action.Configuration, erro
 	return helm, helm.Init(getter{config, namespace, memory.NewMemCacheClient(served)}, namespace, "secret")
 }
 
-// releases returns an add-on's deployed release and its latest one. Either may be nil.
-func (a *addon) releases(helm *action.Configuration) (deployed, last *release.Release, err error) {
+// releases returns a Helm client for an add-on, its deployed release and its latest one. Either release may be nil.
+func (a *addon) releases(config *rest.Config) (helm *action.Configuration, deployed, last *release.Release, err error) {
+	helm, err = helmFor(config, a.Namespace)
+	if err != nil {
+		return nil, nil, nil, err
+	}
 	history, err := helm.Releases.History(a.Name)
 	if err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
 	for _, entry := range history {
 		r, ok := entry.(*release.Release)
 		if !ok {
-			return nil, nil, errors.New("its release was stored by a newer Helm")
+			return nil, nil, nil, errors.New("its release was stored by a newer Helm")
 		}
 		if last == nil || r.Version > last.Version {
 			last = r
@@ -77,16 +81,12 @@ func (a *addon) releases(helm *action.Configuration) (deployed, last *release.Re
 			deployed = r
 		}
 	}
-	return deployed, last, nil
+	return helm, deployed, last, nil
 }
 
 // installChart returns the release that was deployed before, if there is one, and then changes nothing.
 func (a *addon) installChart(ctx context.Context, config *rest.Config) (before *release.Release, err error) {
-	helm, err := helmFor(config, a.Namespace)
-	if err != nil {
-		return nil, err
-	}
-	deployed, last, err := a.releases(helm)
+	helm, deployed, last, err := a.releases(config)
 	if deployed != nil || err != nil {
 		return deployed, err
 	}

@@ -49,12 +49,12 @@ func (s *Set) InstallBase(ctx context.Context, config *rest.Config, progress mac
 }
 
 // InstallRest is [Set.InstallBase] for the other add-ons, one after another.
-func (s *Set) InstallRest(ctx context.Context, config *rest.Config, progress machine.Progress) (pending []string, err error) {
+func (s *Set) InstallRest(ctx context.Context, cluster *rest.Config, progress machine.Progress) (pending []string, err error) {
 	for _, a := range s.rest {
 		if a.tentative {
 			continue
 		}
-		drift, err := a.install(ctx, config, progress)
+		drift, err := a.install(ctx, cluster, progress)
 		if err != nil {
 			return pending, err
 		}
@@ -62,15 +62,15 @@ func (s *Set) InstallRest(ctx context.Context, config *rest.Config, progress mac
 			pending = append(pending, drift)
 		}
 	}
-	if s.in.cephIsOn() && len(s.in.Plans) > 0 && !s.rookIsTheirs() {
-		if err := retry(ctx, func() error { return s.followPlans(ctx, config) }); err != nil {
+	if s.in.cephIsOn() && len(s.in.Plans) > 0 && !s.isTheirs(config.RookCeph) {
+		if err := retry(ctx, func() error { return s.followPlans(ctx, cluster) }); err != nil {
 			return pending, fmt.Errorf("Rook's list of devices: %w", err) //nolint:staticcheck // a name
 		}
 	}
 	var releases, exporter []string
 	err = retry(ctx, func() error {
-		if releases, err = s.surplus(ctx, config); err == nil {
-			exporter, err = s.surplusExporter(ctx, config)
+		if releases, err = s.surplus(ctx, cluster); err == nil {
+			exporter, err = s.surplusExporter(ctx, cluster)
 		}
 		return err
 	})

@@ -17,11 +17,7 @@ func (s *Set) admitRobotServers(ctx context.Context, cluster *rest.Config, progr
 	if wanted == nil || s.in.Cluster.ClusterAPI == nil || !servesRobot(wanted.values) {
 		return nil
 	}
-	helm, err := helmFor(cluster, wanted.Namespace)
-	if err != nil {
-		return err
-	}
-	deployed, _, err := wanted.releases(helm)
+	_, deployed, _, err := wanted.releases(cluster)
 	if err != nil || deployed == nil || servesRobot(deployed.Config) {
 		return err
 	}

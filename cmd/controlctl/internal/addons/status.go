@@ -61,11 +61,7 @@ func (s *Set) Status(ctx context.Context, config *rest.Config) ([]Status, error)
 }
 
 func (a *addon) releaseStatus(config *rest.Config, short []string, status *Status) error {
-	helm, err := helmFor(config, a.Namespace)
-	if err != nil {
-		return err
-	}
-	deployed, last, err := a.releases(helm)
+	_, deployed, last, err := a.releases(config)
 	if last == nil {
 		status.State = "not installed"
 		return err

@@ -62,24 +62,15 @@ func names(nodes []placement.Node) []string {
 	return list
 }
 
-// tolerations returns those that let a pod run on any of the nodes.
-func (in Input) tolerations(nodes []placement.Node) []toleration {
-	list := []toleration{}
-	for _, n := range nodes {
-		list = union(list, tolerationsFor(in.Cluster, n))
-	}
-	return list
-}
-
-// dedicatedTolerations go by the file and not by the plans, so that a disk swap changes no release.
+// dedicatedTolerations let a pod run on any dedicated server. They go by the file and not by the plans, so that a
+// disk swap changes no release.
 func (in Input) dedicatedTolerations() []toleration {
-	return in.tolerations(slices.DeleteFunc(slices.Clone(in.Layout.Nodes), isCloudServer))
-}
-
-func union[T comparable](list, more []T) []T {
-	for _, item := range more {
-		if !slices.Contains(list, item) {
-			list = append(slices.Clip(list), item)
+	list := []toleration{}
+	for _, n := range in.Layout.Nodes {
+		for _, t := range tolerationsFor(in.Cluster, n) {
+			if !isCloudServer(n) && !slices.Contains(list, t) {
+				list = append(list, t)
+			}
 		}
 	}
 	return list

@@ -70,8 +70,6 @@ func (s *Set) isTheirs(name string) bool {
 	return slices.ContainsFunc(s.theirs, func(t Theirs) bool { return t.Name == name })
 }
 
-func (s *Set) rookIsTheirs() bool { return s.isTheirs(config.RookCeph) }
-
 // Lacks names what a node needs to turn Ready and no built-in add-on, nor what stands in its place, provides.
 func (s *Set) Lacks() []string {
 	var lacking []string

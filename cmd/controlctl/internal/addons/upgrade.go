@@ -22,11 +22,7 @@ func (s *Set) Outdated(ctx context.Context, config *rest.Config) (differing, sur
 		if a.chart == nil {
 			continue
 		}
-		helm, err := helmFor(config, a.Namespace)
-		if err != nil {
-			return nil, nil, err
-		}
-		switch deployed, _, err := a.releases(helm); {
+		switch _, deployed, _, err := a.releases(config); {
 		case err != nil:
 			return nil, nil, fmt.Errorf("add-on %s: %w", a.Name, err)
 		case deployed == nil:
@@ -46,11 +42,7 @@ func (s *Set) FetchDeployed(ctx context.Context, config *rest.Config) (missing [
 		if a.Chart == "" || a.tentative {
 			continue
 		}
-		helm, err := helmFor(config, a.Namespace)
-		if err != nil {
-			return nil, err
-		}
-		switch deployed, _, err := a.releases(helm); {
+		switch _, deployed, _, err := a.releases(config); {
 		case err != nil:
 			return nil, fmt.Errorf("add-on %s: %w", a.Name, err)
 		case deployed == nil:
@@ -78,11 +70,7 @@ func (s *Set) Upgrade(ctx context.Context, config *rest.Config, progress machine
 }
 
 func (a *addon) upgrade(ctx context.Context, config *rest.Config, progress machine.Progress) error {
-	helm, err := helmFor(config, a.Namespace)
-	if err != nil {
-		return err
-	}
-	deployed, last, err := a.releases(helm)
+	helm, deployed, last, err := a.releases(config)
 	if err != nil || deployed == nil || deployed == last && a.drift(deployed) == "" {
 		return err
 	}

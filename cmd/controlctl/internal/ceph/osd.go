@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/storagectl/storagectl/internal/cancelable"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
@@ -100,7 +100,7 @@ func (c *Cluster) Empty(ctx context.Context, osd OSD, limit time.Duration) error
 	if _, err := c.Run(ctx, "osd", "out", fmt.Sprint(osd.ID)); err != nil {
 		return err
 	}
-	if err := c.insist(ctx, limit, "osd", "safe-to-destroy", fmt.Sprint(osd.ID)); err != nil {
+	if err := c.retry(ctx, limit, "osd", "safe-to-destroy", fmt.Sprint(osd.ID)); err != nil {
 		return fault.Failf("%s is marked out, and its data is not yet elsewhere: %w", osd, err).
 			Hintf(`Ceph goes on copying; run the same command again, or take the OSD back with "ceph osd in %d"`, osd.ID)
 	}
@@ -118,7 +118,7 @@ func (c *Cluster) Purge(ctx context.Context, osd OSD) error {
 			return fmt.Errorf("stopping %s: %w", osd, err)
 		}
 		// Without --force, Ceph itself checks once more that the OSD is down and holds nothing that is needed.
-		if err := c.insist(ctx, stopLimit, "osd", "purge", fmt.Sprint(osd.ID)); err != nil {
+		if err := c.retry(ctx, stopLimit, "osd", "purge", fmt.Sprint(osd.ID)); err != nil {
 			return fault.Failf("%s is stopped, and could not be purged: %w", osd, err).Hintf("run the same command again")
 		}
 	}
@@ -128,19 +128,13 @@ func (c *Cluster) Purge(ctx context.Context, osd OSD) error {
 	return nil
 }
 
-// insist repeats a command until Ceph agrees.
-func (c *Cluster) insist(ctx context.Context, limit time.Duration, args ...string) error {
-	deadline := time.Now().Add(limit)
-	for pause := 200 * time.Millisecond; ; pause = min(2*pause, 30*time.Second) {
-		_, err := c.Run(ctx, args...)
-		if err == nil {
-			return nil
-		}
-		if !time.Now().Before(deadline) {
-			return fmt.Errorf("timed out after %s: %w", limit, err)
-		}
-		if err := cancelable.Sleep(ctx, min(pause, time.Until(deadline))); err != nil {
-			return err
-		}
+// retry repeats a command until Ceph agrees.
+func (c *Cluster) retry(ctx context.Context, limit time.Duration, args ...string) error {
+	poll := machine.Poll{First: 200 * time.Millisecond, Longest: 30 * time.Second, Deadline: time.Now().Add(limit)}
+	// A command that has begun runs to its end, so that the error has Ceph's reason.
+	_, timedOut, err := machine.Await(ctx, poll, func(context.Context) ([]byte, error) { return c.Run(ctx, args...) })
+	if timedOut {
+		return fmt.Errorf("timed out after %s: %w", limit, err)
 	}
+	return err
 }

@@ -131,11 +131,10 @@ func (v *View) compareRegistration(c *Change) error {
 	}
 	marked := c.object.DeepCopy()
 	c.mark(marked)
-	evicts := slices.ContainsFunc(marked.Spec.Taints, func(t corev1.Taint) bool {
+	c.evicts = slices.ContainsFunc(marked.Spec.Taints, func(t corev1.Taint) bool {
 		return t.Effect == corev1.TaintEffectNoExecute && !slices.ContainsFunc(c.object.Spec.Taints, sameTaint(t))
 	})
-	c.evicts = evicts
-	c.disturb(&c.Marks, evicts, "a new NoExecute taint evicts the pods that do not tolerate it")
+	c.disturb(&c.Marks, c.evicts, "a new NoExecute taint evicts the pods that do not tolerate it")
 	c.update(&c.Marks, c.was.labels != c.want.labels || !maps.Equal(marked.Labels, c.object.Labels), "labels")
 	c.update(&c.Marks, !slices.Equal(c.was.Taints, c.want.Taints) || len(marked.Spec.Taints) != len(c.object.Spec.Taints), "taints")
 	return nil

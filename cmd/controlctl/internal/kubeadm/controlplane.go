@@ -26,6 +26,7 @@ import (
 	"github.com/storagectl/storagectl/cloudinit"
 	"github.com/storagectl/storagectl/internal/buildinfo"
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/text"
 )
 
 const requestTimeout = 30 * time.Second
@@ -123,7 +124,7 @@ func (cp *ControlPlane) Master() string { return cp.way.Load().Name }
 func (cp *ControlPlane) Kubectl(ctx context.Context, args ...string) ([]byte, error) {
 	way := cp.way.Load()
 	local := []string{"kubectl", "--kubeconfig=/etc/kubernetes/admin.conf", "--server=https://" + way.apiAddress()}
-	return output(ctx, way.host, "kubectl on "+way.Name, quoted(append(local, args...)))
+	return output(ctx, way.host, "kubectl on "+way.Name, text.ShellJoin(append(local, args...)))
 }
 
 func (m Machine) apiAddress() string {
@@ -201,11 +202,10 @@ func (cp *ControlPlane) readLive(ctx context.Context) error {
 
 func restConfig(kubeconfig *clientcmdapi.Config) (*rest.Config, error) {
 	// A kubeconfig can name programs to run and files to read, and this one comes from another machine.
-	_, user := current(kubeconfig)
+	cluster, user := current(kubeconfig)
 	if user.Exec != nil || user.AuthProvider != nil || len(user.ClientKeyData) == 0 {
 		return nil, errors.New("it holds no client certificate")
 	}
-	cluster, _ := current(kubeconfig)
 	return &rest.Config{
 		Host: cluster.Server, UserAgent: "controlctl/" + buildinfo.Version(), QPS: -1, WarningHandlerWithContext: rest.NoWarnings{},
 		TLSClientConfig: rest.TLSClientConfig{

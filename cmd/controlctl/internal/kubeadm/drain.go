@@ -62,7 +62,8 @@ func (d Drainer) Drain(ctx context.Context, name string) error {
 		Timeout: d.Timeout, EvictErrorRetryDelay: time.Second, Out: io.Discard, ErrOut: io.Discard,
 	}
 	// The library gives up at the first call that fails, as one does while the load balancer changes masters.
-	if err = retry(limited, d.Timeout, func(context.Context) error { return drain.RunNodeDrain(helper, name) }); err == nil {
+	err = retry(limited, d.Timeout, func(context.Context) error { return drain.RunNodeDrain(helper, name) })
+	if err == nil {
 		return nil
 	}
 	helper.Ctx = context.WithoutCancel(ctx)

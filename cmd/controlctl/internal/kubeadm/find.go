@@ -38,7 +38,7 @@ func judge(nodes []*node) (exists, settled bool, err error) {
 	var masters, touched, silentMasters, silentWorkers []string
 	var waiting, waitingForWorkers, unfinishedInit bool
 	for _, n := range nodes {
-		f, tried, gaveUp := n.sight()
+		f, tried, gaveUp := n.lastSeen()
 		switch {
 		case n.master() && !tried:
 			return false, false, nil
@@ -80,15 +80,13 @@ func judge(nodes []*node) (exists, settled bool, err error) {
 // initialise runs kubeadm init where it has begun, else on the first master that can be prepared. The
 // order is the file's, so that two runs at once choose the same.
 func (b *Bootstrap) initialise(ctx context.Context) error {
-	candidates := b.where(func(n *node) bool { f, _, _ := n.sight(); return f != nil && f.started == "init" })
+	candidates := b.where(func(n *node) bool { f, _, _ := n.lastSeen(); return f != nil && f.started == "init" })
 	if len(candidates) == 0 {
 		candidates = b.where(func(n *node) bool { return n.master() && !n.Surplus })
 	}
 	for _, n := range candidates {
-		select {
-		case <-n.prepared:
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := await(ctx, n.prepared); err != nil {
+			return err
 		}
 		if n.failure() != nil || n.Surplus {
 			continue
@@ -118,7 +116,7 @@ func (b *Bootstrap) awaitAPI(ctx context.Context) (cp *ControlPlane, err error) 
 	err = retry(ctx, b.SSHTimeout, func(ctx context.Context) error {
 		var errs []error
 		for _, n := range b.nodes {
-			f, _, _ := n.sight()
+			f, _, _ := n.lastSeen()
 			if !n.master() || f == nil || !f.member() && f.started != "init" {
 				continue
 			}
@@ -138,7 +136,7 @@ func (b *Bootstrap) checkPodNetwork() error {
 		return nil
 	}
 	for _, n := range b.nodes {
-		f, _, _ := n.sight()
+		f, _, _ := n.lastSeen()
 		if f.member() && len(f.cni) > 0 && !slices.ContainsFunc(f.cni, func(file string) bool { return strings.Contains(file, "flannel") }) {
 			return fault.Refusef("node %s already has a pod network (/etc/cni/net.d/%s), which flannel would break", n.Name, f.cni[0]).
 				Hintf("set kubernetes.podNetwork to none")

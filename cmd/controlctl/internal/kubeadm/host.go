@@ -83,19 +83,11 @@ func (e logError) Unwrap() []error {
 
 // step runs a step of step.sh or change.sh.
 func step(ctx context.Context, host Host, stdin io.Reader, args ...string) ([]byte, error) {
-	out, err := host.Run(ctx, quoted(append([]string{"bash", "-c", stepScript + changeScript, "controlctl"}, args...)), stdin)
+	out, err := host.Run(ctx, text.ShellJoin(append([]string{"bash", "-c", stepScript + changeScript, "controlctl"}, args...)), stdin)
 	if err == nil && out.Code != 0 {
 		err = logError{fmt.Errorf("exit code %d", out.Code), out.Stderr}
 	}
 	return out.Stdout, err
-}
-
-func quoted(words []string) string {
-	all := make([]string, len(words))
-	for i, word := range words {
-		all[i] = text.ShellQuote(word)
-	}
-	return strings.Join(all, " ")
 }
 
 // output returns what a command prints, which may be secret.

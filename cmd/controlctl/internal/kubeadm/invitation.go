@@ -10,6 +10,8 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/storagectl/storagectl/internal/text"
 )
 
 // tokenLife is twice the age at which a token is replaced, which leaves every join a quarter of an hour.
@@ -33,7 +35,7 @@ func (cp *ControlPlane) invitation(ctx context.Context, master bool) (io.Reader,
 		return &archive, w.Close()
 	}
 	keys, err := output(ctx, cp.way.Load().host, "reading the cluster's keys on "+cp.Master(),
-		"cd /etc/kubernetes && tar -c "+quoted(SharedKeys()))
+		"cd /etc/kubernetes && tar -c "+text.ShellJoin(SharedKeys()))
 	// Without its end marker, an archive goes on with the next.
 	return io.MultiReader(&archive, bytes.NewReader(keys)), errors.Join(err, w.Flush())
 }

@@ -64,7 +64,7 @@ func (n *node) beforeKubeadm(ctx context.Context, first bool) error {
 // awaitUnfinishedJoins lets a master that is half in etcd go first, since no other can join meanwhile.
 func (n *node) awaitUnfinishedJoins(ctx context.Context) error {
 	unfinished := func(other *node) bool {
-		f, _, ended := other.sight()
+		f, _, ended := other.lastSeen()
 		return other.master() && !other.New && !ended && (f == nil || f.started == "join")
 	}
 	for n.facts.started == "" && slices.ContainsFunc(n.run.nodes, unfinished) {

@@ -12,11 +12,8 @@ import (
 // Leave takes a node out of Kubernetes and etcd, whether it answers or not. The machine is the caller's to remove.
 // The control plane must be reached through another master.
 func (w *Work) Leave(ctx context.Context, n *Seen) error {
-	if w.Drains(n) {
-		w.Progress.Update(n.Name, "draining")
-		if err := w.Drain(ctx, n.Name); err != nil {
-			return err
-		}
+	if err := w.Evacuate(ctx, n); err != nil {
+		return err
 	}
 	if n.Silent == nil && n.facts.hasKubelet {
 		if err := w.do(ctx, n, "stopping its kubelet", nil, "leave", n.Name); err != nil {
@@ -30,6 +27,15 @@ func (w *Work) Leave(ctx context.Context, n *Seen) error {
 		}
 	}
 	return w.Forget(ctx, n.Name)
+}
+
+// Evacuate drains a node where [View.Drains] says so.
+func (w *Work) Evacuate(ctx context.Context, n *Seen) error {
+	if !w.Drains(n) {
+		return nil
+	}
+	w.Progress.Update(n.Name, "draining")
+	return w.Drain(ctx, n.Name)
 }
 
 // Forget deletes a Node.

@@ -34,8 +34,8 @@ type node struct {
 	err          error
 }
 
-// sight returns what the node has said, whether it has been tried once, and whether the tries have ended.
-func (n *node) sight() (f *facts, tried, ended bool) {
+// lastSeen returns what the node has said, whether it has been tried once, and whether the tries have ended.
+func (n *node) lastSeen() (f *facts, tried, ended bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.facts, n.tried || n.ended, n.ended

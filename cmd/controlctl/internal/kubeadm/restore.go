@@ -116,7 +116,7 @@ func (b *Bootstrap) settleRestoredNodes(ctx context.Context) error {
 			}
 		}
 		for _, n := range b.nodes {
-			f, _, _ := n.sight()
+			f, _, _ := n.lastSeen()
 			// A kubelet registers only when it starts, and this one joined after the backup.
 			if f.member() && !slices.ContainsFunc(list.Items, func(o corev1.Node) bool { return o.Name == n.Name }) {
 				errs = append(errs, n.do(ctx, "restarting the kubelet", nil, "restart-kubelet"))

@@ -205,16 +205,11 @@ func (w *Work) awaitMaster(ctx context.Context, n *Seen) error {
 
 // Update makes the changes to a node's kubelet, containerd and Node, and drains it where the kubelet is upgraded.
 func (w *Work) Update(ctx context.Context, c *Change) error {
-	if c.Kubelet && w.Drains(c.Seen) {
-		w.Progress.Update(c.Name, "draining")
-		if err := w.Drain(ctx, c.Name); err != nil {
-			return err
-		}
-	}
 	for _, part := range []struct {
 		needed bool
 		do     func() error
 	}{
+		{c.Kubelet, func() error { return w.Evacuate(ctx, c.Seen) }},
 		{c.Containerd, func() error { return w.do(ctx, c.Seen, "restarting containerd", nil, "containerd") }},
 		{c.Kubelet, func() error { return w.do(ctx, c.Seen, "upgrading the kubelet", nil, "kubelet", string(c.Role)) }},
 		{c.Marks, func() error { return editNode(ctx, w.API, c.Name, c.mark) }},

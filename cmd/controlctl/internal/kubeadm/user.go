@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/x509/pkix"
 	"fmt"
+	"slices"
 	"time"
 
 	certificates "k8s.io/api/certificates/v1"
@@ -28,10 +29,9 @@ type User struct {
 // Check refuses what Kubernetes would not sign, or would sign for another time than was asked.
 func (u User) Check() error {
 	const shortest, longest = 10 * time.Minute, 365 * 24 * time.Hour
-	for _, group := range u.Groups {
-		if group == "system:masters" {
-			return fault.Inputf("--group system:masters cannot be limited or taken back").Hintf("kubeadm:cluster-admins gives the same rights")
-		}
+	if slices.Contains(u.Groups, "system:masters") {
+		return fault.Inputf("--group system:masters cannot be limited or revoked").
+			Hintf("kubeadm:cluster-admins gives the same rights")
 	}
 	if u.Valid < shortest || u.Valid > longest {
 		return fault.Inputf("--valid: want from 10m to 8760h, found %s", u.Valid)

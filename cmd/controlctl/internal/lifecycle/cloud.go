@@ -204,9 +204,11 @@ func (c *Cloud) prepare(ctx context.Context, backupID string) (r prepared, err e
 	run := machine.Run{
 		ClusterID: r.identity.id, ID: strings.ToLower(rand.Text()[:idLength]), PublicKey: r.identity.publicKey(), Leaving: c.leaving,
 	}
-	if r.Proposal, err = c.Provider.Plan(ctx, run); ctx.Err() != nil {
+	r.Proposal, err = c.Provider.Plan(ctx, run)
+	if ctx.Err() != nil {
 		return r, fault.Failf("interrupted").Hintf("nothing was changed")
-	} else if err != nil {
+	}
+	if err != nil {
 		return r, err
 	}
 	if err := c.checkManager(len(r.Nodes)); err != nil {

@@ -8,11 +8,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/storagectl/storagectl/agent/report"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/disks/smart"
-	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/text"
 	"github.com/storagectl/storagectl/planner"
@@ -148,24 +150,20 @@ func (w *DiskWork) newDisk(before, now report.Report, named string) (string, err
 // awaitDisk bears with a server that does not answer, since most swaps switch it off.
 func (w *DiskWork) awaitDisk(ctx context.Context, before report.Report, named string) (string, error) {
 	w.Console.Notef("Waiting up to %s for the new disk. If you stop this, the same command takes it up again.", w.Timeout)
-	waiting, cancel := context.WithTimeout(ctx, w.Timeout)
-	defer cancel()
-	last := errors.New("the server shows none")
-	for pause := 500 * time.Millisecond; cancelable.Sleep(waiting, pause) == nil; pause = min(pause+pause/2, time.Minute) {
-		now, err := w.report(waiting)
+	poll := machine.Poll{First: 500 * time.Millisecond, Longest: time.Minute, Deadline: time.Now().Add(w.Timeout)}
+	found, timedOut, last := machine.Await(ctx, poll, func(ctx context.Context) (string, error) {
+		now, err := w.report(ctx)
 		if err != nil {
-			if waiting.Err() == nil {
-				last = err
-			}
-			continue
+			return "", err
 		}
-		if found, err := w.newDisk(before, now, named); found != "" || err != nil {
-			return found, err
+		found, err := w.newDisk(before, now, named)
+		if found == "" && err == nil {
+			return "", errors.New("the server shows none")
 		}
-		last = errors.New("the server shows none")
-	}
-	if ctx.Err() != nil {
-		return "", ctx.Err()
+		return found, backoff.Permanent(err)
+	})
+	if !timedOut {
+		return found, last
 	}
 	return "", fault.Failf("timed out after %s waiting for the new disk: %w", w.Timeout, last).
 		Hintf("nothing was changed; run the same command again once the disk is in")

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/ceph"
@@ -71,28 +70,22 @@ func (h siteHost) InCluster(ctx context.Context, work func(context.Context, *res
 
 // fleetDisks asks each dedicated server that runs about its disks, and returns them worst first.
 func (c *Cloud) fleetDisks(ctx context.Context, nodes []machine.Node) (rows []diskplan.DiskStatus) {
-	var (
-		mu     sync.Mutex
-		asking errgroup.Group
-	)
-	asking.SetLimit(32)
-	for _, n := range nodes {
+	const most = 32
+	var mu sync.Mutex
+	machine.EachOf(most, nodes, func(n machine.Node) error {
 		if n.State != machine.Running || !diskplan.GroupOf(c.Cluster, n.Server).BareMetal() {
-			continue
-		}
-		asking.Go(func() error {
-			r, err := takeReport(ctx, c.Cluster, n.Server, siteHost{c, n}.RunAgent)
-			mu.Lock()
-			defer mu.Unlock()
-			if err != nil {
-				rows = append(rows, diskplan.Unreported(n.Server, err))
-			} else {
-				rows = append(rows, diskplan.DiskStatuses(c.Cluster, n.Server, r)...)
-			}
 			return nil
-		})
-	}
-	_ = asking.Wait() // each failure is a row
+		}
+		r, err := takeReport(ctx, c.Cluster, n.Server, siteHost{c, n}.RunAgent)
+		mu.Lock()
+		defer mu.Unlock()
+		if err != nil {
+			rows = append(rows, diskplan.Unreported(n.Server, err))
+		} else {
+			rows = append(rows, diskplan.DiskStatuses(c.Cluster, n.Server, r)...)
+		}
+		return nil
+	})
 	diskplan.WorstFirst(rows)
 	return rows
 }

@@ -45,7 +45,7 @@ func (o *operation) awaitHealth(ctx context.Context, n *kubeadm.Seen) error {
 	if err := o.work.AwaitEtcd(ctx, n.Name); err != nil || o.ceph == nil {
 		return err
 	}
-	err := patiently(ctx, o.CephTimeout, func() error {
+	err := retry(ctx, o.CephTimeout, func() error {
 		err := o.ceph.Healthy(ctx)
 		if err != nil {
 			o.progress().Update(n.Name, "waiting, since "+err.Error())
@@ -58,7 +58,7 @@ func (o *operation) awaitHealth(ctx context.Context, n *kubeadm.Seen) error {
 	return nil
 }
 
-func patiently(ctx context.Context, limit time.Duration, try func() error) error {
+func retry(ctx context.Context, limit time.Duration, try func() error) error {
 	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, try() },
 		backoff.WithBackOff(backoff.NewConstantBackOff(2*time.Second)), backoff.WithMaxElapsedTime(limit))
 	return err
@@ -66,7 +66,7 @@ func patiently(ctx context.Context, limit time.Duration, try func() error) error
 
 // withNoOut keeps Ceph from moving data while nodes are away. The flag is cleared however that ends.
 func (o *operation) withNoOut(ctx context.Context, away func() error) error {
-	err := patiently(ctx, o.ReadyTimeout, func() error { return o.ceph.SetNoOut(ctx) })
+	err := retry(ctx, o.ReadyTimeout, func() error { return o.ceph.SetNoOut(ctx) })
 	if err == nil {
 		err = away()
 	}
@@ -75,7 +75,7 @@ func (o *operation) withNoOut(ctx context.Context, away func() error) error {
 
 // clearNoOut waits for Rook's operator, which a drain may have moved.
 func (o *operation) clearNoOut(ctx context.Context) error {
-	if err := patiently(ctx, min(o.ReadyTimeout, 2*time.Minute), func() error { return o.ceph.ClearNoOut(ctx) }); err != nil {
+	if err := retry(ctx, min(o.ReadyTimeout, 2*time.Minute), func() error { return o.ceph.ClearNoOut(ctx) }); err != nil {
 		return fault.Failf("Ceph's flag noout is still set: %w", err).Hintf("the next upgrade clears it")
 	}
 	return nil
@@ -83,7 +83,7 @@ func (o *operation) clearNoOut(ctx context.Context) error {
 
 // leave takes a node out of Kubernetes and etcd.
 func (o *operation) leave(ctx context.Context, n *kubeadm.Seen) error {
-	if err := o.spare(ctx, n); err != nil {
+	if err := o.moveOff(ctx, n); err != nil {
 		return err
 	}
 	if err := o.awaitHealth(ctx, n); err != nil {
@@ -140,23 +140,20 @@ func (o *operation) reimage(ctx context.Context, n *kubeadm.Seen) error {
 }
 
 func (o *operation) reboot(ctx context.Context, n *kubeadm.Seen) error {
-	if err := o.spare(ctx, n); err != nil {
+	if err := o.moveOff(ctx, n); err != nil {
 		return err
 	}
 	if err := o.awaitHealth(ctx, n); err != nil {
 		return err
 	}
-	if o.work.Drains(n) {
-		o.progress().Update(n.Name, "draining")
-		if err := o.work.Drain(ctx, n.Name); err != nil {
-			return err
-		}
+	if err := o.work.Evacuate(ctx, n); err != nil {
+		return err
 	}
 	if err := o.restart(ctx, n); err != nil {
 		return err
 	}
 	if o.work.ControlPlane.Master() == n.Name {
-		if err := patiently(ctx, o.ReadyTimeout, func() error { return o.reconnect(ctx, n.Name) }); err != nil {
+		if err := retry(ctx, o.ReadyTimeout, func() error { return o.reconnect(ctx, n.Name) }); err != nil {
 			return err
 		}
 	}

@@ -85,13 +85,5 @@ func (c *Cloud) kubeconfig(master string, nodes []machine.Node) NextStep {
 
 // remote spells the command that runs a command on a node; both are already quoted for the shell.
 func (c *Cloud) remote(node, command string) string {
-	return shellWords(append([]string{"controlctl", "ssh"}, c.Flags...)) + " " + node + " -- " + command
-}
-
-func shellWords(words []string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = text.ShellQuote(word)
-	}
-	return strings.Join(quoted, " ")
+	return text.ShellJoin(append([]string{"controlctl", "ssh"}, c.Flags...)) + " " + node + " -- " + command
 }

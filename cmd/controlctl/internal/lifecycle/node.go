@@ -28,10 +28,11 @@ func (c *Cloud) onNode(ctx context.Context, verb, name string, options ChangeOpt
 	if len(o.existing) == 0 {
 		return o.noAPI
 	}
-	n, err := o.named(name)
+	found, err := c.findNode(o.existing, name)
 	if err != nil {
 		return err
 	}
+	n := o.work.Node(found.Name)
 	// Restarting a dead master may be just what the API needs.
 	if o.noAPI != nil && (verb != "reboot" || n.Silent == nil) {
 		return fault.Wrap(o.noAPI).Hintf(`bring enough masters back, as with "controlctl node reboot", or use "controlctl restore"`)
@@ -47,20 +48,21 @@ func (c *Cloud) onNode(ctx context.Context, verb, name string, options ChangeOpt
 	return stopped(ctx, change())
 }
 
-// named takes a name without the cluster's too, and a dedicated server's number.
-func (o *operation) named(name string) (*kubeadm.Seen, error) {
+// findNode accepts a name without the cluster's prefix too, and a dedicated server's number.
+func (c *Cloud) findNode(nodes []machine.Node, name string) (machine.Node, error) {
+	prefix := c.Cluster.Name + "-"
 	var names []string
-	for _, n := range o.work.Nodes {
-		if n.Name == name || n.Name == o.Cluster.Name+"-"+name || n.Server != 0 && fmt.Sprint(n.Server) == name {
+	for _, n := range nodes {
+		if n.Name == name || n.Name == prefix+name || n.Server != 0 && fmt.Sprint(n.Server) == name {
 			return n, nil
 		}
 		names = append(names, n.Name)
 	}
-	missing := fault.Inputf("cluster %s: has no node %q", o.Cluster.Name, name)
-	if near := text.Nearest(o.Cluster.Name+"-"+strings.TrimPrefix(name, o.Cluster.Name+"-"), names); near != "" {
+	missing := fault.Inputf("cluster %s: has no node %q", c.Cluster.Name, name)
+	if near := text.Nearest(prefix+strings.TrimPrefix(name, prefix), names); near != "" {
 		missing = missing.Hintf("did you mean %q?", near)
 	}
-	return nil, missing.Hintf("status lists its nodes, and bootstrap creates one that is missing")
+	return machine.Node{}, missing.Hintf("status lists its nodes, and bootstrap creates one that is missing")
 }
 
 // RemoveNode takes one node out of the cluster, and deletes it if it is a cloud server.

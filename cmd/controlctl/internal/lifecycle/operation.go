@@ -180,8 +180,8 @@ func (a *access) reroute(nodes []machine.Node) {
 	a.gateway, a.nodes = nil, nodes
 }
 
-// spare takes our own connection and the failover IP off a master that is about to be disturbed.
-func (o *operation) spare(ctx context.Context, n *kubeadm.Seen) error {
+// moveOff takes our own connection and the failover IP off a master that is about to be disturbed.
+func (o *operation) moveOff(ctx context.Context, n *kubeadm.Seen) error {
 	if n.Role != placement.Master {
 		return nil
 	}

@@ -98,27 +98,18 @@ func (c *Cloud) reach(ctx context.Context, name string, use func(node machine.No
 	if err != nil {
 		return err
 	}
-	var names []string
-	for _, node := range nodes {
-		names = append(names, node.Name)
-		byNumber := node.Server != 0 && name == strconv.FormatInt(node.Server, 10)
-		if node.Name != name && node.Name != c.Cluster.Name+"-"+name && !byNumber {
-			continue
-		}
-		address, closeRoute, err := c.route(ctx, id, node)
-		if err == nil {
-			err = errors.Join(use(node, address), closeRoute())
-		}
-		if err != nil {
-			return fmt.Errorf("node %s: %w", node.Name, err)
-		}
-		return nil
+	node, err := c.findNode(nodes, name)
+	if err != nil {
+		return err
 	}
-	missing := fault.Inputf("cluster %s: has no node %q", c.Cluster.Name, name)
-	if near := text.Nearest(c.Cluster.Name+"-"+strings.TrimPrefix(name, c.Cluster.Name+"-"), names); near != "" {
-		return missing.Hintf("did you mean %q?", near)
+	address, closeRoute, err := c.route(ctx, id, node)
+	if err == nil {
+		err = errors.Join(use(node, address), closeRoute())
 	}
-	return missing.Hintf("status lists its nodes")
+	if err != nil {
+		return fmt.Errorf("node %s: %w", node.Name, err)
+	}
+	return nil
 }
 
 // route opens a way to a node's SSH port.
@@ -163,7 +154,7 @@ func (c *Cloud) SSHConfig(ctx context.Context) (string, error) {
 		way, timeout := "HostName "+node.PublicIP, connectSeconds
 		if node.PublicIP == "" {
 			timeout = proxySeconds
-			way = "ProxyCommand " + literal(shellWords(slices.Concat([]string{"controlctl", "ssh"}, c.Flags, []string{"--stdio", node.Name})))
+			way = "ProxyCommand " + literal(text.ShellJoin(slices.Concat([]string{"controlctl", "ssh"}, c.Flags, []string{"--stdio", node.Name})))
 		}
 		fmt.Fprintf(&config, "Host %s\n", text.Clean(node.Name))
 		for _, option := range append([]string{way}, c.sshOptions(node, timeout)...) {

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/backup"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kubeadm"
@@ -84,14 +82,25 @@ func (u *upgrade) renewExpired(ctx context.Context) error {
 func together[T any](o *operation, all []T, part func(T) error) error {
 	const most = 50
 	o.progress()
-	errs := make([]error, len(all))
-	var running errgroup.Group
-	running.SetLimit(most)
-	for i, one := range all {
-		running.Go(func() error { errs[i] = part(one); return nil })
-	}
-	return errors.Join(append(errs, running.Wait())...)
+	return errors.Join(machine.EachOf(most, all, part)...)
 }
+
+// inTurn changes the nodes that match, one after another, and stops at a failure.
+func inTurn(ctx context.Context, nodes []*kubeadm.Seen, match func(*kubeadm.Seen) bool,
+	change func(context.Context, *kubeadm.Seen) error,
+) error {
+	for _, n := range nodes {
+		if !match(n) {
+			continue
+		}
+		if err := change(ctx, n); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func notReady(n *kubeadm.Seen) bool { return !n.Ready() }
 
 func (u *upgrade) backUp(ctx context.Context) error {
 	if u.plan.Backup == "" {
@@ -121,23 +130,10 @@ func (u *upgrade) fetch(ctx context.Context) error {
 
 // removeDead comes early, since kubeadm upgrades no control plane that lacks a master.
 func (u *upgrade) removeDead(ctx context.Context) error {
-	for _, n := range u.plan.gone() {
-		if n.Ready() {
-			continue
-		}
-		if err := u.remove(ctx, n); err != nil {
-			return err
-		}
+	if err := inTurn(ctx, u.plan.gone(), notReady, u.remove); err != nil {
+		return err
 	}
-	for _, n := range u.plan.reimage {
-		if n.Ready() {
-			continue
-		}
-		if err := u.reimage(ctx, n); err != nil {
-			return err
-		}
-	}
-	return nil
+	return inTurn(ctx, u.plan.reimage, notReady, u.reimage)
 }
 
 // controlPlanes comes before any kubelet, which must never be newer than an API server.
@@ -162,7 +158,7 @@ func (u *upgrade) controlPlane(ctx context.Context, c *kubeadm.Change) error {
 	if !c.ControlPlane && !c.Renew {
 		return nil
 	}
-	if err := u.spare(ctx, c.Seen); err != nil {
+	if err := u.moveOff(ctx, c.Seen); err != nil {
 		return err
 	}
 	u.progress().Update(c.Name, "checking etcd")
@@ -195,15 +191,7 @@ func (u *upgrade) addMissing(ctx context.Context) error {
 }
 
 func (u *upgrade) removeSurplus(ctx context.Context) error {
-	for _, n := range u.plan.remove {
-		if !n.Ready() {
-			continue
-		}
-		if err := u.remove(ctx, n); err != nil {
-			return err
-		}
-	}
-	return nil
+	return inTurn(ctx, u.plan.remove, (*kubeadm.Seen).Ready, u.remove)
 }
 
 // nodes does first what disturbs nothing, everywhere at once, and then the rest in waves.
@@ -261,23 +249,10 @@ func waves(changes []*kubeadm.Change, size int, runsCeph func(node string) bool)
 }
 
 func (u *upgrade) replaceStale(ctx context.Context) error {
-	for _, n := range u.plan.replace {
-		if n.Dead() {
-			continue
-		}
-		if err := u.replace(ctx, n); err != nil {
-			return err
-		}
+	if err := inTurn(ctx, u.plan.replace, func(n *kubeadm.Seen) bool { return !n.Dead() }, u.replace); err != nil {
+		return err
 	}
-	for _, n := range u.plan.reimage {
-		if !n.Ready() {
-			continue
-		}
-		if err := u.reimage(ctx, n); err != nil {
-			return err
-		}
-	}
-	return nil
+	return inTurn(ctx, u.plan.reimage, (*kubeadm.Seen).Ready, u.reimage)
 }
 
 // finish ends with a run of bootstrap, which has the keys, the firewalls, the missing add-ons and the kubeconfig.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -46,7 +45,7 @@ func Apply(ctx context.Context, plan Plan, progress Progress, keep bool) error {
 func applyStage(parent context.Context, stage Stage, progress Progress) error {
 	ctx, stop := context.WithCancel(parent)
 	defer stop()
-	failures := each(stage, func(step Step) error {
+	failures := Each(stage, func(step Step) error {
 		err := perform(ctx, step.Resource, step.Do, wordsFor(step.Action), progress)
 		if err != nil {
 			stop()
@@ -71,7 +70,7 @@ func rollBack(ctx context.Context, started Plan, progress Progress, cause error)
 	for _, stage := range slices.Backward(started) {
 		var steps Stage
 		for _, step := range stage {
-			steps = append(steps, Step{Resource: step.Resource, Do: step.Undo, Holds: step.Holds})
+			steps = append(steps, Step{Resource: step.Resource, Do: step.Undo, IsMachine: step.IsMachine})
 		}
 		undo = append(undo, steps)
 	}
@@ -100,10 +99,10 @@ func Remove(ctx context.Context, plan Plan, progress Progress) error {
 
 func removeAll(ctx context.Context, plan Plan, w words, progress Progress) error {
 	var left []error
-	var held atomic.Bool
+	var machineLeft atomic.Bool
 	for _, stage := range plan {
-		blocked := held.Load()
-		left = append(left, each(stage, func(step Step) error {
+		blocked := machineLeft.Load()
+		left = append(left, Each(stage, func(step Step) error {
 			if blocked && step.Do != nil {
 				return fmt.Errorf("not removed: %s: a server that is left may need it", step.Resource)
 			}
@@ -111,23 +110,11 @@ func removeAll(ctx context.Context, plan Plan, w words, progress Progress) error
 			if err == nil {
 				return nil
 			}
-			held.CompareAndSwap(false, step.Holds)
+			machineLeft.CompareAndSwap(false, step.IsMachine)
 			return fmt.Errorf("not removed: %w", err)
 		})...)
 	}
 	return errors.Join(left...)
-}
-
-// each runs f on all steps at once, and returns the errors in the order of the steps. It is for the
-// provider to limit its requests, since most of a step is waiting.
-func each(stage Stage, f func(Step) error) []error {
-	errs := make([]error, len(stage))
-	var wg sync.WaitGroup
-	for i, step := range stage {
-		wg.Go(func() { errs[i] = f(step) })
-	}
-	wg.Wait()
-	return slices.DeleteFunc(errs, func(err error) bool { return err == nil })
 }
 
 type words struct{ doing, done string }

@@ -46,9 +46,9 @@ type Step struct {
 	// Undo takes back whatever Do did, even where Do failed halfway or its reply was lost, and
 	// touches nothing that this run did not make. It is nil where nothing is to be taken back.
 	Undo Work
-	// Holds marks a machine. While one cannot be removed, the stages after it are not removed either,
+	// IsMachine marks a server. While one cannot be removed, the later stages are not removed either,
 	// so that it keeps its firewall and its network.
-	Holds bool
+	IsMachine bool
 	// Node, on a deletion, names the machine that the resource belongs to and goes with.
 	Node string
 	// Refusal, on a deletion, is why the cluster must not be destroyed at all.

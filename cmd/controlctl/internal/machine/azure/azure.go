@@ -21,6 +21,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/resources/armresources/v3"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/storagectl/storagectl/cloudinit"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
@@ -80,7 +81,7 @@ type Provider struct {
 	pinAgent     PinAgent
 	pace         pace
 	// slots bounds the steps at work, whose polling counts against the subscription's rate limit.
-	slots chan struct{}
+	slots *semaphore.Weighted
 
 	api clients
 
@@ -107,7 +108,7 @@ const (
 func New(c *config.Cluster, access Access, pinAgent PinAgent) (*Provider, error) {
 	p := &Provider{
 		cluster: c, subscription: access.Subscription, pinAgent: pinAgent,
-		pace: pace(cmp.Or(access.Tick, time.Second)), slots: make(chan struct{}, parallelSteps),
+		pace: pace(cmp.Or(access.Tick, time.Second)), slots: semaphore.NewWeighted(parallelSteps),
 	}
 	options := &arm.ClientOptions{ClientOptions: policy.ClientOptions{
 		Retry:     policy.RetryOptions{MaxRetries: 5, TryTimeout: 2 * time.Minute, RetryDelay: time.Duration(p.pace)},

@@ -12,6 +12,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+	"github.com/cenkalti/backoff/v5"
 
 	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
@@ -67,33 +68,28 @@ func absent(err error) bool {
 // pace is the unit of waiting.
 type pace time.Duration
 
-func (p pace) wait(ctx context.Context, ticks time.Duration) error {
-	return cancelable.Sleep(ctx, ticks*time.Duration(p))
-}
-
 // while waits for as long as busy says.
 func (p pace) while(ctx context.Context, busy func() (bool, error)) error {
 	for {
 		if more, err := busy(); err != nil || !more {
 			return err
 		}
-		if err := p.wait(ctx, 5); err != nil {
+		if err := cancelable.Sleep(ctx, 5*time.Duration(p)); err != nil {
 			return err
 		}
 	}
 }
 
-// patiently repeats work, which looks before it writes, while something else is using the resource.
+// retryIfBusy repeats work, which looks before it writes, while something else is using the resource.
 // Five minutes outlast the three for which Azure reserves the interface of a VM that failed.
-func (p pace) patiently(ctx context.Context, work func() error) error {
-	for range 100 {
-		if err := work(); !hasCode(err, "AnotherOperationInProgress", "CanceledAndSupersededDueToAnotherOperation",
+func (p pace) retryIfBusy(ctx context.Context, work func() error) error {
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		err := work()
+		if !hasCode(err, "AnotherOperationInProgress", "CanceledAndSupersededDueToAnotherOperation",
 			"NicReservedForAnotherVm", "OperationPreempted", "PreconditionFailed", "RetryableError") {
-			return err
+			err = backoff.Permanent(err)
 		}
-		if err := p.wait(ctx, 3); err != nil {
-			return err
-		}
-	}
-	return work()
+		return struct{}{}, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(3*time.Duration(p))), backoff.WithMaxTries(100), backoff.WithMaxElapsedTime(0))
+	return err
 }

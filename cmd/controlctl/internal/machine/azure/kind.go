@@ -132,8 +132,12 @@ func listAll[Item, Page any](ctx context.Context, what string, pager *runtime.Pa
 	var all []Item
 	for pager.More() {
 		page, err := pager.NextPage(ctx)
+		err = explain(err)
+		if hasCode(err, "ResourceGroupNotFound") { // a deletion that a killed run began has just ended
+			return nil, nil
+		}
 		if err != nil {
-			return nil, fmt.Errorf("listing %ss: %w", what, explain(err))
+			return nil, fmt.Errorf("listing %ss: %w", what, err)
 		}
 		items, err := convert[struct{ Value []Item }](page)
 		if err != nil {
@@ -177,14 +181,18 @@ func (k kind[T]) settled(ctx context.Context, name string) (r *resource, value T
 // lastLook is settled for a removal, which must go on where it can: if the resource cannot be read, it tries the list.
 func (k kind[T]) lastLook(ctx context.Context, name string) (*resource, error) {
 	r, _, err := k.settled(ctx, name)
-	if err != nil && k.list != nil && k.pace.while(ctx, func() (bool, error) {
+	if err == nil || k.list == nil {
+		return r, err
+	}
+	listErr := k.pace.while(ctx, func() (bool, error) {
 		all, err := k.list(ctx)
 		r = all.get(name)
 		return r.busy(), err
-	}) == nil {
-		return r, nil
+	})
+	if listErr != nil {
+		return r, err
 	}
-	return r, err
+	return r, nil
 }
 
 // write creates the resource or, given the one that was read, replaces it unless it has changed since.

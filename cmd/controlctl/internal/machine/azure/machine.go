@@ -65,7 +65,7 @@ func tag(vm *armcompute.VirtualMachine, record edits.Record) {
 
 // Record implements [machine.Provider].
 func (p *Provider) Record(ctx context.Context, id string, node machine.Node, record edits.Record) error {
-	return p.pace.patiently(ctx, func() error {
+	return p.pace.retryIfBusy(ctx, func() error {
 		have, vm, err := p.machines.settled(ctx, node.Name)
 		if err != nil || !have.carries(id) {
 			return err

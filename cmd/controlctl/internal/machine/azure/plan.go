@@ -150,7 +150,7 @@ func (p *draft) stages() {
 			automatic = append(automatic, nic)
 		}
 		vm := ensure(p, p.machines, node.Name, found.machines.get(node.Name), func() (armcompute.VirtualMachine, error) { return p.wantMachine(node) })
-		vm.Holds = true
+		vm.IsMachine = true
 		machines = append(machines, vm)
 	}
 	p.plan = machine.Plan{{p.groupStep()}, basics, {

@@ -24,7 +24,7 @@ func (p *Provider) Removal(ctx context.Context, id string) (machine.Plan, error)
 	}
 	machines, nics := removal(p, p.machines, s.machines, id), removal(p, p.nics, s.nics, id)
 	for i := range machines {
-		machines[i].Holds, machines[i].Node = true, machines[i].Name
+		machines[i].IsMachine, machines[i].Node = true, machines[i].Name
 	}
 	for i := range nics {
 		nics[i].Node = nics[i].Name
@@ -36,11 +36,11 @@ func (p *Provider) Removal(ctx context.Context, id string) (machine.Plan, error)
 	}
 	group := machine.Step{Resource: machine.Resource{Kind: p.groups.name, Name: p.cluster.Azure.ResourceGroup, Action: machine.Keep}}
 	if s.group.carries(id) {
-		strangers, err := p.strangers(ctx, id)
+		foreign, err := p.foreign(ctx, id)
 		if err != nil {
 			return nil, err
 		}
-		if len(strangers) == 0 {
+		if len(foreign) == 0 {
 			group.Action = machine.Delete
 			group.Do = p.work(func(ctx context.Context) error {
 				return p.removeGroup(ctx, id, func(r *resource) bool { return r.carries(id) })
@@ -73,8 +73,8 @@ func removal[T any](p *Provider, k kind[T], found byName, id string) machine.Sta
 	return stage
 }
 
-// strangers names what is in the resource group and not the cluster's. A VM's disks have its tags.
-func (p *Provider) strangers(ctx context.Context, id string) ([]string, error) {
+// foreign names what is in the resource group and not the cluster's. A VM's disks have its tags.
+func (p *Provider) foreign(ctx context.Context, id string) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, readDeadline)
 	defer cancel()
 	all, err := listAll[*resource](ctx, "the resource group's resource", p.api.contents.NewListByResourceGroupPager(p.cluster.Azure.ResourceGroup, nil))
@@ -96,11 +96,11 @@ func (p *Provider) removeGroup(ctx context.Context, id string, ours func(*resour
 	} else if !ours(group) {
 		return machine.ErrAbsent
 	}
-	strangers, err := p.strangers(ctx, id)
+	foreign, err := p.foreign(ctx, id)
 	if err != nil {
 		return err
-	} else if len(strangers) > 0 {
-		return fault.Failf("holds %s that the cluster did not create, such as %s", text.Count(len(strangers), "resource"), strangers[0]).
+	} else if len(foreign) > 0 {
+		return fault.Failf("holds %s that the cluster did not create, such as %s", text.Count(len(foreign), "resource"), foreign[0]).
 			Hintf("the resource group is left for you to delete")
 	}
 	return p.groups.remove(ctx, name)

@@ -64,7 +64,7 @@ func (p *Provider) open(ctx context.Context, node, lease string, position int) (
 		return 0, err
 	}
 	rule := forwardPrefix + node
-	if err := p.pace.patiently(ctx, func() error { port, err = p.forward(ctx, rule, position); return err }); err != nil {
+	if err := p.pace.retryIfBusy(ctx, func() error { port, err = p.forward(ctx, rule, position); return err }); err != nil {
 		return 0, err
 	}
 	return port, p.editNIC(ctx, node, func(nic *armnetwork.Interface) {
@@ -116,7 +116,7 @@ func (p *Provider) release(ctx context.Context, node, lease string) error {
 	if err != nil {
 		return err
 	}
-	return p.pace.patiently(ctx, func() error {
+	return p.pace.retryIfBusy(ctx, func() error {
 		if nic, _, err := p.nics.find(ctx, node); err != nil || leased(nic) {
 			return err
 		}
@@ -154,7 +154,7 @@ func bindForward(nic *armnetwork.Interface, rule ...*armnetwork.InboundNatRule) 
 
 // editNIC does nothing where the interface has gone.
 func (p *Provider) editNIC(ctx context.Context, name string, edit func(*armnetwork.Interface)) error {
-	return p.pace.patiently(ctx, func() error {
+	return p.pace.retryIfBusy(ctx, func() error {
 		have, nic, err := p.nics.settled(ctx, name)
 		if err != nil || have == nil || have.Tags == nil {
 			return err

@@ -12,13 +12,11 @@ import (
 // work gives a step its turn, and repeats it while Azure is busy with the resource.
 func (p *Provider) work(do func(context.Context) error) machine.Work {
 	return func(ctx context.Context, _ func(string)) error {
-		select {
-		case p.slots <- struct{}{}:
-			defer func() { <-p.slots }()
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := p.slots.Acquire(ctx, 1); err != nil {
+			return err
 		}
-		return p.pace.patiently(ctx, func() error { return do(ctx) })
+		defer p.slots.Release(1)
+		return p.pace.retryIfBusy(ctx, func() error { return do(ctx) })
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/storagectl/storagectl/cloudinit"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/internal/failover"
 )
@@ -57,7 +58,7 @@ func (s *Site) alignAll(ctx context.Context, firewall bool) error {
 	s.spreading.Lock()
 	defer s.spreading.Unlock()
 	r := s.snapshot()
-	return errors.Join(each(s.reachable(r), func(m member) error {
+	return errors.Join(machine.Each(s.reachable(r), func(m member) error {
 		if err := s.align(ctx, r, m, firewall); err != nil {
 			return fmt.Errorf("node %s: %w", s.name(m.Server), err)
 		}

@@ -29,7 +29,7 @@ const (
 
 // step runs a step of host.sh. Its error has a line for each line that the step complained in.
 func (h *Host) step(ctx context.Context, stdin io.Reader, args ...string) ([]byte, error) {
-	out, err := h.Run(ctx, shellLine("bash -c "+text.ShellQuote(hostScript)+" dedicated", args), stdin)
+	out, err := h.Run(ctx, text.ShellJoin(append([]string{"bash", "-c", hostScript, "dedicated"}, args...)), stdin)
 	if err != nil || out.Code == 0 {
 		return out.Stdout, err
 	}
@@ -40,13 +40,6 @@ func (h *Host) step(ctx context.Context, stdin io.Reader, args ...string) ([]byt
 		errs = append(errs, fmt.Errorf("  | %.300s", line))
 	}
 	return nil, errors.Join(errs...)
-}
-
-func shellLine(command string, args []string) string {
-	for _, arg := range args {
-		command += " " + text.ShellQuote(arg)
-	}
-	return command
 }
 
 // marker says whose OS a server runs.

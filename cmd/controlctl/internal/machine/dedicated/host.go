@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
+	"github.com/storagectl/storagectl/internal/text"
 )
 
 // agentFolder is under root's home, since /run and /tmp may forbid execution.
@@ -50,7 +51,7 @@ func (f *Fleet) RunAgent(ctx context.Context, host *Host, args ...string) (remot
 	if err != nil {
 		return remote.Output{}, err
 	}
-	return host.Run(ctx, shellLine("./"+path, args), nil)
+	return host.Run(ctx, "./"+path+" "+text.ShellJoin(args), nil)
 }
 
 // upload returns the agent for host, and its path there from root's home.

@@ -9,13 +9,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/crypto/ssh"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
-	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
-	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
@@ -73,7 +73,7 @@ func (s *Site) toRescue(ctx context.Context, number int64, host *Host, loginErr 
 		return host, nil
 	case loginErr == nil:
 		host.Close()
-	case !errors.Is(loginErr, remote.ErrNoAnswer) && !errors.Is(loginErr, remote.ErrLoginFailed):
+	case !mayBeBooting(loginErr):
 		return nil, loginErr
 	}
 	if loginErr == nil || !s.Fleet.Booting(number) {
@@ -214,25 +214,19 @@ func (s *Site) checkLetsUsIn(client netip.Addr) error {
 
 // awaitOS logs in to the new OS, whose host keys are known.
 func (s *Site) awaitOS(ctx context.Context, m member) (*Host, error) {
-	waiting, cancel := context.WithDeadline(ctx, s.bootDeadline(m))
-	defer cancel()
-	last := remote.ErrNoAnswer
-	for pause := firstPoll; cancelable.Sleep(waiting, pause) == nil; pause = min(pause+pause/8, longestPoll) {
-		host, f, err := s.visit(waiting, m.Server)
+	host, timedOut, last := machine.Await(ctx, bootPoll(s.bootDeadline(m)), func(ctx context.Context) (*Host, error) {
+		host, f, err := s.visit(ctx, m.Server)
 		switch {
-		case err == nil && f.marker.Install == m.Next.ID:
-			return host, nil
-		case err == nil:
+		case err == nil && f.marker.Install != m.Next.ID:
 			host.Close()
-			last = errors.New("it runs another system")
+			return nil, errors.New("it runs another system")
 		case errors.Is(err, errHostKey):
-			return nil, err
-		case waiting.Err() == nil:
-			last = err
+			return nil, backoff.Permanent(err)
 		}
-	}
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
+		return host, err
+	})
+	if !timedOut {
+		return host, last
 	}
 	if err := s.Fleet.State.Remove(rebootFile(m.Server)); err != nil {
 		return nil, err

@@ -16,6 +16,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/internal/fault"
+	"github.com/storagectl/storagectl/internal/text"
 	"github.com/storagectl/storagectl/planner"
 )
 
@@ -51,7 +52,7 @@ func (s *Site) CheckReimage(ctx context.Context, node machine.Node) (keeps strin
 		return "", err
 	}
 	host, f, err := s.visit(ctx, m.Server)
-	if errors.Is(err, remote.ErrNoAnswer) || errors.Is(err, remote.ErrLoginFailed) {
+	if mayBeBooting(err) {
 		if err := s.checkUnseen(m, err); err != nil {
 			return "", err
 		}
@@ -137,12 +138,6 @@ func (s *Site) Reimage(ctx context.Context, node machine.Node, status func(strin
 	return s.spread(ctx)
 }
 
-// Reimaging reports whether a re-image of the node has begun and not ended.
-func (s *Site) Reimaging(node machine.Node) bool {
-	m, _ := s.member(node.Server) // a stranger has none
-	return m.installed() && m.Next.ID != ""
-}
-
 // Stale reports whether the file asks for another OS than the node has, and whether the local agent differs from
 // the node's. The agent counts as current on a server that is down, and where there is no local one.
 func (s *Site) Stale(ctx context.Context, node machine.Node) (reimage, agent bool, err error) {
@@ -184,7 +179,7 @@ func (s *Site) RunAgent(ctx context.Context, node machine.Node, stdin io.Reader,
 		return remote.Output{}, err
 	}
 	defer host.Close()
-	return host.Run(ctx, shellLine(agentPath, args), stdin)
+	return host.Run(ctx, agentPath+" "+text.ShellJoin(args), stdin)
 }
 
 // Approve takes a fresh report, and stores its plan as the node's approval, on the server and in the roster.

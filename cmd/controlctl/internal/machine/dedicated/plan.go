@@ -38,7 +38,8 @@ func (s *Site) Outline(facts placement.Facts) (p *machine.Proposal, err error) {
 	if err := s.checkFile(); err != nil {
 		return nil, err
 	}
-	if p = (&machine.Proposal{}); s.Cloud != nil {
+	p = &machine.Proposal{}
+	if s.Cloud != nil {
 		p, err = s.Cloud.Outline(facts)
 	} else {
 		p.Layout, err = placement.Build(s.Cluster, facts)

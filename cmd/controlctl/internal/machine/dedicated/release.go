@@ -19,7 +19,8 @@ func (s *Site) Removal(ctx context.Context, id string) (plan machine.Plan, err e
 	if err == nil && r.live() && r.UsesCloud && s.Cloud == nil {
 		err = errCloudDropped(r.Cluster)
 	}
-	if plan = (machine.Plan{nil}); err == nil && s.Cloud != nil {
+	plan = machine.Plan{nil}
+	if err == nil && s.Cloud != nil {
 		plan, err = s.Cloud.Removal(ctx, id)
 	}
 	if err != nil || r.Generation == 0 {
@@ -34,7 +35,7 @@ func (s *Site) Removal(ctx context.Context, id string) (plan machine.Plan, err e
 	}
 	for _, m := range r.Members {
 		step := s.nodeStep(m.Server, machine.Delete)
-		step.Node, step.Holds, step.Refusal = step.Name, true, s.checkRelease(m)
+		step.Node, step.IsMachine, step.Refusal = step.Name, true, s.checkRelease(m)
 		step.Do = func(ctx context.Context, status func(string)) error { return s.release(ctx, id, m, status) }
 		plan[0] = append(plan[0], step)
 	}

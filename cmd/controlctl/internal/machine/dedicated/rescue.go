@@ -6,18 +6,24 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
-	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/robot"
 )
 
-const (
-	firstPoll     = 200 * time.Millisecond
-	longestPoll   = 2 * time.Second
-	disarmTimeout = 30 * time.Second
-)
+const disarmTimeout = 30 * time.Second
+
+func bootPoll(deadline time.Time) machine.Poll {
+	return machine.Poll{First: 200 * time.Millisecond, Longest: 2 * time.Second, Deadline: deadline}
+}
+
+func mayBeBooting(loginErr error) bool {
+	return errors.Is(loginErr, remote.ErrNoAnswer) || errors.Is(loginErr, remote.ErrLoginFailed)
+}
 
 // Booting reports whether an earlier run reset the server so lately that it may still be on its way.
 func (f *Fleet) Booting(server int64) bool {
@@ -73,27 +79,23 @@ func (f *Fleet) Await(ctx context.Context, server robot.Server) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	waiting, cancel := context.WithDeadline(ctx, m.ResetAt.Add(f.RescueTimeout))
-	defer cancel()
-	last := remote.ErrNoAnswer
-	for pause := firstPoll; waiting.Err() == nil; pause = min(pause+pause/8, longestPoll) {
-		host, err := f.Connect(waiting, server)
+	host, timedOut, last := machine.Await(ctx, bootPoll(m.ResetAt.Add(f.RescueTimeout)), func(ctx context.Context) (*Host, error) {
+		host, err := f.Connect(ctx, server)
 		switch {
-		case err == nil && host.InRescue:
-			return host, nil
-		case err == nil:
+		case err == nil && !host.InRescue:
 			host.Close()
-			last = errors.New("it runs its installed OS")
-		case waiting.Err() != nil:
-		case errors.Is(err, remote.ErrNoAnswer) || errors.Is(err, remote.ErrLoginFailed):
-			last = err
-		default:
+			return nil, errors.New("it runs its installed OS")
+		case mayBeBooting(err):
 			return nil, err
 		}
-		_ = cancelable.Sleep(waiting, pause) // the loop's condition sees the deadline
+		return host, backoff.Permanent(err)
+	})
+	if last != nil && ctx.Err() != nil {
+		return nil, fault.Failf("interrupted while its rescue system was starting").
+			Hintf("run the command again; it waits without another reset")
 	}
-	if ctx.Err() != nil {
-		return nil, fault.Failf("interrupted while its rescue system was starting").Hintf("run the command again; it waits without another reset")
+	if !timedOut {
+		return host, last
 	}
 	m.ResetAt = time.Time{}
 	return nil, errors.Join(

@@ -13,6 +13,7 @@ import (
 	"github.com/storagectl/storagectl/agent/report"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/planner"
@@ -169,7 +170,7 @@ func (s *Site) spread(ctx context.Context) error {
 	defer s.spreading.Unlock()
 	r := s.snapshot()
 	reachable := s.reachable(r)
-	errs := each(reachable, func(m member) error {
+	errs := machine.Each(reachable, func(m member) error {
 		host, f, err := s.visit(ctx, m.Server)
 		if err != nil {
 			return err

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
@@ -112,18 +111,14 @@ func (s *Scan) recall() (targets, error) {
 func (s *Scan) survey(ctx context.Context, hosts targets) error {
 	progress := s.Console.Progress()
 	defer progress.Close()
-	var mu sync.Mutex
-	var faults []error
-	hosts.with(askHost).each(func(h *target) {
+	faults := hosts.with(askHost).each(func(h *target) (refusal error) {
 		progress.Update(h.label(), "trying SSH")
 		var err error
 		h.conn, err = s.Fleet.Connect(ctx, h.Server)
 		status := s.decide(h, err)
 		if h.approach == resetIt {
 			if h.resetType, err = s.Fleet.Robot.ResetType(ctx, h.Number); err != nil {
-				mu.Lock()
-				defer mu.Unlock()
-				faults = append(faults, fmt.Errorf("%s: %w", h.label(), err))
+				refusal = fmt.Errorf("%s: %w", h.label(), err)
 			}
 		}
 		if h.approach == giveUp {
@@ -131,6 +126,7 @@ func (s *Scan) survey(ctx context.Context, hosts targets) error {
 		} else {
 			progress.Done(h.label(), status)
 		}
+		return refusal
 	})
 	for _, h := range hosts.with(resetIt)[min(len(hosts.with(resetIt)), robot.ResetsPerHour):] {
 		h.approach = giveUp
@@ -150,8 +146,8 @@ func (s *Scan) survey(ctx context.Context, hosts targets) error {
 func (s *Scan) decide(h *target, loginErr error) string {
 	forced := slices.Contains(s.ForceRescue, h.Number)
 	// Only a running kernel refuses a connection, as it does while sshd restarts.
-	shutOut := errors.Is(loginErr, remote.ErrLoginFailed) || errors.Is(loginErr, syscall.ECONNREFUSED)
-	silent := errors.Is(loginErr, remote.ErrNoAnswer) && !shutOut
+	rejected := errors.Is(loginErr, remote.ErrLoginFailed) || errors.Is(loginErr, syscall.ECONNREFUSED)
+	silent := errors.Is(loginErr, remote.ErrNoAnswer) && !rejected
 	forcedPastKey := forced && errors.Is(loginErr, errHostKey)
 	switch {
 	case loginErr == nil && h.conn.InRescue:
@@ -161,22 +157,22 @@ func (s *Scan) decide(h *target, loginErr error) string {
 	case loginErr == nil:
 		h.hangUp()
 		h.approach, h.why = resetIt, "runs an OS, and can be wiped only from the rescue system (--force-rescue)"
-	case (silent || shutOut) && s.Fleet.Booting(h.Number):
+	case (silent || rejected) && s.Fleet.Booting(h.Number):
 		h.approach, h.why = awaitIt, "was reset by an earlier run"
 	case h.source != nil && !forced:
 		h.approach = useSaved
 		return fmt.Sprintf("%v, so its saved report is used; --rescan %d takes a new one", loginErr, h.Number)
-	case !silent && !shutOut && !forcedPastKey:
+	case !silent && !rejected && !forcedPastKey:
 		h.approach, h.err = giveUp, loginErr
 	case h.claimed():
 		h.approach, h.err = giveUp, fault.Refusef("%w, and is not reset, because the Machine %s claims it", loginErr, h.registered.Consumer).
 			Hintf(`pass the cluster's key with --ssh-key; "controlctl render --from-cluster" needs no SSH`)
 	case forcedPastKey:
 		h.approach, h.why = resetIt, "shows an unknown SSH host key (--force-rescue)"
-	case shutOut && !forced:
+	case rejected && !forced:
 		h.approach, h.err = giveUp, fault.Refusef("%w, so it may be someone's live node", loginErr).
 			Hintf("check the server number, or pass its key with --ssh-key").Hintf("if nothing on it is running for anyone, pass --force-rescue %d", h.Number)
-	case shutOut:
+	case rejected:
 		h.approach, h.why = resetIt, loginErr.Error()+" (--force-rescue)"
 	default:
 		h.approach, h.why = resetIt, loginErr.Error()
@@ -227,12 +223,13 @@ func (s *Scan) scan(ctx context.Context, hosts targets) error {
 func (s *Scan) work(hosts targets, step func(*target, machine.Progress) error) {
 	progress := s.Console.Progress()
 	defer progress.Close()
-	hosts.each(func(h *target) {
+	hosts.each(func(h *target) error {
 		if h.err = step(h, progress); h.err != nil {
 			progress.Fail(h.label(), "failed")
 		} else {
 			progress.Done(h.label(), "reported "+text.Count(len(h.source.Inventory.Disks), "disk"))
 		}
+		return nil
 	})
 }
 

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
@@ -26,17 +26,6 @@ type sight struct {
 }
 
 var errNotInAccount = errors.New("it is not in this Robot account, or not ready")
-
-// each runs work for all the items at once, and returns the errors.
-func each[T any](items []T, work func(T) error) []error {
-	errs := make([]error, len(items))
-	var group sync.WaitGroup
-	for i, item := range items {
-		group.Go(func() { errs[i] = work(item) })
-	}
-	group.Wait()
-	return slices.DeleteFunc(errs, func(err error) bool { return err == nil })
-}
 
 func (s *Site) name(server int64) string { return placement.DedicatedName(s.Cluster.Name, server) }
 
@@ -162,7 +151,7 @@ func (s *Site) visitAll(ctx context.Context, numbers []int64) error {
 		maps.Copy(s.servers, servers)
 		s.mu.Unlock()
 	}
-	each(numbers, func(number int64) error {
+	machine.Each(numbers, func(number int64) error {
 		host, _, err := s.visit(ctx, number)
 		if err == nil {
 			host.Close()

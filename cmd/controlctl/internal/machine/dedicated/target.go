@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/internal/robot"
 )
 
@@ -60,18 +60,9 @@ func (hosts targets) with(approaches ...approach) targets {
 	return slices.DeleteFunc(slices.Clone(hosts), func(h *target) bool { return !slices.Contains(approaches, h.approach) })
 }
 
-// each runs work for all the hosts at once.
-func (hosts targets) each(work func(*target)) {
-	var group sync.WaitGroup
-	slots := make(chan struct{}, maxParallelHosts)
-	for _, h := range hosts {
-		slots <- struct{}{}
-		group.Go(func() {
-			defer func() { <-slots }()
-			work(h)
-		})
-	}
-	group.Wait()
+// each runs work for the hosts, up to maxParallelHosts at once.
+func (hosts targets) each(work func(*target) error) []error {
+	return machine.EachOf(maxParallelHosts, hosts, work)
 }
 
 func (hosts targets) close() {

@@ -21,8 +21,8 @@ func (s *Scan) wantsWipe(h *diskplan.Host) bool {
 		(w.Guard == "" || slices.Contains(s.WipeHost, h.Server))
 }
 
-// doomed returns the disks to wipe on h, and says why wipeDisks passes over a host.
-func (s *Scan) doomed(h *target) []disks.Disk {
+// toWipe returns the disks to wipe on h, and says why wipeDisks passes over a host.
+func (s *Scan) toWipe(h *target) []disks.Disk {
 	if h.source == nil || h.err != nil || !diskplan.GroupOf(s.Cluster, h.Number).Storage.WipeDisks {
 		return nil
 	}
@@ -46,10 +46,10 @@ func (s *Scan) doomed(h *target) []disks.Disk {
 // wipe acts on reports that this run has taken, over the connections that brought them.
 func (s *Scan) wipe(ctx context.Context, all targets) error {
 	var hosts targets
-	doomed, count := map[*target][]disks.Disk{}, 0
+	toWipe, count := map[*target][]disks.Disk{}, 0
 	for _, h := range all {
-		if doomed[h] = s.doomed(h); len(doomed[h]) > 0 {
-			hosts, count = append(hosts, h), count+len(doomed[h])
+		if toWipe[h] = s.toWipe(h); len(toWipe[h]) > 0 {
+			hosts, count = append(hosts, h), count+len(toWipe[h])
 		}
 	}
 	if len(hosts) == 0 {
@@ -57,7 +57,7 @@ func (s *Scan) wipe(ctx context.Context, all targets) error {
 	}
 	s.Console.Notef("\nstorage.wipeDisks is true. All data on these disks will be destroyed:")
 	for _, h := range hosts {
-		for _, d := range doomed[h] {
+		for _, d := range toWipe[h] {
 			s.Console.Notef("  %s  %s, %s: %s", h.label(), d, disks.FormatSize(d.SizeBytes), diskplan.Contents(d))
 		}
 	}
@@ -82,18 +82,18 @@ func (s *Scan) wipe(ctx context.Context, all targets) error {
 		if h.claimed() {
 			return fault.Refusef("not wiped: the Machine %s has just claimed it", h.registered.Consumer)
 		}
-		return s.wipeHost(ctx, h, doomed[h], progress)
+		return s.wipeHost(ctx, h, toWipe[h], progress)
 	})
 	s.Console.Notef("Set storage.wipeDisks back to false: upgrade refuses while it is true.")
 	return context.Cause(ctx)
 }
 
-func (s *Scan) wipeHost(ctx context.Context, h *target, doomed []disks.Disk, progress machine.Progress) error {
+func (s *Scan) wipeHost(ctx context.Context, h *target, toWipe []disks.Disk, progress machine.Progress) error {
 	if err := s.Fleet.Forget(h.Number); err != nil {
 		return err
 	}
 	policy := diskplan.Policy(s.Cluster, h.Number)
-	for _, d := range doomed {
+	for _, d := range toWipe {
 		progress.Update(h.label(), fmt.Sprint("wiping ", d))
 		if err := s.Fleet.wipe(ctx, h.conn, d, policy); err != nil {
 			return err

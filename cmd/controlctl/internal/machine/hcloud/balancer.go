@@ -183,10 +183,8 @@ func (p *Provider) deleteBalancer(ctx context.Context, lb *sdk.LoadBalancer) err
 		result, _, err := p.api.LoadBalancer.DeleteWithResult(ctx, lb)
 		return []*sdk.Action{result.Action}, err
 	}, sdk.ErrorCodeNotFound)
-	if errors.Is(err, errUnwatched) {
-		if left, lookErr := p.balancers.lookUp(ctx, p.api, lb.Name); lookErr == nil && left == nil {
-			return nil
-		}
+	if errors.Is(err, errResultUnknown) && p.balancers.gone(ctx, p.api, lb.Name) {
+		return nil
 	}
 	return err
 }

@@ -10,10 +10,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	sdk "github.com/hetznercloud/hcloud-go/v2/hcloud"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/storagectl/storagectl/internal/buildinfo"
-	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
@@ -35,7 +36,7 @@ func newClient(access Access) *client {
 	c := &client{token: access.Token, tick: cmp.Or(access.Tick, time.Second)}
 	t := &transport{
 		tick: c.tick, debugf: func(string, ...any) {},
-		slots: make(chan struct{}, parallelRequests), turn: make(chan struct{}, 1),
+		slots: semaphore.NewWeighted(parallelRequests), turn: semaphore.NewWeighted(1),
 	}
 	if access.Debugf != nil {
 		t.debugf = access.Debugf
@@ -47,38 +48,31 @@ func newClient(access Access) *client {
 	return c
 }
 
-// retry repeats a call, which must bear that, while the API has trouble or the resource is busy.
-func (c *client) retry(ctx context.Context, call func() error) error {
-	for troubles, waits := 0, 0; ; {
-		err := call()
-		var wait time.Duration
+// read repeats a call, which must be safe to repeat, while the API has trouble or the resource is busy.
+func read[T any](ctx context.Context, c *client, call func() (T, error)) (T, error) {
+	troubles, waits := 0, 0
+	pauses := &backoff.ExponentialBackOff{InitialInterval: c.tick / 2, Multiplier: 2, MaxInterval: 5 * c.tick}
+	return backoff.Retry(ctx, func() (T, error) {
+		result, err := call()
 		switch {
 		case err == nil:
-			return nil
 		case ctx.Err() != nil && (uncertain(err) || busy(err)):
-			return ctx.Err()
+			err = backoff.Permanent(ctx.Err())
 		case uncertain(err) && troubles < maxRetries:
-			wait = c.tick / 2 << troubles
 			troubles++
 		case busy(err) && waits < maxBusyRetries:
 			waits++
-			wait = min(c.tick/2*time.Duration(waits), 5*c.tick)
 		default:
-			return c.explain(err)
+			err = backoff.Permanent(c.explain(err))
 		}
-		if err := cancelable.Sleep(ctx, wait); err != nil {
-			return err
-		}
-	}
+		return result, err
+	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
 }
 
-// read is retry for a call with a result.
-func read[T any](ctx context.Context, c *client, call func() (T, error)) (result T, err error) {
-	err = c.retry(ctx, func() error {
-		result, err = call()
-		return err
-	})
-	return result, err
+// retry is read for a call without a result.
+func (c *client) retry(ctx context.Context, call func() error) error {
+	_, err := read(ctx, c, func() (struct{}, error) { return struct{}{}, call() })
+	return err
 }
 
 // act makes a call that starts actions, and waits for them. An error with one of the codes in done

@@ -22,10 +22,8 @@ func (p *Provider) deleteServer(ctx context.Context, s *sdk.Server) error {
 		}
 		return []*sdk.Action{result.Action}, nil
 	}, sdk.ErrorCodeNotFound)
-	if errors.Is(err, errUnwatched) {
-		if left, lookErr := p.servers.lookUp(ctx, p.api, s.Name); lookErr == nil && left == nil {
-			return nil
-		}
+	if errors.Is(err, errResultUnknown) && p.servers.gone(ctx, p.api, s.Name) {
+		return nil
 	}
 	return err
 }
@@ -79,7 +77,7 @@ func (p *Provider) deleteFirewall(ctx context.Context, f *sdk.Firewall) error {
 		err = p.api.act(ctx, func() ([]*sdk.Action, error) { return several(p.api.Firewall.RemoveResources(ctx, f, selectors)) },
 			sdk.ErrorCodeFirewallResourceNotFound, sdk.ErrorCodeNotFound, "firewall_already_removed")
 	}
-	if err != nil && !errors.Is(err, errUnwatched) { // the delete itself waits while it is in use
+	if err != nil && !errors.Is(err, errResultUnknown) { // the delete itself waits while it is in use
 		return err
 	}
 	return deleting(p.api, p.api.Firewall.Delete)(ctx, f)

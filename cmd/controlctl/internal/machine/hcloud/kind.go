@@ -51,6 +51,12 @@ func (k kind[T]) lookUp(ctx context.Context, c *client, name string) (*T, error)
 	return read(ctx, c, func() (*T, error) { return k.find(ctx, name) })
 }
 
+// gone reports whether a look-up shows that the resource no longer exists.
+func (k kind[T]) gone(ctx context.Context, c *client, name string) bool {
+	left, err := k.lookUp(ctx, c, name)
+	return err == nil && left == nil
+}
+
 func (k kind[T]) named(all []*T, name string) *T {
 	for _, value := range all {
 		if k.object(value).name == name {
@@ -90,7 +96,7 @@ func (k kind[T]) remove(ctx context.Context, c *client, value *T, label, want st
 // deletion is the step that deletes value, provided that it still has the label.
 func (k kind[T]) deletion(c *client, value *T, label, want string) machine.Step {
 	step := machine.Step{
-		Resource: k.resource(k.object(value).name, machine.Delete), Holds: k.machine,
+		Resource: k.resource(k.object(value).name, machine.Delete), IsMachine: k.machine,
 		Do: func(ctx context.Context, _ func(string)) error { return k.remove(ctx, c, value, label, want) },
 	}
 	if k.machine {

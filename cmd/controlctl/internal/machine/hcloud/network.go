@@ -26,9 +26,10 @@ func (b *planner) networkStep() machine.Step {
 	if b.catalog != nil {
 		subnet.NetworkZone = b.catalog.zones[c.HCloud.Location]
 	}
-	if n := b.network.value; n != nil && (prefix(n.IPRange) != c.Network.Range.Prefix || !slices.ContainsFunc(n.Subnets, func(s sdk.NetworkSubnet) bool {
+	isWanted := func(s sdk.NetworkSubnet) bool {
 		return prefix(s.IPRange) == c.Network.Subnet.Prefix && s.NetworkZone == subnet.NetworkZone
-	})) {
+	}
+	if n := b.network.value; n != nil && (prefix(n.IPRange) != c.Network.Range.Prefix || !slices.ContainsFunc(n.Subnets, isWanted)) {
 		b.refuse(fault.Refusef("network %s: exists as %s, and the file asks for %s with the subnet %s in %s",
 			c.Name, describe(n), c.Network.Range, c.Network.Subnet, subnet.NetworkZone).
 			Hintf("a cluster's network cannot be moved; put the file's network and location back"))

@@ -6,7 +6,6 @@ package hcloud
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -248,7 +247,7 @@ func (p *Provider) HasServers(ctx context.Context) (bool, error) {
 // Reach implements [machine.Provider].
 func (*Provider) Reach(_ context.Context, _ string, node machine.Node) (machine.Route, error) {
 	if node.PublicIP == "" {
-		return machine.Route{}, fault.Wrap(errors.New("has no public address")).Hintf("give it a primary IP in the Hetzner Console")
+		return machine.Route{}, fault.Failf("has no public address").Hintf("give it a primary IP in the Hetzner Console")
 	}
 	return machine.Route{Host: node.PublicIP, Port: 22}, nil
 }

@@ -2,15 +2,16 @@ package hcloud
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	sdk "github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config/edits"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
-	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
@@ -115,23 +116,23 @@ func (b *planner) connect(w *want[sdk.Server]) machine.Work {
 
 // settle stands in for the actions of a create whose reply we never saw.
 func (b *planner) settle(ctx context.Context, w *want[sdk.Server]) error {
-	for s, wait, deadline := w.value, b.api.tick/2, time.Now().Add(actionDeadline); time.Now().Before(deadline); {
-		switch {
-		case s == nil || s.ID != w.value.ID:
-			return fault.Failf("vanished while it was starting").Hintf("Hetzner removes a server that it cannot place; try again")
-		case s.Status == sdk.ServerStatusRunning:
-			return nil
-		case s.Status == sdk.ServerStatusOff:
-			return b.api.act(ctx, func() ([]*sdk.Action, error) { return one(b.api.Server.Poweron(ctx, s)) })
+	poll := machine.Poll{First: b.api.tick / 2, Longest: 8 * b.api.tick, Deadline: time.Now().Add(actionDeadline)}
+	s, timedOut, err := machine.Await(ctx, poll, func(ctx context.Context) (*sdk.Server, error) {
+		s, err := b.servers.lookUp(ctx, b.api, w.name)
+		if s != nil && s.Status != sdk.ServerStatusRunning && s.Status != sdk.ServerStatusOff {
+			return nil, errors.New(string(s.Status))
 		}
-		err := cancelable.Sleep(ctx, wait)
-		if err == nil {
-			s, err = b.servers.lookUp(ctx, b.api, w.name)
-		}
-		if err != nil {
-			return err
-		}
-		wait = min(2*wait, 8*b.api.tick)
+		return s, backoff.Permanent(err)
+	})
+	switch {
+	case timedOut:
+		return fault.Failf("timed out after %s waiting for it to run", actionDeadline).Hintf("look at it in the Hetzner Console")
+	case err != nil:
+		return err
+	case s == nil || s.ID != w.value.ID:
+		return fault.Failf("vanished while it was starting").Hintf("Hetzner removes a server that it cannot place; try again")
+	case s.Status == sdk.ServerStatusOff:
+		return b.api.act(ctx, func() ([]*sdk.Action, error) { return one(b.api.Server.Poweron(ctx, s)) })
 	}
-	return fault.Failf("is not running after %s", actionDeadline).Hintf("look at it in the Hetzner Console")
+	return nil
 }

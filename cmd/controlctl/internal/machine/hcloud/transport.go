@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/storagectl/storagectl/internal/cancelable"
 )
 
@@ -22,44 +24,53 @@ const (
 
 // transport limits the requests in flight, and slows to the refill rate when the budget is spent.
 type transport struct {
-	tick     time.Duration
-	debugf   func(format string, args ...any)
-	slots    chan struct{}
-	turn     chan struct{}
-	spent    atomic.Bool
-	refusals atomic.Int32
+	tick        time.Duration
+	debugf      func(format string, args ...any)
+	slots, turn *semaphore.Weighted
+	spent       atomic.Bool
+	refusals    atomic.Int32
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	for {
-		var resp *http.Response
-		var limited bool
-		// The budget is read and written within the slot, or all who queue for one would run into the limit.
-		if err := holding(req.Context(), t.slots, func() (err error) {
-			if err := holding(req.Context(), t.turn, func() error { return t.awaitRefill(req.Context()) }); err != nil {
-				return err
-			}
-			if resp, err = t.send(req); err != nil { //nolint:bodyclose // send has read and closed it
-				return err
-			}
-			limited = resp.StatusCode == http.StatusTooManyRequests
-			// The replies in flight may each be newer than this one, and each lets a further request go.
-			remaining, unsaid := strconv.Atoi(resp.Header.Get("RateLimit-Remaining"))
-			t.spent.Store(limited || unsaid == nil && remaining < 2*parallelRequests)
-			return nil
-		}); err != nil {
+		resp, err := t.sendInTurn(req)
+		if err != nil {
 			return nil, err
 		}
-		if !limited {
+		if resp.StatusCode != http.StatusTooManyRequests {
 			t.refusals.Store(0)
+			return resp, nil
 		}
-		if !limited || t.refusals.Add(1) > maxRefusals {
+		if t.refusals.Add(1) > maxRefusals {
 			return resp, nil
 		}
 	}
 }
 
+// sendInTurn reads and writes the budget within its slot, or all who queue for one would run into the limit.
+func (t *transport) sendInTurn(req *http.Request) (*http.Response, error) {
+	if err := t.slots.Acquire(req.Context(), 1); err != nil {
+		return nil, err
+	}
+	defer t.slots.Release(1)
+	if err := t.awaitRefill(req.Context()); err != nil {
+		return nil, err
+	}
+	resp, err := t.send(req)
+	if err != nil {
+		return nil, err
+	}
+	// The replies in flight may each be newer than this one, and each lets a further request go.
+	remaining, err := strconv.Atoi(resp.Header.Get("RateLimit-Remaining"))
+	t.spent.Store(resp.StatusCode == http.StatusTooManyRequests || err == nil && remaining < 2*parallelRequests)
+	return resp, nil
+}
+
 func (t *transport) awaitRefill(ctx context.Context) error {
+	if err := t.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer t.turn.Release(1)
 	if !t.spent.Load() {
 		return nil
 	}
@@ -95,16 +106,4 @@ func (t *transport) send(req *http.Request) (*http.Response, error) {
 	}
 	resp.Body = io.NopCloser(bytes.NewReader(body))
 	return resp, nil
-}
-
-func holding(ctx context.Context, semaphore chan struct{}, f func() error) error {
-	select {
-	case semaphore <- struct{}{}:
-		defer func() { <-semaphore }()
-	case <-ctx.Done():
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return f()
 }

@@ -91,10 +91,8 @@ func (p *Provider) RemoveMaster(ctx context.Context, id string, ip netip.Addr) e
 		return one(p.api.LoadBalancer.RemoveIPTarget(ctx, lb, ip.AsSlice()))
 	}, sdk.ErrorCodeNotFound)
 	// destroy deletes the balancer at the same time.
-	if err != nil {
-		if left, lookErr := p.balancers.lookUp(ctx, p.api, lb.Name); lookErr == nil && left == nil {
-			return nil
-		}
+	if err != nil && p.balancers.gone(ctx, p.api, lb.Name) {
+		return nil
 	}
 	return err
 }

@@ -51,7 +51,7 @@ func (w *want[T]) step(create creator[T], finish machine.Work) machine.Step {
 		return machine.Step{Resource: w.kind.resource(w.name, machine.Keep)}
 	}
 	return machine.Step{
-		Resource: w.kind.resource(w.name, machine.Create), Undo: w.undo, Holds: w.kind.machine,
+		Resource: w.kind.resource(w.name, machine.Create), Undo: w.undo, IsMachine: w.kind.machine,
 		Do: func(ctx context.Context, status func(string)) error {
 			if err := w.api.retry(ctx, func() error { return w.attempt(ctx, create) }); err != nil {
 				return err

@@ -19,7 +19,7 @@ const (
 	actionDeadline = 20 * time.Minute
 )
 
-var errUnwatched = errors.New("cannot tell how it went")
+var errResultUnknown = errors.New("cannot tell how it went")
 
 // watcher polls for all steps at once, since a poll for each would use up the rate limit.
 type watcher struct {
@@ -115,9 +115,9 @@ func (c *client) check(ids []int64) {
 	for _, id := range ids {
 		switch i := slices.IndexFunc(actions, func(a *sdk.Action) bool { return a.ID == id }); {
 		case err != nil:
-			c.watcher.end(id, fmt.Errorf("%w: %w", errUnwatched, err))
+			c.watcher.end(id, fmt.Errorf("%w: %w", errResultUnknown, err))
 		case i < 0:
-			c.watcher.end(id, fault.Failf("%w: the API does not know the action %d", errUnwatched, id))
+			c.watcher.end(id, fault.Failf("%w: the API does not know the action %d", errResultUnknown, id))
 		case actions[i].Status != sdk.ActionStatusRunning:
 			c.watcher.end(id, actions[i].Error())
 		}
