@@ -47,7 +47,7 @@ func TestDestroyAfterTheStateIsLost(t *testing.T) {
 	l.must(os.RemoveAll(l.state()))
 
 	l.readOnly("bootstrap").Want(t, 3, "taken by another cluster called acme", "--state-dir")
-	l.readOnly("status").Want(t, 0, "going by its labels")
+	l.readOnly("status").Want(t, 0, "according to its labels")
 	l.run("destroy", "--yes").Want(t, 0, "7 resources deleted")
 	equal(t, "project", l.api.Summary(), bystanders)
 }

@@ -44,7 +44,7 @@ func TestARestoreRefusesTheWrongFile(t *testing.T) {
 		"another cluster called acme":     backupOf(l, "acme", "0123456789abcdef", "v1.34.3"),
 		"was taken at Kubernetes v1.33.4": backupOf(l, "acme", id, "v1.33.4"),
 		"is damaged":                      good[:len(good)-30],
-		"is no backup":                    sized(1, 1),
+		"is not a backup":                 sized(1, 1),
 	} {
 		l.write("backup.zip", file)
 		for _, folder := range []string{"--state-dir=", "--state-dir=empty"} {

@@ -71,7 +71,7 @@ func TestDedicatedServersAndACloudServer(t *testing.T) {
 
 	part(t, "rules that shut us out undo themselves", func(t *testing.T) {
 		lab.WriteFile("cluster.yaml", strings.Replace(file, "ssh: ["+clusterlab.Laptop+", ", "ssh: [", 1))
-		lab.Run("bootstrap", "--yes").Want(t, 3, "node bm-acme-1: the new firewall rules shut us out")
+		lab.Run("bootstrap", "--yes").Want(t, 3, "node bm-acme-1: the new firewall rules blocked our SSH login")
 		lab.WriteFile("cluster.yaml", file)
 		lab.Run("ssh", "1", "--", "cat", "/etc/controlctl/firewall.nft").Want(t, 0, clusterlab.Laptop+"/32 tcp dport 22")
 	})

@@ -121,7 +121,7 @@ func TestAServerThatNeverReturnsStopsNoOther(t *testing.T) {
 		return nil
 	})
 	_, wait := w.await(2).start("bm-metal-2: failed", "--rescue-timeout=10s")
-	if shown := wait(); !strings.Contains(shown, "server 3 is left out: no rescue system 10s after the reset") {
+	if shown := wait(); !strings.Contains(shown, "server 3 is left out: timed out after 10s waiting for the rescue system") {
 		t.Errorf("bootstrap showed:\n%s", shown)
 	}
 	if name, v := w.Robot.Name(2), w.Robot.VSwitches()[0]; name != "" || slices.Contains(v.Servers, 3) {

@@ -240,9 +240,9 @@ func TestEachBadHostGetsItsOwnResult(t *testing.T) {
 	})
 	w.Servers[7].Garble(func([]byte) []byte { return []byte("\x1b[2JSegmentation fault\n") })
 	result := w.bootstrap("--rescue-timeout=6s").Want(t, 1, "Server 1  ready",
-		"server 2: no rescue system 6s after the reset", "server 3: its report is garbled",
+		"server 2: timed out after 6s waiting for the rescue system", "server 3: its report is garbled",
 		"is not one that Robot gives for its rescue system", "server 5: there is no agent for its architecture, riscv64",
-		"server 6: its report is garbled: its inventory does not lead to its plan", "server 7: its report is garbled")
+		"server 6: its report is garbled: its plan does not match its inventory", "server 7: its report is garbled")
 	if strings.Contains(result.Stdout+result.Stderr, "\x1b") {
 		t.Error("a host's escape sequence reached the screen")
 	}

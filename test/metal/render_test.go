@@ -113,7 +113,7 @@ func TestWhatStopsAnApproval(t *testing.T) {
 			change: func(w *world) {
 				must(w.tb, errors.Join(w.Servers[3].Install(image.UEFI, 50, 2), w.Servers[3].Rescue()))
 			},
-			phrases: []string{"an md array lies on nvme0n1, which are not exactly the OS disks"},
+			phrases: []string{"an md array (nvme0n1) differ from the OS disks"},
 		},
 		"a larger OS over data": {
 			file: "storage: {osSize: 80}", change: func(w *world) { w.carve(3, "--cluster=metal", "--zfs-on=slowest") },
@@ -212,7 +212,7 @@ func TestRenderReadsLsblkAndRegisteredHosts(t *testing.T) {
 	if !strings.Contains(get(parse(t, approvalsOf(t, m))[0], "hosts"), "{% raw %}{{ 7*7 }}") {
 		t.Error("the serial did not survive")
 	}
-	w.render("--format=rook").Want(t, 0, "name: bm-metal-2", "useAllDevices: false", "Ceph wants three hosts",
+	w.render("--format=rook").Want(t, 0, "name: bm-metal-2", "useAllDevices: false", "Ceph needs three hosts",
 		"/dev/disk/by-id/wwn-0x500000000002000a-part6", "/dev/disk/by-id/nvme-eui.200c-part6", "/dev/disk/by-partuuid/")
 
 	w.write("reports/2.yaml", registeredHost("rack-7", "old", 2, "{raid: {wwn: [eui.200c, eui.dead]}}"))

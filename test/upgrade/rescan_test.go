@@ -41,7 +41,7 @@ func testStatusAndRescan(c *cluster) {
 
 	c.agent(c.base+4, "replace", "--old", old.WWN, "--new", spare.WWN, "--yes").Want(t, 0)
 	// On images, replace leaves the md arrays to a kernel: the OS mirror is degraded until this stands in for it.
-	c.unchanged("host rescan #4 --yes", 3, "an md array lies on", "storagectl replace")
+	c.unchanged("host rescan #4 --yes", 3, "the members of an md array", "storagectl replace")
 	check(server.Edit(1, func(disk image.Target) error {
 		const superblock, boot = "\xfc\x4e\x2b\xa9\x01\x00\x00\x00", 1 << 30
 		volume := image.UEFI.OSEnd(0)

@@ -86,7 +86,8 @@ func Plan(in Input) (*Set, error) {
 		switch {
 		case offered[given.Name] || given.Disabled():
 		case given.BuiltIn():
-			s.Warnings = append(s.Warnings, fmt.Sprintf("%s: has no effect, since this cluster does not use %s", c.Where(given.Field), given.Name))
+			s.Warnings = append(s.Warnings, fmt.Sprintf("%s: has no effect, since this cluster does not use %s",
+				c.Where(given.Field), given.Name))
 		default:
 			if err := s.add(&s.rest, &addon{Addon: config.Addon{Name: given.Name, Namespace: "default"}}, given); err != nil {
 				return nil, err

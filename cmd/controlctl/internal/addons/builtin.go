@@ -53,7 +53,8 @@ func flannel(c *config.Cluster) *addon {
 	}
 	return &addon{
 		Addon: config.Addon{
-			Name: config.Flannel, Namespace: "kube-flannel", Repo: "https://flannel-io.github.io/flannel", Chart: "flannel", Version: "v0.28.11",
+			Name: config.Flannel, Namespace: "kube-flannel",
+			Repo: "https://flannel-io.github.io/flannel", Chart: "flannel", Version: "v0.28.11",
 		},
 		values: values{"podCidr": c.Kubernetes.PodRange.String(), "flannel": settings},
 	}

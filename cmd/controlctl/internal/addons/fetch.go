@@ -68,7 +68,7 @@ func (a *addon) download(ctx context.Context, cache string) error {
 	}
 	if err != nil {
 		return fault.Failf("cannot fetch the chart %s %s: %w", a.Chart, a.Version, err).
-			Hintf("check the add-on's repo, chart and version; a built-in add-on takes a mirror as its repo too")
+			Hintf("check the add-on's repo, chart and version; a built-in add-on also accepts a mirror as its repo")
 	}
 	return nil
 }
@@ -95,12 +95,13 @@ func (a *addon) readManifests() error {
 		return err
 	})
 	if err == nil && len(a.objects) == 0 {
-		err = fault.Inputf("%s holds no Kubernetes object", a.Manifests).Hintf("manifests are read from files that end in .yaml, .yml or .json")
+		err = fault.Inputf("%s holds no Kubernetes object", a.Manifests).
+			Hintf("manifests are read from files that end in .yaml, .yml or .json")
 	}
 	for i := range a.objects {
 		a.objects[i].Namespace = cmp.Or(a.objects[i].Namespace, a.Namespace)
 	}
-	// The rest may lie in these, or be of their kinds.
+	// Namespaces and CRDs go first, since the other objects may need them.
 	rank := func(o kube.Object) int {
 		return -slices.Index([]string{"CustomResourceDefinition", "Namespace"}, o.KindName)
 	}

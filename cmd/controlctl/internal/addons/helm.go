@@ -45,7 +45,8 @@ func (g getter) ToRESTMapper() (meta.RESTMapper, error) {
 }
 
 func (g getter) ToRawKubeConfigLoader() clientcmd.ClientConfig {
-	return clientcmd.NewDefaultClientConfig(clientcmdapi.Config{}, &clientcmd.ConfigOverrides{Context: clientcmdapi.Context{Namespace: g.namespace}})
+	return clientcmd.NewDefaultClientConfig(clientcmdapi.Config{},
+		&clientcmd.ConfigOverrides{Context: clientcmdapi.Context{Namespace: g.namespace}})
 }
 
 func helmFor(config *rest.Config, namespace string) (*action.Configuration, error) {
@@ -110,7 +111,8 @@ func (a *addon) installChart(ctx context.Context, config *rest.Config) (before *
 // drift says how a deployed release differs from the file, or is empty.
 func (a *addon) drift(deployed *release.Release) string {
 	if has, want := deployed.Chart.Metadata, a.chart.Metadata; has.Name != want.Name || has.Version != want.Version {
-		return fmt.Sprintf("add-on %s: %s %s is installed, and the file asks for %s %s", a.Name, has.Name, has.Version, want.Name, want.Version)
+		return fmt.Sprintf("add-on %s: %s %s is installed, and the file asks for %s %s", a.Name, has.Name, has.Version,
+			want.Name, want.Version)
 	}
 	has, _ := json.Marshal(deployed.Config) // both came from JSON
 	want, _ := json.Marshal(a.values)

@@ -69,7 +69,8 @@ func (s *Set) InstallRest(ctx context.Context, cluster *rest.Config, progress ma
 	}
 	var releases, exporter []string
 	err = retry(ctx, func() error {
-		if releases, err = s.surplus(ctx, cluster); err == nil {
+		releases, err = s.surplus(ctx, cluster)
+		if err == nil {
 			exporter, err = s.surplusExporter(ctx, cluster)
 		}
 		return err
@@ -226,7 +227,8 @@ func (s *Set) surplus(ctx context.Context, config *rest.Config) ([]string, error
 			continue
 		}
 		if !slices.ContainsFunc(s.all(), func(a *addon) bool { return a.Name == name && a.Namespace == secret.Namespace }) {
-			surplus = append(surplus, fmt.Sprintf(`add-on %s: it has left the file and stays installed; "helm uninstall -n %s %[1]s" removes it`,
+			surplus = append(surplus, fmt.Sprintf(`add-on %s: it is no longer in the file, but stays installed; `+
+				`"helm uninstall -n %s %[1]s" removes it`,
 				name, secret.Namespace))
 		}
 	}

@@ -45,7 +45,7 @@ func (s *Set) Status(ctx context.Context, config *rest.Config) ([]Status, error)
 		if err == nil && a.own != nil && status.Healthy {
 			err = a.ownStatus(ctx, config, &status)
 		}
-		// Whoever has equipped the cluster by hand may do without what the file does not name.
+		// A cluster that was set up by hand need not have the built-in add-ons that the file does not name.
 		if len(s.theirs) > 0 && a.BuiltIn() && status.Version == "" && s.in.Cluster.Addon(a.Name).Field == "" {
 			status.Healthy = true
 		}

@@ -116,7 +116,8 @@ func survey(ctx context.Context, cluster *rest.Config) (equipment, error) {
 	daemonSets, daemonSetsErr := client.AppsV1().DaemonSets("").List(ctx, all)
 	nodes, nodesErr := client.CoreV1().Nodes().List(ctx, all)
 	drivers, driversErr := client.StorageV1().CSIDrivers().List(ctx, all)
-	if e.ceph, err = anyKind.List(ctx, cephClusterKind, ""); errors.Is(err, kube.ErrNotInstalled) {
+	e.ceph, err = anyKind.List(ctx, cephClusterKind, "")
+	if errors.Is(err, kube.ErrNotInstalled) {
 		err = nil
 	}
 	if err = cmp.Or(releasesErr, deploymentsErr, daemonSetsErr, nodesErr, driversErr, err); err != nil {
@@ -155,7 +156,7 @@ func (e equipment) inPlaceOf(name string) string {
 	found := ""
 	switch name {
 	case config.Flannel:
-		// The nodes give away one that we do not know by name.
+		// A Ready node shows that there is one, even if we do not know its name.
 		found = as("a pod network", cmp.Or(e.program(podNetworks), e.node("is Ready", isReady)))
 	case config.HCloudCCM:
 		hasID := func(n corev1.Node) bool { return n.Spec.ProviderID != "" }
@@ -165,7 +166,8 @@ func (e equipment) inPlaceOf(name string) string {
 	case config.ZFSLocalPV:
 		found = e.driver("zfs.csi.openebs.io")
 	case config.RookCeph, config.CephCSI:
-		if found = e.rook(); e.ours[config.RookCeph] { // an interrupted run has left the drivers out
+		found = e.rook()
+		if e.ours[config.RookCeph] { // an interrupted run has left the drivers out
 			found = ""
 		}
 	}

@@ -86,7 +86,8 @@ func (a *addon) upgrade(ctx context.Context, config *rest.Config, progress machi
 	upgrade.Namespace, upgrade.Labels, upgrade.MaxHistory = a.Namespace, map[string]string{ownLabel: "true"}, keptRevisions
 	upgrade.WaitStrategy, upgrade.Timeout = helmkube.HookOnlyStrategy, hookTimeout
 	upgrade.ResetValues, upgrade.DisableOpenAPIValidation = true, true
-	if _, err = upgrade.RunWithContext(ctx, a.Name, a.chart, a.values); err == nil {
+	_, err = upgrade.RunWithContext(ctx, a.Name, a.chart, a.values)
+	if err == nil {
 		progress.Done("add-on "+a.Name, "upgraded")
 	}
 	return err

@@ -59,7 +59,7 @@ func NewTarget(path string, recipients []string, overwrite bool) (Target, error)
 	for i, written := range recipients {
 		parsed, err := age.ParseRecipients(bytes.NewReader([]byte(written)))
 		if err != nil { // its message could quote a private key that was given by mistake
-			return Target{}, fault.Inputf("--recipient number %d is not a public key of age", i+1).
+			return Target{}, fault.Inputf("--recipient number %d is not an age public key", i+1).
 				Hintf(`it starts with age1, and "age-keygen -y FILE" prints it`)
 		}
 		target.Recipients = append(target.Recipients, parsed...)
@@ -86,7 +86,8 @@ func Write(to Target, m Manifest, keys map[string][]byte, snapshot func(io.Write
 		}
 		out, finish = encrypted, encrypted.Close
 	}
-	if m, err = pack(out, m, keys, snapshot); err == nil {
+	m, err = pack(out, m, keys, snapshot)
+	if err == nil {
 		err = finish()
 	}
 	if err == nil {

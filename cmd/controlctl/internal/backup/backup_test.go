@@ -114,7 +114,7 @@ func TestWhatIsRefused(t *testing.T) {
 	identity, recipient := newKey(t)
 	private, _ := os.ReadFile(identity)
 	err := write(path, snapshot(), string(private))
-	if wantError(t, err, "not a public key"); strings.Contains(fmt.Sprint(err), "AGE-SECRET") {
+	if wantError(t, err, "not an age public key"); strings.Contains(fmt.Sprint(err), "AGE-SECRET") {
 		t.Error("the message shows the private key")
 	}
 	if left, _ := os.ReadDir(dir); len(left) > 0 {

@@ -39,12 +39,13 @@ func Open(path, identity string, keys []string) (*File, error) {
 		return nil, fault.Inputf("cannot read the backup: %w", err).Hintf(`name a file that "controlctl backup" wrote`)
 	}
 	f := &File{file: file, Keys: map[string][]byte{}}
-	if err = f.read(identity, keys); err == nil {
+	err = f.read(identity, keys)
+	if err == nil {
 		return f, nil
 	}
 	f.Close()
 	if _, explained := errors.AsType[*fault.Error](err); !explained {
-		err = fault.Refusef("is damaged, or is no backup: %w", err).Hintf("nothing was changed; try another copy or an earlier backup")
+		err = fault.Refusef("is damaged, or is not a backup: %w", err).Hintf("nothing was changed; try another copy or an earlier backup")
 	}
 	return nil, fmt.Errorf("%s: %w", path, err)
 }
@@ -126,7 +127,7 @@ func decrypt(file *os.File, identity string) (io.ReaderAt, int64, error) {
 	}
 	identities, err := age.ParseIdentities(bytes.NewReader(data))
 	if err != nil { // its message could quote the key
-		return nil, 0, fault.Inputf("--identity %s holds no private key of age", identity).Hintf("give the file that age-keygen wrote")
+		return nil, 0, fault.Inputf("--identity %s holds no age private key", identity).Hintf("give the file that age-keygen wrote")
 	}
 	plain, size, err := age.DecryptReaderAt(file, info.Size(), identities...)
 	if _, stranger := errors.AsType[*age.NoIdentityMatchError](err); stranger {

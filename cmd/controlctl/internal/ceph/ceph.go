@@ -45,7 +45,8 @@ func Find(ctx context.Context, api kubernetes.Interface, kubectl Kubectl) (*Clus
 		case found == nil:
 			found = &Cluster{Namespace: d.Namespace, api: api, kubectl: kubectl, daemons: list.Items}
 		case found.Namespace != d.Namespace:
-			return nil, fault.Refusef("there are Ceph clusters in both %s and %s, and controlctl can guard only one", found.Namespace, d.Namespace).
+			return nil, fault.Refusef("there are Ceph clusters in both %s and %s, and controlctl can guard only one",
+				found.Namespace, d.Namespace).
 				Hintf("do this step by hand, with kubeadm and kubectl")
 		}
 	}
@@ -58,9 +59,11 @@ func (c *Cluster) Run(ctx context.Context, args ...string) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("looking for Rook's operator: %w", err)
 	}
-	i := slices.IndexFunc(pods.Items, func(p corev1.Pod) bool { return p.Status.Phase == corev1.PodRunning && p.DeletionTimestamp == nil })
+	i := slices.IndexFunc(pods.Items, func(p corev1.Pod) bool {
+		return p.Status.Phase == corev1.PodRunning && p.DeletionTimestamp == nil
+	})
 	if i < 0 {
-		return nil, fault.Failf("Ceph cannot be asked, because Rook's operator is not running").
+		return nil, fault.Failf("cannot query Ceph, because Rook's operator is not running").
 			Hintf(`look at it with "kubectl get pods -A -l app=rook-ceph-operator"`)
 	}
 	command := []string{
@@ -103,7 +106,7 @@ func (c *Cluster) Healthy(ctx context.Context) error {
 		return nil
 	}
 	return fault.Refusef("Ceph is not healthy: %s", strings.Join(problems, "; ")).
-		Hintf(`let it recover first; "ceph health mute CODE" passes a warning that is harmless`)
+		Hintf(`let it recover first; "ceph health mute CODE" mutes a harmless warning`)
 }
 
 // CheckRemoval refuses where Ceph could not serve all its data, or would lose its quorum, without the node.

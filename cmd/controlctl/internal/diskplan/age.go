@@ -88,9 +88,10 @@ func (h *Host) outgrowsApproval() bool {
 		if h.HasData() || len(h.Source.Hints) > 0 || planner.Build(h.Source.Inventory, asBefore).Digest == last.Digest {
 			return false
 		}
-		change = "may lie on other disks than were approved"
+		change = "may be on other disks than were approved"
 	}
-	h.stop(fault.Refusef("the OS %s, and would overwrite any data that was put there since; what is known of the disks does not show the approved layout", change).
+	h.stop(fault.Refusef("the OS %s, and would overwrite any data that was put there since; "+
+		"what is known of the disks does not show the approved layout", change).
 		Hintf(`"controlctl bootstrap --rescan %d" takes a new report, and so does "controlctl upgrade" without --reports`, h.Server))
 	return true
 }
@@ -109,7 +110,8 @@ func (h *Host) checkTakenFor() {
 	case source.Earlier && (resized || moved):
 	case resized && source.Policy.OSSize != planner.DefaultPolicy().OSSize:
 	case resized:
-		h.Warnings = append(h.Warnings, "its report shows uncarved disks; if it has been carved since, take a new one, or an install may overwrite data")
+		h.Warnings = append(h.Warnings, "its report shows uncarved disks; if it has been carved since, take a new one, "+
+			"or an install may overwrite data")
 		return
 	default:
 		return
@@ -122,6 +124,7 @@ func (h *Host) checkTakenFor() {
 	if !source.Earlier {
 		hint = fmt.Sprintf(`take it again with "storagectl report --reimage --os-size %s"`, h.policy.OSSize)
 	}
-	stop(fault.Refusef("its report shows uncarved disks and was taken for another OS (%s on %s), so this one would overwrite any data that was put there since",
+	stop(fault.Refusef("its report shows uncarved disks and was taken for another OS (%s on %s), "+
+		"so this one would overwrite any data that was put there since",
 		disks.FormatSize(int64(source.Policy.OSSize)), strings.Join(source.Plan.OSDisks, " and ")).Hintf("%s", hint))
 }

@@ -51,7 +51,8 @@ func DiskStatuses(c *config.Cluster, server int64, r report.Report) []DiskStatus
 		member, _ := record.MemberFor(h.Disk())
 		row.Roles = recordedRoles(member)
 		if marked := gate.Mark(h); len(marked.Findings) > 0 {
-			if row.Finding = marked.Findings[0].Message; marked.Findings[0].Waived {
+			row.Finding = marked.Findings[0].Message
+			if marked.Findings[0].Waived {
 				row.Finding += " (waived)"
 			}
 		}

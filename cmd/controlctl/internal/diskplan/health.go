@@ -38,21 +38,23 @@ func (h *Host) checkHealth() {
 			continue
 		}
 		health, known := h.healthOf(d)
-		if unread = unread || !known; known {
+		unread = unread || !known
+		if known {
 			h.Health = append(h.Health, h.gate.Mark(health))
 		}
 		switch blocking := h.gate.Blocking(health); {
 		case !h.isOS(d) && !h.createsOn(d): // health never keeps data from coming back
 		case len(blocking) > 0:
 			h.stopInstall(fault.Refusef("%s is not healthy enough for a %s: %s", d, h.gate.Role, h.gate.Reason(health)).
-				Hintf(`have it swapped ("storagectl preflight --ticket" writes the request), or exclude it, or accept it with %q in storage.hosts[].waive`,
+				Hintf(`have it swapped ("storagectl preflight --ticket" writes the request), or exclude it, `+
+					`or accept it with %q in storage.hosts[].waive`,
 					health.WaiverFor(blocking[0]).String()))
 		case !known && d.Failing != "":
 			h.stopInstall(fault.Refusef("%s is not healthy: %s", d, d.Failing).Hintf("have it swapped, or exclude it"))
 		case health.Virtual && health.Verdict == smart.Unknown: // there is no finding to pass
 		case h.byCAPH() && h.isOS(d) && health.CAPHRejects:
 			h.IgnoreCheckDisk = true
-			h.Warnings = append(h.Warnings, fmt.Sprintf("CAPH would reject %s only for what we pass or the file waives, so the host gets ignore-check-disk", d))
+			h.Warnings = append(h.Warnings, fmt.Sprintf("CAPH's disk check would reject %s for findings that are harmless or waived, so the host gets ignore-check-disk", d))
 		}
 	}
 	// The annotation covers every OS disk, so it must not let a failing one through with the other.
@@ -68,6 +70,8 @@ func (h *Host) checkHealth() {
 
 func (h *Host) createsOn(d disks.Disk) bool {
 	return slices.ContainsFunc(h.Plan.Disks, func(planned planner.Disk) bool {
-		return planned.Name == d.Name && slices.ContainsFunc(planned.Partitions, func(p planner.Partition) bool { return p.Action == planner.Create })
+		return planned.Name == d.Name && slices.ContainsFunc(planned.Partitions, func(p planner.Partition) bool {
+			return p.Action == planner.Create
+		})
 	})
 }

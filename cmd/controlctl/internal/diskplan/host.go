@@ -17,13 +17,13 @@ import (
 	"github.com/storagectl/storagectl/planner"
 )
 
-// Host is the plan of one server, and what speaks against it.
+// Host is the plan of one server, and the reasons to refuse it.
 type Host struct {
 	Server int64        `json:"server"`
 	Plan   planner.Plan `json:"plan"`
 	// Health is that of the disks that are not excluded, with the waived findings marked.
 	Health []smart.Health `json:"health"`
-	// IgnoreCheckDisk is set where CAPH would reject an OS disk that we pass.
+	// IgnoreCheckDisk is set where CAPH would reject an OS disk that passes our own check.
 	IgnoreCheckDisk bool     `json:"ignoreCheckDisk"`
 	Warnings        []string `json:"warnings"`
 	Source          Source   `json:"-"`
@@ -77,7 +77,8 @@ func Judge(c *config.Cluster, server int64, source Source) *Host {
 		}
 	}
 	if len(h.Plan.Refusals) == 0 && !h.HasData() && !h.Plan.Has(planner.Create) {
-		h.stop(fault.Refusef("its plan has neither a pool nor room for Ceph, and a node with nothing carved does not pass its storage check").
+		h.stop(fault.Refusef("its plan has neither a pool nor room for Ceph, " +
+			"and a node with nothing carved does not pass its storage check").
 			Hintf("set storage.zfsPoolSize, or lower storage.osSize or storage.cephMinSize"))
 	}
 	h.checkAge()
@@ -94,7 +95,8 @@ func (h *Host) noteRecordedExclusions() {
 	for _, d := range h.Source.Inventory.Disks {
 		if h.Plan.Record.Excludes(d) && !slices.ContainsFunc(slices.Concat(h.policy.Exclude, h.Plan.Record.Retired), d.Is) {
 			h.Warnings = append(h.Warnings, fmt.Sprintf(
-				`%s stays excluded, since the host has recorded that; to use it, run "storagectl plan execute --include %s" there, and scan the host again`,
+				`%s stays excluded, since the host has recorded that; to use it, run "storagectl plan execute --include %s" there, `+
+					`and scan the host again`,
 				d, text.ShellQuote(d.ID())))
 		}
 	}
@@ -106,7 +108,8 @@ var withOldZFS = regexp.MustCompile(`(?i)^(debian-(1[0-2]\d*|bookworm|bullseye)|
 func (h *Host) noteOldZFS(imagePath string) {
 	if image := path.Base(imagePath); h.Plan.Pool != nil && withOldZFS.MatchString(image) {
 		h.Warnings = append(h.Warnings, fmt.Sprintf(
-			"the ZFS of %s is older than 2.2, so containerd's overlayfs snapshotter cannot run on the pool; use a newer storage.imagePath, or set storage.zfsPoolSize to 0", image))
+			"the ZFS of %s is older than 2.2, so containerd's overlayfs snapshotter cannot run on the pool; "+
+				"use a newer storage.imagePath, or set storage.zfsPoolSize to 0", image))
 	}
 }
 
@@ -117,7 +120,7 @@ func (h *Host) stop(problem error) {
 // stopInstall is for what matters only once the host is installed again.
 func (h *Host) stopInstall(problem error) {
 	if h.Source.StaysInstalled {
-		h.Warnings = append(h.Warnings, problem.Error()+"; mend that before its next re-image")
+		h.Warnings = append(h.Warnings, problem.Error()+"; fix that before its next re-image")
 		return
 	}
 	h.stop(problem)
@@ -162,7 +165,7 @@ func (h *Host) pinHints() {
 			continue
 		}
 		h.stop(fault.Refusef("its rootDeviceHints name %s, which is not among its disks", hint).
-			Hintf(`after a disk swap, "controlctl host rescan %d" takes a new report and mends the hints`, h.Server))
+			Hintf(`after a disk swap, "controlctl host rescan %d" takes a new report and updates the hints`, h.Server))
 	}
 	for _, pin := range h.policy.OSDisks {
 		if found := h.Source.Inventory.Find(pin); len(h.Source.Hints) > 0 && len(found) > 0 && !hinted(found[0]) {
@@ -214,7 +217,8 @@ func explain(r planner.Refusal) error {
 	case planner.Foreign, planner.OtherCluster:
 		return err.Hintf("%s; or, if none of the host's data is needed, set storage.wipeDisks and run bootstrap", exclude)
 	case planner.RemovesLVM:
-		return err.Hintf("%s; or, if none of the host's data is needed, set storage.wipeDisks and run bootstrap, with the disk not excluded", r.Hint)
+		return err.Hintf("%s; or, if none of the host's data is needed, set storage.wipeDisks and run bootstrap, with the disk not excluded",
+			r.Hint)
 	case planner.Unreadable, planner.Identity, planner.InUse:
 		return err.Hintf(`look at it with "storagectl inventory" on the host, or %s`, exclude)
 	case planner.UnknownDisk:

@@ -25,27 +25,32 @@ func (h *Host) checkOtherOS() {
 		}
 		switch {
 		case h.isOS(d) && slices.ContainsFunc(volumes, isBareLVM):
-			h.stopInstall(fault.Refusef("OS %s holds LVM with no md array under it, and %s refuses to install over that", d, h.installer()).Hintf(wipe))
+			h.stopInstall(fault.Refusef("OS %s holds LVM with no md array under it, and %s refuses to install over that", d, h.installer()).
+				Hintf(wipe))
 		case h.isOS(d):
 		case d.Root || slices.ContainsFunc(volumes, isBootable):
-			h.stopInstall(fault.Refusef("%s is no OS disk and holds a system that can boot, and %s refuses to install beside one", d, h.installer()).
+			h.stopInstall(fault.Refusef("%s is not an OS disk but holds a system that can boot, and %s refuses to install beside one", d,
+				h.installer()).
 				Hintf("keep the OS there with storage.hosts[].osDisks; or, %s, with the disk not excluded", wipe))
 		case h.byCAPH() && h.excluded(d) && slices.ContainsFunc(volumes, mayHoldLinux):
-			h.Warnings = append(h.Warnings, fmt.Sprintf("CAPH will look into the file systems of the excluded %s, and stop if one is a Linux root or /boot", d))
+			h.Warnings = append(h.Warnings, fmt.Sprintf("CAPH will look into the file systems of the excluded %s, "+
+				"and stop if one is a Linux root or /boot", d))
 		}
 	}
 	for _, array := range slices.Sorted(maps.Keys(arrays)) {
 		members, onOS := arrays[array], 0
 		var names []string
 		for _, d := range members {
-			if names = append(names, d.Name); h.isOS(d) {
+			names = append(names, d.Name)
+			if h.isOS(d) {
 				onOS++
 			}
 		}
 		if onOS > 0 && (onOS != len(members) || onOS != len(h.Plan.OSDisks)) {
-			h.stopInstall(fault.Refusef("an md array lies on %s, which are not exactly the OS disks, and %s refuses to install over that",
+			h.stopInstall(fault.Refusef("the members of an md array (%s) differ from the OS disks, "+
+				"and %s refuses to install over such an array",
 				strings.Join(names, ", "), h.installer()).
-				Hintf(`mend a degraded mirror with "storagectl replace"; or, %s`, wipe))
+				Hintf(`repair a degraded mirror with "storagectl replace"; or, %s`, wipe))
 			return
 		}
 	}

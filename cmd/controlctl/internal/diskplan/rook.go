@@ -35,7 +35,8 @@ func CephDevices(plan planner.Plan) (devices []RookDevice, warnings []string) {
 			continue
 		}
 		device := RookDevice{Name: stablePath(d, p)}
-		if device.Config.DeviceClass = d.Type; device.Name != "" {
+		device.Config.DeviceClass = d.Type
+		if device.Name != "" {
 			devices = append(devices, device)
 		} else {
 			warnings = append(warnings, fmt.Sprintf("disk %s is left out, since no stable path leads to its Ceph partition", d.ID))
@@ -88,7 +89,7 @@ func (r *Review) Rook(layout *placement.Layout) (document []byte, warnings []str
 		}
 	}
 	if len(nodes) < 3 {
-		warnings = append(warnings, fmt.Sprintf("Ceph wants three hosts, and the plans give it %s", text.Count(len(nodes), "host")))
+		warnings = append(warnings, fmt.Sprintf("Ceph needs three hosts, and the plans give it %s", text.Count(len(nodes), "host")))
 	}
 	cephCluster.Spec.Storage.Nodes = nodes
 	document, err = yaml.Marshal(cephCluster)

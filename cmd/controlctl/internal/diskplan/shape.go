@@ -70,7 +70,7 @@ func without(a, b []diskShape) string {
 	return cmp.Or(strings.Join(kinds, " and "), "nothing")
 }
 
-// checkShapes holds each host to the commonest shape of the group.
+// checkShapes compares each host with the commonest shape of the group.
 func (g Group) checkShapes() {
 	var kinds [][]*Host
 	var shapes [][]diskShape

@@ -17,7 +17,7 @@ import (
 type Change struct {
 	*Seen
 	// ControlPlane is set where a master's own pods get another version or other arguments, and Kubelet where
-	// the kubelet gets another version, which takes a drain.
+	// the kubelet gets another version, which requires a drain.
 	ControlPlane, Kubelet bool
 	Names, Renew          bool
 	Containerd, Arguments bool
@@ -69,7 +69,7 @@ func (v *View) Compare(n *Seen, renew, leaving bool) (*Change, error) {
 		}
 		c.disturb(&c.ControlPlane, !leaving && !maps.Equal(n.apiArgs, k.APIServerArgs), "kubernetes.apiServerArgs has changed")
 		unfinished := slices.Contains(n.changing, "control-plane") || v.live.Version != k.Version
-		c.disturb(&c.ControlPlane, !c.ControlPlane && unfinished, "an upgrade of the control plane has not ended")
+		c.disturb(&c.ControlPlane, !c.ControlPlane && unfinished, "an upgrade of the control plane is unfinished")
 	}
 	if leaving {
 		return c, nil
@@ -81,7 +81,8 @@ func (v *View) Compare(n *Seen, renew, leaving bool) (*Change, error) {
 	if n.object != nil && running == k.Version {
 		running = n.object.Status.NodeInfo.KubeletVersion
 	}
-	c.disturb(&c.Kubelet, running != k.Version || slices.Contains(n.changing, "kubelet"), "the kubelet goes from %s to %s", running, k.Version)
+	c.disturb(&c.Kubelet, running != k.Version ||
+		slices.Contains(n.changing, "kubelet"), "the kubelet goes from %s to %s", running, k.Version)
 	has, _, _ := strings.Cut(strings.NewReplacer("~", "-", "+", "-").Replace(n.containerd), "-")
 	c.disturb(&c.Containerd, k.ContainerdVersion != "" && (has != k.ContainerdVersion || slices.Contains(n.changing, "containerd")),
 		"containerd goes from %s to %s", has, k.ContainerdVersion)
@@ -122,7 +123,8 @@ func (v *View) compareRegistration(c *Change) error {
 	}
 	c.want, _ = readRegistration(now)
 	known := false
-	if c.was, known = readRegistration(c.facts.joinConfig); !known {
+	c.was, known = readRegistration(c.facts.joinConfig)
+	if !known {
 		c.was = registration{Args: arguments{"node-ip": c.want.Args["node-ip"]}}
 	}
 	c.disturb(&c.Arguments, !maps.Equal(c.was.Args, c.want.Args), "kubeletArgs has changed")

@@ -204,7 +204,7 @@ func restConfig(kubeconfig *clientcmdapi.Config) (*rest.Config, error) {
 	// A kubeconfig can name programs to run and files to read, and this one comes from another machine.
 	cluster, user := current(kubeconfig)
 	if user.Exec != nil || user.AuthProvider != nil || len(user.ClientKeyData) == 0 {
-		return nil, errors.New("it holds no client certificate")
+		return nil, errors.New("the kubeconfig has no client certificate")
 	}
 	return &rest.Config{
 		Host: cluster.Server, UserAgent: "controlctl/" + buildinfo.Version(), QPS: -1, WarningHandlerWithContext: rest.NoWarnings{},

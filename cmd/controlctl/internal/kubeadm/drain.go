@@ -99,7 +99,7 @@ func (d Drainer) explain(helper *drain.Helper, name string, cause error) error {
 		stuck = append(stuck, fmt.Sprintf("the pod %s/%s %s", pod.Namespace, pod.Name, why))
 	}
 	return fault.Failf("the drain timed out after %s: %s", d.Timeout, strings.Join(stuck, "; ")).
-		Hintf("give the pod's workload another replica or loosen its budget; --drain-timeout waits longer")
+		Hintf("give the pod's workload another replica or loosen its budget; raise --drain-timeout to wait longer")
 }
 
 // Uncordon lifts our own cordon.

@@ -18,7 +18,7 @@ import (
 // Drift is how a running cluster differs from its file, in what bootstrap does not change.
 type Drift struct{ Pending, Warnings []string }
 
-// Compare holds the file against kubeadm's configuration in the cluster. It refuses what can never change.
+// Compare checks the file against kubeadm's configuration in the cluster. It refuses what can never change.
 func (cp *ControlPlane) Compare(c *config.Cluster, endpoint machine.Endpoint, machines []Machine) (Drift, error) {
 	var d Drift
 	var refusals []error
@@ -35,12 +35,14 @@ func (cp *ControlPlane) Compare(c *config.Cluster, endpoint machine.Endpoint, ma
 	if single < 0 || k.Endpoint != "" {
 		fixed("kubernetes.endpoint", live.Endpoint, endpoint.Internal)
 	} else if live.Endpoint != endpoint.Internal {
-		d.Warnings = append(d.Warnings, fmt.Sprintf("the nodes reach the API at %s, which the cluster was started with and kubeadm cannot change; "+
+		d.Warnings = append(d.Warnings, fmt.Sprintf("the nodes reach the API at %s, "+
+			"which the cluster was started with and kubeadm cannot change; "+
 			"so they depend on %s, and only kubectl goes through the load balancer", live.Endpoint, machines[single].Name))
 	}
 
 	if live.Version != k.Version {
-		d.Pending = append(d.Pending, fmt.Sprintf("kubernetes.version: the cluster runs %s, and new nodes join with that, not %s", live.Version, k.Version))
+		d.Pending = append(d.Pending, fmt.Sprintf("kubernetes.version: the cluster runs %s, and new nodes join with that, not %s",
+			live.Version, k.Version))
 	}
 	if !maps.Equal(live.APIServer.ExtraArgs, k.APIServerArgs) {
 		d.Pending = append(d.Pending, "kubernetes.apiServerArgs: the API servers run with other arguments")

@@ -120,12 +120,14 @@ func (b *Bootstrap) awaitAPI(ctx context.Context) (cp *ControlPlane, err error) 
 			if !n.master() || f == nil || !f.member() && f.started != "init" {
 				continue
 			}
-			if cp, err = connect(ctx, n.Machine, n.host); err == nil {
+			cp, err = connect(ctx, n.Machine, n.host)
+			if err == nil {
 				return nil
 			}
 			errs = append(errs, fmt.Errorf("master %s: %w", n.Name, err))
 		}
-		return fault.Wrap(errors.Join(errs...)).Hintf("the cluster exists, and its API needs more than half of the masters; start those that are down")
+		return fault.Wrap(errors.Join(errs...)).Hintf("the cluster exists, and its API needs more than half of the masters; " +
+			"start those that are down")
 	})
 	return cp, err
 }

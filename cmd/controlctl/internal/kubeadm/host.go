@@ -170,7 +170,8 @@ func AnyLetsIn(ctx context.Context, machines []Machine) (err error) {
 		go func() { results <- m.with(ctx, func(Host) error { return nil }) }()
 	}
 	for range machines {
-		if err = <-results; err == nil {
+		err = <-results
+		if err == nil {
 			break
 		}
 	}

@@ -117,7 +117,7 @@ func (l Lease) renew(ctx context.Context) (other string) {
 	lease, err := l.leases().Get(ctx, leaseName, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		return "one that has ended since"
+		return "a run that has since finished"
 	case err != nil:
 	case holderOf(lease) != l.Holder:
 		return holderOf(lease)

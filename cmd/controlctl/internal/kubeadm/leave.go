@@ -55,7 +55,7 @@ func (w *Work) AwaitBoot(ctx context.Context, n *Seen, before func()) error {
 		before()
 		return n.with(ctx, func(host Host) error {
 			if _, err := step(ctx, host, nil, "rebooted"); err != nil {
-				return errors.New("it has not gone down")
+				return errors.New("the node has not rebooted yet")
 			}
 			return nil
 		})

@@ -94,10 +94,12 @@ func (s Maintenance) applyTo(ctx context.Context, host Host) (differs bool, skip
 	}
 	program, skipped := s.Program(architecture)
 	sum := fmt.Sprintf("%x-%.4x", sha256.Sum256(program), sha256.Sum256([]byte(maintenanceUnit)))
-	if differs = skipped == nil && has != sum; !differs || s.Scope == OnlyLook {
+	differs = skipped == nil && has != sum
+	if !differs || s.Scope == OnlyLook {
 		return differs, skipped, nil
 	}
-	err = errors.Join(host.WriteFile(ctx, maintenanceProgram, program, 0o755), host.WriteFile(ctx, unitPath, []byte(maintenanceUnit), 0o644))
+	err = errors.Join(host.WriteFile(ctx, maintenanceProgram, program, 0o755),
+		host.WriteFile(ctx, unitPath, []byte(maintenanceUnit), 0o644))
 	if err == nil {
 		_, err = output(ctx, host, "starting it", fmt.Sprintf(
 			"systemctl enable --quiet %s && systemctl restart %[1]s && echo %s >%s", maintenanceName, sum, donePath))

@@ -21,7 +21,8 @@ import (
 func (n *node) authorise(ctx context.Context) error {
 	wanted, differs, spared := n.facts.wantedKeys(n.run.Cluster, n.run.Identity)
 	if spared {
-		n.warnings = append(n.warnings, "a key that has left ssh.authorizedKeys stays on the nodes, because this run logs in with it")
+		n.warnings = append(n.warnings, "a key that was removed from ssh.authorizedKeys stays on the nodes, "+
+			"because this run logs in with it")
 	}
 	if !differs {
 		return nil

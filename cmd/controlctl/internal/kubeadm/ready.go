@@ -135,7 +135,7 @@ func (b *Bootstrap) awaitReady(ctx context.Context, result *Result) error {
 	case err != nil:
 		return err
 	case !networked:
-		result.Warnings = append(result.Warnings, "the nodes turn Ready once you have installed a pod network")
+		result.Warnings = append(result.Warnings, "the nodes become Ready once you have installed a pod network")
 		return nil
 	}
 	return b.awaitDNS(ctx, len(result.Joined) > 0)

@@ -42,7 +42,8 @@ func (v *View) CheckVersion() error {
 func (v *View) versions(fallback *version.Version) (oldest, newest *version.Version) {
 	written := []string{v.live.Version}
 	for _, n := range v.Nodes {
-		if written = append(written, n.images...); n.object != nil && !n.Dead() {
+		written = append(written, n.images...)
+		if n.object != nil && !n.Dead() {
 			written = append(written, n.object.Status.NodeInfo.KubeletVersion)
 		}
 	}
@@ -67,7 +68,8 @@ func (v *View) CheckOffered(releases []string) error {
 	if slices.Contains(releases, strings.TrimPrefix(wanted, "v")) {
 		return nil
 	}
-	missing := fault.Refusef("%s: there is no release %s in Kubernetes' package repository", v.Cluster.Where("kubernetes.version"), wanted)
+	missing := fault.Refusef("%s: there is no release %s in Kubernetes' package repository",
+		v.Cluster.Where("kubernetes.version"), wanted)
 	if len(releases) == 0 {
 		return missing.Hintf("that minor version has no releases; check the number")
 	}
@@ -122,7 +124,8 @@ func (v *View) StopsAPI() bool { return len(v.Members) < 3 }
 func (v *View) CheckRemoval(n *Seen, leaving []*Seen, replaced bool) error {
 	var refusals []error
 	if n.apiAddress() == v.live.Endpoint {
-		refusals = append(refusals, fault.Refusef("node %s cannot leave: every node reaches the API at its address, which kubeadm cannot change", n.Name).
+		refusals = append(refusals, fault.Refusef("node %s cannot leave: every node reaches the API at its address, "+
+			"which kubeadm cannot change", n.Name).
 			Hintf(`put the file back; to move such a cluster to a new server, use "controlctl backup" and "restore"`))
 	}
 	all, healthy, sick := v.voters(append(slices.Clone(leaving), n))
@@ -132,7 +135,8 @@ func (v *View) CheckRemoval(n *Seen, leaving []*Seen, replaced bool) error {
 		refusals = append(refusals, fault.Refusef("node %s cannot leave: it holds the last copy of etcd", n.Name).
 			Hintf(`add another master first; "controlctl destroy" removes the whole cluster`))
 	case all > 0 && healthy <= all/2:
-		refusals = append(refusals, fault.Refusef("etcd would lose its quorum without %s, since %s is not healthy", n.Name, strings.Join(sick, ", ")).
+		refusals = append(refusals, fault.Refusef("etcd would lose its quorum without %s, since %s is not healthy", n.Name,
+			strings.Join(sick, ", ")).
 			Hintf(`remove or replace %s first`, sick[0]))
 	}
 	if n.Server == 0 && len(n.Volumes) > 0 {
@@ -151,6 +155,7 @@ func (v *View) CheckDrain(n *Seen) error {
 	if !v.Drains(n) || len(n.Unmanaged) == 0 {
 		return nil
 	}
-	return fault.Refusef("draining node %s would delete pods that no controller starts again: %s", n.Name, strings.Join(n.Unmanaged, ", ")).
+	return fault.Refusef("draining node %s would delete pods that no controller starts again: %s", n.Name,
+		strings.Join(n.Unmanaged, ", ")).
 		Hintf("delete them yourself, or pass --delete-unmanaged-pods")
 }

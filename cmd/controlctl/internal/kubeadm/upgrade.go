@@ -215,7 +215,9 @@ func (w *Work) Update(ctx context.Context, c *Change) error {
 		{c.Marks, func() error { return editNode(ctx, w.API, c.Name, c.mark) }},
 		{c.Arguments || c.Marks || c.Kubelet, func() error { return w.register(ctx, c) }},
 		{c.Kubelet || c.Arguments || c.Containerd, func() error {
-			return w.awaitNode(ctx, c.Name, func(o *corev1.Node) bool { return o.Status.NodeInfo.KubeletVersion == w.Cluster.Kubernetes.Version })
+			return w.awaitNode(ctx, c.Name, func(o *corev1.Node) bool {
+				return o.Status.NodeInfo.KubeletVersion == w.Cluster.Kubernetes.Version
+			})
 		}},
 		{c.Kubelet || c.Uncordon, func() error { return w.Uncordon(ctx, c.Name) }},
 	} {

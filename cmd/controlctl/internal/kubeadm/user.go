@@ -95,7 +95,8 @@ func sign(ctx context.Context, api kubernetes.Interface, request []byte, valid t
 		if err != nil {
 			return err
 		}
-		if certificate = signed.Status.Certificate; certificate == nil {
+		certificate = signed.Status.Certificate
+		if certificate == nil {
 			return fault.Failf("timed out after 1m waiting for the request %s to be signed", name).
 				Hintf("check that kube-controller-manager runs")
 		}

@@ -95,7 +95,8 @@ func (n *Seen) ask(ctx context.Context, host Host) error {
 	if err != nil {
 		return err
 	}
-	if err = n.askVersions(ctx, host); err == nil {
+	err = n.askVersions(ctx, host)
+	if err == nil {
 		n.facts = f
 	}
 	return err
@@ -255,13 +256,15 @@ func (v *View) take(nodes []corev1.Node, volumes []corev1.PersistentVolume, pods
 	}
 	for _, volume := range volumes {
 		claim := volume.Spec.ClaimRef
-		given := volume.Status.Phase == corev1.VolumeReleased && volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
+		given := volume.Status.Phase == corev1.VolumeReleased &&
+			volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
 		if n := byName[homeOf(volume)]; n != nil && claim != nil && !given {
 			n.Volumes = append(n.Volumes, fmt.Sprintf("%s/%s (%s)", claim.Namespace, claim.Name, volume.Name))
 		}
 	}
 	for _, pod := range pods {
-		if n := byName[pod.Spec.NodeName]; n != nil && metav1.GetControllerOf(&pod) == nil && pod.Annotations[corev1.MirrorPodAnnotationKey] == "" {
+		if n := byName[pod.Spec.NodeName]; n != nil && metav1.GetControllerOf(&pod) == nil &&
+			pod.Annotations[corev1.MirrorPodAnnotationKey] == "" {
 			n.Unmanaged = append(n.Unmanaged, pod.Namespace+"/"+pod.Name)
 		}
 	}

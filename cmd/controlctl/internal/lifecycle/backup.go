@@ -96,7 +96,7 @@ func (o *operation) planRestore(ctx context.Context, p *Plan, file *backup.File)
 	}
 	if o.noAPI == nil {
 		p.refuse(fault.Refusef("cluster %s is running, and a restore would undo all that was changed since the backup", o.Cluster.Name).
-			Hintf(`"controlctl node replace" mends a single master; to go back in time, power all masters off first`))
+			Hintf(`"controlctl node replace" repairs a single master; to go back in time, power all masters off first`))
 		return nil
 	}
 	for _, n := range o.work.Nodes {

@@ -62,7 +62,7 @@ func (c *Cloud) Destroy(ctx context.Context, options DestroyOptions) (Destroyed,
 	if err != nil || options.DryRun || len(done.Deleted()) == 0 {
 		return done, err
 	}
-	// Not even --yes stands in for the name where disks are erased.
+	// Erasing disks requires the typed name, even with --yes.
 	if !options.Yes || options.EraseDisks {
 		if err := c.confirmDestroy(ctx, r.id, done.Outcome); err != nil {
 			return Destroyed{}, err

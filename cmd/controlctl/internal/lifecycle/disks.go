@@ -111,12 +111,15 @@ func ask[T any](ctx context.Context, w *DiskWork, args ...string) (doc T, err er
 		return doc, agentError(w.Server, out)
 	}
 	if err := json.Unmarshal(out.Stdout, &doc); err != nil {
-		return doc, fault.Failf("server %d: the answer of storagectl %s is garbled: %w", w.Server, args[0], err).Hintf("run the command again")
+		return doc, fault.Failf("server %d: the answer of storagectl %s is garbled: %w", w.Server, args[0], err).
+			Hintf("run the command again")
 	}
 	return doc, nil
 }
 
-func takeReport(ctx context.Context, c *config.Cluster, server int64, run func(context.Context, ...string) (remote.Output, error)) (report.Report, error) {
+func takeReport(ctx context.Context, c *config.Cluster, server int64,
+	run func(context.Context, ...string) (remote.Output, error),
+) (report.Report, error) {
 	out, err := run(ctx, append([]string{"report", "--output=json"}, diskplan.Policy(c, server).Args()...)...)
 	if err == nil && len(out.Stdout) == 0 {
 		err = errors.Join(out.Err("storagectl report"), errors.New("it printed nothing"))
@@ -160,7 +163,8 @@ func (w *DiskWork) agree(ctx context.Context, change planner.Change) (bool, erro
 		w.Console.Warnf("%s", warning)
 	}
 	change.Steps = append(change.Steps, "bring the server's approval and Rook's list of devices up to date")
-	if w.Show(change); w.DryRun || w.Yes {
+	w.Show(change)
+	if w.DryRun || w.Yes {
 		return !w.DryRun, nil
 	}
 	err := w.Console.Confirm(ctx, fmt.Sprintf("Take these steps on server %d?", w.Server))
@@ -181,7 +185,7 @@ func (w *DiskWork) follow(ctx context.Context, s storage, r report.Report, witho
 	return nil
 }
 
-const againHint = "run the same command again; it finishes what was begun"
+const againHint = "run the same command again; it resumes where this run stopped"
 
 func (w *DiskWork) approve(ctx context.Context) error {
 	if err := w.Host.Approve(ctx); err != nil {
@@ -237,7 +241,7 @@ func (w *DiskWork) checkKeepsTemplates(r report.Report, change planner.Change) e
 	before := diskplan.Host{Plan: diskplan.Carved(r)}
 	after := diskplan.Host{Plan: planner.Plan{Pool: before.Plan.Pool, Disks: change.Disks}}
 	if w.Cluster.ClusterAPI != nil && before.PoolOnNVMe() && !after.PoolOnNVMe() {
-		return fault.Refusef("server %d: its pool lies on NVMe, as its group's template says, and these disks are slower", w.Server).
+		return fault.Refusef("server %d: its pool is on NVMe, as its group's template says, and these disks are slower", w.Server).
 			Hintf("grow the pool with NVMe disks, or give these to Ceph with add-disk")
 	}
 	return nil

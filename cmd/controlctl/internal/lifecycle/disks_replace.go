@@ -147,9 +147,9 @@ func (w *DiskWork) newDisk(before, now report.Report, named string) (string, err
 	return strings.Join(candidates, ""), nil
 }
 
-// awaitDisk bears with a server that does not answer, since most swaps switch it off.
+// awaitDisk tolerates a server that does not answer, since most swaps switch it off.
 func (w *DiskWork) awaitDisk(ctx context.Context, before report.Report, named string) (string, error) {
-	w.Console.Notef("Waiting up to %s for the new disk. If you stop this, the same command takes it up again.", w.Timeout)
+	w.Console.Notef("Waiting up to %s for the new disk. If you stop this, the same command resumes the wait.", w.Timeout)
 	poll := machine.Poll{First: 500 * time.Millisecond, Longest: time.Minute, Deadline: time.Now().Add(w.Timeout)}
 	found, timedOut, last := machine.Await(ctx, poll, func(ctx context.Context) (string, error) {
 		now, err := w.report(ctx)
@@ -175,7 +175,8 @@ func (w *DiskWork) takeOver(ctx context.Context, s storage, swap Swap) error {
 	if err != nil {
 		return err
 	}
-	command := append([]string{"replace", "--old=" + swap.Old, "--new=" + swap.New, "--zfs-pool-size=" + swap.PoolSize.String()}, w.waivers()...)
+	command := append([]string{"replace", "--old=" + swap.Old, "--new=" + swap.New,
+		"--zfs-pool-size=" + swap.PoolSize.String()}, w.waivers()...)
 	var change planner.Change
 	if swap.New != "" {
 		replacement, err := ask[planner.Replacement](ctx, w, append(command, "--dry-run")...)
@@ -203,7 +204,8 @@ func (w *DiskWork) takeOver(ctx context.Context, s storage, swap Swap) error {
 		return fault.Wrap(err).Hintf(againHint)
 	}
 	unapproved := w.approve(ctx)
-	if err = w.follow(ctx, s, r, ""); err == nil {
+	err = w.follow(ctx, s, r, "")
+	if err == nil {
 		err = w.empty(ctx, s, osds)
 	}
 	if err == nil {

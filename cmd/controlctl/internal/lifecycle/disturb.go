@@ -23,7 +23,7 @@ func (o *operation) on(n *kubeadm.Seen, done string, part func() error) error {
 	return nil
 }
 
-// stopped words the end of a run that did not get through.
+// stopped builds the error of a run that did not finish.
 func stopped(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
@@ -53,7 +53,7 @@ func (o *operation) awaitHealth(ctx context.Context, n *kubeadm.Seen) error {
 		return err
 	})
 	if err != nil {
-		return fault.Failf("timed out after %s: %w", o.CephTimeout, err).Hintf("--ceph-timeout waits longer")
+		return fault.Failf("timed out after %s: %w", o.CephTimeout, err).Hintf("raise --ceph-timeout to wait longer")
 	}
 	return nil
 }
@@ -89,7 +89,7 @@ func (o *operation) leave(ctx context.Context, n *kubeadm.Seen) error {
 	if err := o.awaitHealth(ctx, n); err != nil {
 		return err
 	}
-	// The plan's look may be hours old.
+	// The plan's check may be hours old.
 	if err := o.ceph.CheckRemoval(ctx, n.Name); err != nil {
 		return err
 	}

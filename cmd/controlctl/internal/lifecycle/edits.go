@@ -28,7 +28,7 @@ func (c *Cloud) checkManager(servers int) error {
 		Hintf("if no cluster runs from %s, delete that file", c.State.Path(state.ManifestsFile))
 }
 
-// compare holds the file against the machines that exist, and adds what is pending to r.
+// compare checks the file against the machines that exist, and adds what is pending to r.
 func (c *Cloud) compare(r *prepared) error {
 	earlier, _, err := state.Load[map[string]edits.Record](c.State, assumedFile)
 	if err != nil {
@@ -106,7 +106,7 @@ func (c *Cloud) recordApplied(ctx context.Context, id string, n machine.Node, ap
 	}
 }
 
-// pendingLines words the edits. A run that has reached Kubernetes leaves out those that it applied or looked at there.
+// pendingLines describes the edits. A run that has reached Kubernetes leaves out those that it applied or looked at there.
 func pendingLines(pending []edits.Pending, reachedKubernetes bool) []string {
 	var lines []string
 	for _, p := range pending {

@@ -45,7 +45,7 @@ type identity struct {
 func stored(dir *state.Dir) (record, error) {
 	r, found, err := state.Load[record](dir, state.IdentityFile)
 	if found && !validID.MatchString(r.ID) {
-		return record{}, fault.Failf("%s: is damaged: %q is no cluster id", dir.Path(state.IdentityFile), r.ID).
+		return record{}, fault.Failf("%s: is damaged: %q is not a cluster id", dir.Path(state.IdentityFile), r.ID).
 			Hintf("move that file away, and keep the rest of the folder")
 	}
 	if found || err != nil {
@@ -72,7 +72,8 @@ func (c *Cloud) ownRecord() (record, error) {
 		}
 	}
 	if owner != "" && owner != c.Cluster.Name {
-		return record{}, fault.Refusef("state folder %s: belongs to the cluster %q, and the file is for %q", c.State.Path(), owner, c.Cluster.Name).
+		return record{}, fault.Refusef("state folder %s: belongs to the cluster %q, and the file is for %q", c.State.Path(),
+			owner, c.Cluster.Name).
 			Hintf("nothing was changed; a cluster cannot be renamed, and a new one needs no copy of a state folder, so move this one away")
 	}
 	return r, nil
@@ -123,13 +124,15 @@ func (i identity) publicKey() string {
 func (c *Cloud) checkProject(r *prepared) error {
 	servers := len(r.before.Existing)
 	if !r.Found && r.identity.Project != r.Project && (r.identity.Project != "" || servers > 0) {
-		return fault.Refusef("state folder %s: its cluster %s is not here; the credentials, provider or resource group may be those of another project",
+		return fault.Refusef("state folder %s: its cluster %s is not here; the credentials, "+
+			"provider or resource group may be those of another project",
 			c.State.Path(), c.Cluster.Name).
 			Hintf("put them back, or give the cluster in this project another name or a --state-dir of its own").
 			Hintf("if the folder's cluster no longer exists, move the folder away")
 	}
 	if servers > 0 && len(r.Nodes) == 0 {
-		r.Risks = append(r.Risks, fmt.Sprintf("the state folder knows %s of this cluster, and none is left; the credentials may be those of another project", text.Count(servers, "server")))
+		r.Risks = append(r.Risks, fmt.Sprintf("the state folder knows %s of this cluster, and none is left; "+
+			"the credentials may be those of another project", text.Count(servers, "server")))
 		r.before = placement.Facts{}
 	}
 	return nil
@@ -146,9 +149,10 @@ func (c *Cloud) findID(ctx context.Context) (string, error) {
 		return "", err
 	}
 	if len(ids) > 1 {
-		return "", fault.Refusef("cluster %s: %s does not say which of the ids %s is its own", c.Cluster.Name, c.State.Path(), strings.Join(ids, ", ")).
+		return "", fault.Refusef("cluster %s: %s does not say which of the ids %s is its own", c.Cluster.Name, c.State.Path(),
+			strings.Join(ids, ", ")).
 			Hintf("pass the --state-dir that it was created with; destroy also takes --cluster-id")
 	}
-	c.Console.Warnf("%s does not know the cluster %s; going by its labels, it has the id %s", c.State.Path(), c.Cluster.Name, ids[0])
+	c.Console.Warnf("%s does not know the cluster %s; according to its labels, it has the id %s", c.State.Path(), c.Cluster.Name, ids[0])
 	return ids[0], nil
 }

@@ -72,7 +72,9 @@ func mayHoldData(layout *placement.Layout) bool {
 }
 
 // runKubernetes takes the machines to a running cluster, and adds what it did to outcome.
-func (c *Cloud) runKubernetes(ctx context.Context, id string, layout *placement.Layout, set *addons.Set, options CreateOptions, outcome *Outcome) error {
+func (c *Cloud) runKubernetes(ctx context.Context, id string, layout *placement.Layout, set *addons.Set,
+	options CreateOptions, outcome *Outcome,
+) error {
 	endpoint, err := c.Provider.Endpoint(ctx, id)
 	if err != nil {
 		return err
@@ -85,7 +87,8 @@ func (c *Cloud) runKubernetes(ctx context.Context, id string, layout *placement.
 	progress := c.Console.Progress()
 	defer progress.Close()
 	var addonsDiffer atomic.Bool
-	install := func(part func(context.Context, *rest.Config, machine.Progress) ([]string, error)) func(context.Context, *kubeadm.ControlPlane) error {
+	install := func(part func(context.Context, *rest.Config, machine.Progress) ([]string, error)) func(context.Context,
+		*kubeadm.ControlPlane) error {
 		return func(ctx context.Context, cp *kubeadm.ControlPlane) error {
 			pending, err := part(ctx, cp.Config, progress)
 			outcome.Pending = append(outcome.Pending, pending...)
@@ -120,7 +123,8 @@ func (c *Cloud) runKubernetes(ctx context.Context, id string, layout *placement.
 	c.refreshDedicated(ctx, id, layout, outcome)
 	c.recordSynced(ctx, id, outcome.Nodes, synced)
 	if err := kubeadm.Probe(ctx, result.Kubeconfig, probeTimeout); err != nil {
-		c.Console.Warnf("the cluster runs, but its kubeconfig does not work from this machine; check firewall.api and the endpoint's DNS: %v", err)
+		c.Console.Warnf("the cluster runs, but its kubeconfig does not work from this machine; "+
+			"check firewall.api and the endpoint's DNS: %v", err)
 	}
 	return nil
 }

@@ -10,7 +10,9 @@ import (
 
 // watchMaintenance sets up the service for scheduled events where the provider has those. It returns the nodes that
 // lacked it or had an older one. Without a local agent it only warns, since the cluster runs well without.
-func (c *Cloud) watchMaintenance(ctx context.Context, cp *kubeadm.ControlPlane, machines []kubeadm.Machine, scope kubeadm.Scope) ([]string, error) {
+func (c *Cloud) watchMaintenance(ctx context.Context, cp *kubeadm.ControlPlane, machines []kubeadm.Machine,
+	scope kubeadm.Scope,
+) ([]string, error) {
 	if !c.Cluster.Cloud.HasScheduledEvents {
 		return nil, nil
 	}

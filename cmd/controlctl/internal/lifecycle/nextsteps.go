@@ -38,7 +38,8 @@ func (c *Cloud) nextSteps(layout *placement.Layout, before placement.Facts, node
 	}}
 	rest := slices.DeleteFunc(slices.Clone(layout.Nodes), func(n placement.Node) bool { return n.Name == first })
 	return slices.Concat([]NextStep{start}, c.joins(first, rest), []NextStep{c.kubeconfig(first, nodes), {
-		fmt.Sprintf("Install a CNI that uses the nodes' private addresses and the pod range %s, such as Cilium", c.Cluster.Kubernetes.PodRange),
+		fmt.Sprintf("Install a CNI that uses the nodes' private addresses and the pod range %s, such as Cilium",
+			c.Cluster.Kubernetes.PodRange),
 		[]string{"cilium install --set ipam.mode=kubernetes"},
 	}})
 }

@@ -67,7 +67,8 @@ func (c *Cloud) operate(ctx context.Context, options ChangeOptions, backupID str
 		return ctx, o, err
 	}
 	o.work = kubeadm.Work{View: &kubeadm.View{Cluster: c.Cluster}, ReadyTimeout: options.ReadyTimeout}
-	if o.existing = o.prepared.Nodes; len(o.existing) == 0 {
+	o.existing = o.prepared.Nodes
+	if len(o.existing) == 0 {
 		o.noAPI = Status{Name: c.Cluster.Name}.Err()
 		return ctx, o, nil
 	}
@@ -84,7 +85,8 @@ func (c *Cloud) operate(ctx context.Context, options ChangeOptions, backupID str
 		}
 	}
 	o.work.Nodes = kubeadm.Survey(ctx, machines)
-	if cp, o.noAPI = kubeadm.Open(ctx, machines); o.noAPI != nil {
+	cp, o.noAPI = kubeadm.Open(ctx, machines)
+	if o.noAPI != nil {
 		return ctx, o, nil //nolint:nilerr // a restore needs no API
 	}
 	if early == nil {

@@ -35,7 +35,8 @@ type Plan struct {
 
 func (o *operation) newPlan() *Plan {
 	return &Plan{
-		Cluster: o.Cluster.Name, Resources: []machine.Resource{}, Disturbs: []machine.Disturbance{}, Updates: []string{}, Warnings: []string{},
+		Cluster: o.Cluster.Name, Resources: []machine.Resource{}, Disturbs: []machine.Disturbance{},
+		Updates: []string{}, Warnings: []string{},
 	}
 }
 
@@ -87,7 +88,8 @@ func (o *operation) checkOutage(p *Plan, n *kubeadm.Seen) {
 	if n.Role != placement.Master {
 		return
 	}
-	if p.refuse(o.work.CheckOutage(n, p.gone())); o.work.StopsAPI() {
+	p.refuse(o.work.CheckOutage(n, p.gone()))
+	if o.work.StopsAPI() {
 		p.warn("with fewer than three masters, the API stops while one restarts; pods keep running")
 	}
 }
@@ -154,7 +156,8 @@ func (o *operation) planReimage(ctx context.Context, p *Plan, n *kubeadm.Seen, r
 	p.refuse(err, o.work.CheckRemoval(n, p.gone(), false), o.ceph.CheckRemoval(ctx, n.Name))
 	o.checkDrain(p, n)
 	if len(n.Volumes) > 0 {
-		p.warn("these volumes are on node %s alone; they are away meanwhile, and lost unless they are on what it keeps: %s",
+		p.warn("these volumes are on node %s alone; they are unavailable during the re-image, "+
+			"and lost unless they are on a partition that it keeps: %s",
 			n.Name, strings.Join(n.Volumes, ", "))
 	}
 	p.reimage = append(p.reimage, n)

@@ -137,7 +137,8 @@ func (c *Cloud) machines(ctx context.Context) (id string, nodes []machine.Node, 
 	if c.Handed != nil {
 		return "", c.Handed, nil
 	}
-	if id, err = c.findID(ctx); id != "" {
+	id, err = c.findID(ctx)
+	if id != "" {
 		nodes, err = c.nodes(ctx, id)
 	}
 	if err == nil && len(nodes) == 0 {
@@ -154,7 +155,8 @@ func (c *Cloud) SSHConfig(ctx context.Context) (string, error) {
 		way, timeout := "HostName "+node.PublicIP, connectSeconds
 		if node.PublicIP == "" {
 			timeout = proxySeconds
-			way = "ProxyCommand " + literal(text.ShellJoin(slices.Concat([]string{"controlctl", "ssh"}, c.Flags, []string{"--stdio", node.Name})))
+			way = "ProxyCommand " + literal(text.ShellJoin(slices.Concat([]string{"controlctl", "ssh"}, c.Flags,
+				[]string{"--stdio", node.Name})))
 		}
 		fmt.Fprintf(&config, "Host %s\n", text.Clean(node.Name))
 		for _, option := range append([]string{way}, c.sshOptions(node, timeout)...) {

@@ -47,8 +47,10 @@ func (c *Cloud) Status(ctx context.Context) (Status, error) {
 	s := Status{Name: c.Cluster.Name, Nodes: []machine.Node{}}
 	var exists machine.Plan
 	var err error
-	if s.ID, err = c.findID(ctx); s.ID != "" {
-		if exists, err = c.Provider.Removal(ctx, s.ID); err == nil {
+	s.ID, err = c.findID(ctx)
+	if s.ID != "" {
+		exists, err = c.Provider.Removal(ctx, s.ID)
+		if err == nil {
 			s.Nodes, err = c.nodes(ctx, s.ID)
 		}
 	}
@@ -81,7 +83,8 @@ func (c *Cloud) Status(ctx context.Context) (Status, error) {
 // Err says why the cluster is not healthy, or is nil.
 func (s Status) Err() error {
 	if len(s.Nodes) == 0 {
-		return fault.Refusef("cluster %s: has no servers here", s.Name).Hintf("check that the credentials are its project's, or run bootstrap to create it")
+		return fault.Refusef("cluster %s: has no servers here", s.Name).
+			Hintf("check that the credentials are its project's, or run bootstrap to create it")
 	}
 	var faults []string
 	for _, r := range s.Resources {

@@ -56,21 +56,25 @@ func (c *Cloud) readKubernetes(ctx context.Context, id string, nodes []machine.N
 
 // expiring warns of each master's first certificate to end, and passes over a master that does not answer.
 func (c *Cloud) expiring(ctx context.Context, id string, nodes []machine.Node) (soon []kubeadm.Certificate) {
-	logins, err := c.access(ctx, id, slices.DeleteFunc(slices.Clone(nodes), func(n machine.Node) bool { return roleOf(n) != placement.Master }))
+	logins, err := c.access(ctx, id, slices.DeleteFunc(slices.Clone(nodes), func(n machine.Node) bool {
+		return roleOf(n) != placement.Master
+	}))
 	if err != nil {
 		return nil
 	}
 	defer logins.close()
 	for _, certificates := range kubeadm.Certificates(ctx, logins.machines(&placement.Layout{})) {
-		if certificates = slices.DeleteFunc(certificates, func(c kubeadm.Certificate) bool { return !c.EndsSoon() }); len(certificates) == 0 {
+		certificates = slices.DeleteFunc(certificates, func(c kubeadm.Certificate) bool { return !c.EndsSoon() })
+		if len(certificates) == 0 {
 			continue
 		}
 		first := slices.MinFunc(certificates, func(a, b kubeadm.Certificate) int { return a.Expires.Compare(b.Expires) })
 		remedy := `"controlctl upgrade" renews it`
 		if first.Authority {
-			remedy = "it is an authority, which kubeadm cannot renew"
+			remedy = "it is a certificate authority, which kubeadm cannot renew"
 		}
-		c.Console.Warnf("node %s: the certificate %s is valid only until %s; %s", first.Node, first.File, first.Expires.Format(time.DateOnly), remedy)
+		c.Console.Warnf("node %s: the certificate %s is valid only until %s; %s", first.Node, first.File,
+			first.Expires.Format(time.DateOnly), remedy)
 		soon = append(soon, certificates...)
 	}
 	return soon

@@ -69,7 +69,7 @@ func (u *upgrade) renewExpired(ctx context.Context) error {
 	if len(masters) == 0 {
 		return fault.Wrap(u.noAPI).Hintf(`"controlctl status" shows what is down`)
 	}
-	u.plan.Pending = []string{"all else waits until the API answers again; run upgrade once more then"}
+	u.plan.Pending = []string{"the other changes need the API; run upgrade again once it answers"}
 	if run, err := u.agree(ctx, u.plan); !run || err != nil {
 		return err
 	}
@@ -232,7 +232,7 @@ func (u *upgrade) runsCeph(node string) bool {
 }
 
 // waves groups the nodes that may be away together: up to size workers, of which no two share an availability group
-// or both run Ceph. A master goes alone, and so does no node beside one that an earlier run left unfinished.
+// or both run Ceph. A master goes alone, and nodes that an earlier run left unfinished go only with each other.
 func waves(changes []*kubeadm.Change, size int, runsCeph func(node string) bool) (all [][]*kubeadm.Change) {
 	for _, c := range changes {
 		clashes := func(other *kubeadm.Change) bool {

@@ -62,7 +62,8 @@ func (o *operation) surplus() (names []string) {
 		case n.Server != 0 && n.Surplus:
 			names = append(names, n.Name)
 		case n.Server == 0:
-			if candidates = append(candidates, n); n.Surplus {
+			candidates = append(candidates, n)
+			if n.Surplus {
 				excess[n.Group]++
 			}
 		}
@@ -91,7 +92,8 @@ func (u *upgrade) makePlan(ctx context.Context) (err error) {
 	if err := u.planRemovals(ctx); err != nil {
 		return err
 	}
-	u.plan.Resources, u.plan.Warnings = changed(u.prepared.Plan), slices.Concat(u.prepared.Layout.Warnings, u.prepared.Risks, u.plan.Warnings)
+	u.plan.Resources, u.plan.Warnings = changed(u.prepared.Plan), slices.Concat(u.prepared.Layout.Warnings, u.prepared.Risks,
+		u.plan.Warnings)
 	u.joins = slices.ContainsFunc(u.prepared.Layout.Nodes, func(n placement.Node) bool { return !n.Exists })
 	// The dead go first, which is also the order of the run.
 	for _, dead := range []bool{true, false} {
@@ -118,7 +120,8 @@ func (u *upgrade) makePlan(ctx context.Context) (err error) {
 }
 
 func (u *upgrade) planRemovals(ctx context.Context) (err error) {
-	if u.leaving = u.surplus(); len(u.leaving) == 0 {
+	u.leaving = u.surplus()
+	if len(u.leaving) == 0 {
 		return nil
 	}
 	if u.prepared, err = u.prepare(ctx, ""); err != nil {
@@ -130,9 +133,9 @@ func (u *upgrade) planRemovals(ctx context.Context) (err error) {
 	for _, name := range u.leaving {
 		n := u.work.Node(name)
 		g, listed := u.Cluster.Group(n.Group)
-		reason := fmt.Sprintf("its group %s has left the file", n.Group)
+		reason := fmt.Sprintf("its group %s is no longer in the file", n.Group)
 		if n.Server != 0 {
-			reason = fmt.Sprintf("server %d has left the file", n.Server)
+			reason = fmt.Sprintf("server %d is no longer in the file", n.Server)
 		} else if listed {
 			reason = fmt.Sprintf("%s.count is %d", g.Field, g.Count)
 		}
@@ -148,7 +151,8 @@ func (u *upgrade) planNode(ctx context.Context, n *kubeadm.Seen) (err error) {
 		if reimage, agent, err = u.Site.Stale(ctx, u.node(n.Name)); err != nil {
 			return fmt.Errorf("node %s: %w", n.Name, err)
 		}
-		if stale = nil; reimage {
+		stale = nil
+		if reimage {
 			stale = []string{"its OS in storage"}
 		}
 	}
@@ -246,7 +250,7 @@ func (u *upgrade) planCluster(ctx context.Context) (err error) {
 		return err
 	}
 	if problem := u.ceph.Healthy(ctx); problem != nil {
-		u.plan.warn("%v; no node is taken until it is", problem)
+		u.plan.warn("%v; no node is restarted until Ceph is healthy", problem)
 	}
 	u.plan.Backup = u.Backup.Path
 	return err

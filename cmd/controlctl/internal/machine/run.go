@@ -140,7 +140,7 @@ func perform(ctx context.Context, resource Resource, work Work, w words, progres
 	progress.Update(name, w.doing)
 	err := work(ctx, func(status string) { progress.Update(name, status) })
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		err = fault.Failf("not done after %s", stepDeadline).Hintf("look at it in the provider's console")
+		err = fault.Failf("timed out after %s", stepDeadline).Hintf("look at it in the provider's console")
 	}
 	switch {
 	case err == nil:

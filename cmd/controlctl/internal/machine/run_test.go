@@ -38,7 +38,7 @@ func TestAStepThatHangsIsGivenUpAndUndone(t *testing.T) {
 		plan := servers(1, func(ctx context.Context, _ func(string)) error { <-ctx.Done(); return ctx.Err() })
 		undone := false
 		plan[0][0].Undo = func(ctx context.Context, _ func(string)) error { undone = ctx.Err() == nil; return nil }
-		if err := machine.Apply(t.Context(), plan, silent{}, false); err == nil || err.Error() != "server 0: not done after 45m0s" || !undone {
+		if err := machine.Apply(t.Context(), plan, silent{}, false); err == nil || err.Error() != "server 0: timed out after 45m0s" || !undone {
 			t.Errorf("got %v; undone: %t", err, undone)
 		}
 	})

@@ -8,7 +8,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 )
 
-// SourceChange words how the file changes who may use a firewall's rule, and is empty where it does not.
+// SourceChange describes how the file changes who may use a firewall's rule, and is empty where it does not.
 // wider is true where the file lets in someone whom the rule keeps out.
 func SourceChange(rule string, had, want []config.Range) (change string, wider bool) {
 	if spell(had) == spell(want) {

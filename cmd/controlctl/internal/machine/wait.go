@@ -3,7 +3,6 @@ package machine
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"

@@ -98,7 +98,7 @@ type Provider struct {
 
 const (
 	parallelSteps = 50
-	// pollInterval holds where Azure names none.
+	// pollInterval applies where Azure names none.
 	pollInterval = 5 * time.Second
 	// requestDeadline covers a request with its retries.
 	requestDeadline = 5 * time.Minute

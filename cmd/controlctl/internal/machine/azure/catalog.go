@@ -97,14 +97,17 @@ func (p *draft) checkSize(g config.Group) error {
 	}
 	for _, r := range size.Restrictions {
 		if r.Type == "Location" {
-			return fault.Refusef("%s: the subscription cannot have %s in %s (%s)", where, size.Name, region, r.ReasonCode).Hintf("choose another size or region")
+			return fault.Refusef("%s: the subscription is not allowed to use %s in %s (%s)", where, size.Name, region, r.ReasonCode).
+				Hintf("choose another size or region")
 		}
 	}
 	if most, err := strconv.Atoi(size.capability("MaxDataDiskCount")); err == nil && len(g.DataDisks) > most {
-		return fault.Inputf("%s: %s takes at most %s, not %d", where, size.Name, text.Count(most, "data disk"), len(g.DataDisks)).Hintf("choose a larger size, or fewer disks")
+		return fault.Inputf("%s: %s supports at most %s, not %d", where, size.Name, text.Count(most, "data disk"), len(g.DataDisks)).
+			Hintf("choose a larger size, or fewer disks")
 	}
 	if !size.premium() && slices.ContainsFunc(g.DataDisks, func(d config.DataDisk) bool { return strings.HasPrefix(d.Type, "Premium") }) {
-		return fault.Inputf("%s: %s takes no premium disks", where, size.Name).Hintf(`choose a size with an "s" in its name, or another disk type`)
+		return fault.Inputf("%s: %s does not support premium disks", where, size.Name).
+			Hintf(`choose a size with an "s" in its name, or another disk type`)
 	}
 	return nil
 }
@@ -123,13 +126,15 @@ func (p *draft) image(g config.Group) string {
 func (p *draft) checkImage(ctx context.Context, image string) error {
 	part := strings.Split(image, ":")
 	got, err := p.api.images.List(ctx, *p.region(), part[0], part[1], part[2], nil)
-	if err = explain(err); err != nil && !absent(err) {
+	err = explain(err)
+	if err != nil && !absent(err) {
 		return fmt.Errorf("image %s: %w", image, err)
 	}
 	if !slices.ContainsFunc(got.VirtualMachineImageResourceArray, func(version *armcompute.VirtualMachineImageResource) bool {
 		return part[3] == "latest" || version.Name != nil && *version.Name == part[3]
 	}) {
-		return fault.Inputf("%s: %s has no image %s", p.cluster.Where("azure.image"), *p.region(), image).Hintf(`"az vm image list" shows what there is`)
+		return fault.Inputf("%s: %s has no image %s", p.cluster.Where("azure.image"), *p.region(), image).
+			Hintf(`"az vm image list" shows what there is`)
 	}
 	return nil
 }

@@ -52,7 +52,8 @@ func (p *draft) checkExisting() {
 		p.refuse(fault.Refusef("resource group %s: is being deleted", group.Name).Hintf("run again once it has gone"))
 	}
 	changed := func(field, now string) {
-		p.refuse(fault.Refusef("%s: cannot change, and the cluster has %s", c.Where(field), now).Hintf("put it back, or create another cluster"))
+		p.refuse(fault.Refusef("%s: cannot change, and the cluster has %s", c.Where(field), now).
+			Hintf("put it back, or create another cluster"))
 	}
 	if network := p.found.networks.get(c.Name); network.carries(id) {
 		if !strings.EqualFold(network.Location, c.Azure.Region) {
@@ -80,7 +81,8 @@ func (p *draft) checkExisting() {
 				Reason: fmt.Sprintf("%s keeps its address %s, although the file gives it %s", node.Name, nic.address(), node.Address),
 			})
 		} else if holder := holders[node.Address]; nic == nil && node.Address.IsValid() && holder != "" {
-			p.refuse(fault.Refusef("%s: %s, meant for %s, is in use by %s", c.Where(p.groupOf(node).Field+".addresses"), node.Address, node.Name, holder).
+			p.refuse(fault.Refusef("%s: %s, meant for %s, is in use by %s", c.Where(p.groupOf(node).Field+".addresses"),
+				node.Address, node.Name, holder).
 				Hintf("give the new node a free address"))
 		}
 		if node.Exists {
@@ -120,7 +122,7 @@ func (p *draft) checkMachine(node placement.Node) {
 	if !strings.EqualFold(vm.HardwareProfile.VMSize, node.ServerType) {
 		p.warn("%s keeps its size %s; %s is for new nodes", node.Name, vm.HardwareProfile.VMSize, node.ServerType)
 	}
-	// Kubernetes attaches its volumes behind ours.
+	// Kubernetes attaches its volumes after ours.
 	have, want := vm.StorageProfile.DataDisks, p.groupOf(node).DataDisks
 	for lun, disk := range want {
 		if lun >= len(have) || have[lun].DiskSizeGB != 0 && have[lun].DiskSizeGB*disks.GiB != int64(disk.Size) {
@@ -169,7 +171,8 @@ func (p *draft) checkOwnAddress(ctx context.Context) error {
 	where := c.Where("azure.publicIP")
 	ip, err := p.publicIP(ctx, p.addressID())
 	if absent(err) {
-		return fault.Inputf("%s: there is no public IP %s", where, p.addressID()).Hintf("for one in another resource group, give its resource ID")
+		return fault.Inputf("%s: there is no public IP %s", where, p.addressID()).
+			Hintf("for one in another resource group, give its resource ID")
 	} else if err != nil {
 		return err
 	}
@@ -178,8 +181,10 @@ func (p *draft) checkOwnAddress(ctx context.Context) error {
 	case !strings.EqualFold(ip.Location, c.Azure.Region) || ip.SKU.Name != "Standard" || !ip.address().Is4():
 		p.refuse(fault.Refusef("%s: %s is a %s address in %s", where, ip.Name, ip.SKU.Name, ip.Location).
 			Hintf("the load balancer needs a Standard IPv4 address in %s", c.Azure.Region))
-	case !slices.Contains([]string{"", strings.ToLower(*p.balancerPart("frontendIPConfigurations", frontendName).ID)}, strings.ToLower(user)):
-		p.refuse(fault.Refusef("%s: %s is in use by %s", where, ip.Name, user).Hintf("name a free one, or remove azure.publicIP to get a new one"))
+	case !slices.Contains([]string{"", strings.ToLower(*p.balancerPart("frontendIPConfigurations", frontendName).ID)},
+		strings.ToLower(user)):
+		p.refuse(fault.Refusef("%s: %s is in use by %s", where, ip.Name, user).
+			Hintf("name a free one, or remove azure.publicIP to get a new one"))
 	}
 	return nil
 }

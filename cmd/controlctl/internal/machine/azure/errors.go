@@ -35,7 +35,8 @@ func explain(err error) error {
 	if data, err := runtime.Payload(response.RawResponse); err == nil {
 		_ = json.Unmarshal(data, &body) // a gateway's page has no message
 	}
-	e := apiError{response.StatusCode, cmp.Or(response.ErrorCode, response.RawResponse.Status), cmp.Or(oneLine(body.Error.Message), "Azure failed")}
+	e := apiError{response.StatusCode, cmp.Or(response.ErrorCode, response.RawResponse.Status),
+		cmp.Or(oneLine(body.Error.Message), "Azure failed")}
 	failure := fault.Wrap(e)
 	switch {
 	case e.status == http.StatusUnauthorized:
@@ -47,7 +48,7 @@ func explain(err error) error {
 	case strings.Contains(e.code+e.message, "Quota"), strings.Contains(e.message, "quota"):
 		return failure.Hintf("raise the quota in the Azure portal, or ask for fewer or smaller VMs")
 	case strings.HasSuffix(e.code, "AllocationFailed"), e.code == "SkuNotAvailable":
-		return failure.Hintf("Azure is short of this size here; try later, or another serverType or region")
+		return failure.Hintf("Azure has no capacity for this size in this region; try later, or another serverType or region")
 	}
 	return failure
 }

@@ -160,7 +160,8 @@ func listByName[Page any](ctx context.Context, what string, pager *runtime.Pager
 // find returns nil where there is no such resource.
 func (k kind[T]) find(ctx context.Context, name string) (*resource, T, error) {
 	value, err := k.get(ctx, name)
-	if err = explain(err); absent(err) {
+	err = explain(err)
+	if absent(err) {
 		return nil, value, nil
 	} else if err != nil {
 		return nil, value, err
@@ -210,7 +211,7 @@ func (k kind[T]) remove(ctx context.Context, name string) error {
 	if err == nil || absent(err) {
 		return nil
 	}
-	// Only the news of the deletion may have failed.
+	// The deletion may have worked although its reply was lost.
 	if left, lookErr := k.lastLook(ctx, name); lookErr == nil && left == nil {
 		return nil
 	}

@@ -34,8 +34,9 @@ func (p *draft) wantMachine(node placement.Node) (armcompute.VirtualMachine, err
 	g := p.groupOf(node)
 	userData, err := p.userData(node, g)
 	vm := armcompute.VirtualMachine{Location: p.region(), Tags: p.tags(), Properties: &armcompute.VirtualMachineProperties{
-		HardwareProfile: &armcompute.HardwareProfile{VMSize: new(armcompute.VirtualMachineSizeTypes(cmp.Or(p.sizes.size(g.ServerType).Name, g.ServerType)))},
-		StorageProfile:  p.storage(g),
+		HardwareProfile: &armcompute.HardwareProfile{VMSize: new(armcompute.VirtualMachineSizeTypes(cmp.Or(p.sizes.size(g.ServerType).Name,
+			g.ServerType)))},
+		StorageProfile: p.storage(g),
 		NetworkProfile: &armcompute.NetworkProfile{
 			NetworkInterfaces: []*armcompute.NetworkInterfaceReference{{ID: p.id("Microsoft.Network/networkInterfaces", node.Name)}},
 		},

@@ -122,7 +122,8 @@ func (p *draft) wantFirewall() (armnetwork.SecurityGroup, error) {
 		_, from := p.ingressRule(ports[name][0])
 		allow(name, from, ports[name]...)
 	}
-	return armnetwork.SecurityGroup{Location: p.region(), Tags: p.tags(), Properties: &armnetwork.SecurityGroupPropertiesFormat{SecurityRules: rules}}, nil
+	return armnetwork.SecurityGroup{Location: p.region(), Tags: p.tags(),
+		Properties: &armnetwork.SecurityGroupPropertiesFormat{SecurityRules: rules}}, nil
 }
 
 func adoptSecurityRules(into, from *armnetwork.SecurityGroup) {
@@ -134,7 +135,8 @@ func (p *draft) wantBalancer() (armnetwork.LoadBalancer, error) {
 	frontend := p.balancerPart("frontendIPConfigurations", frontendName)
 	b := &armnetwork.LoadBalancerPropertiesFormat{
 		FrontendIPConfigurations: []*armnetwork.FrontendIPConfiguration{{
-			Name: new(frontendName), Properties: &armnetwork.FrontendIPConfigurationPropertiesFormat{PublicIPAddress: &armnetwork.PublicIPAddress{ID: new(p.addressID())}},
+			Name:       new(frontendName),
+			Properties: &armnetwork.FrontendIPConfigurationPropertiesFormat{PublicIPAddress: &armnetwork.PublicIPAddress{ID: new(p.addressID())}},
 		}},
 		BackendAddressPools: []*armnetwork.BackendAddressPool{{Name: new(allPool)}, {Name: new(mastersPool)}, {Name: new(ingressPool)}},
 		OutboundRules: []*armnetwork.OutboundRule{{Name: new(ownPrefix + "outbound"), Properties: &armnetwork.OutboundRulePropertiesFormat{
@@ -148,25 +150,29 @@ func (p *draft) wantBalancer() (armnetwork.LoadBalancer, error) {
 		b.Probes = append(b.Probes, &armnetwork.Probe{Name: &name, Properties: &armnetwork.ProbePropertiesFormat{
 			Protocol: new(armnetwork.ProbeProtocolTCP), Port: new(int32(to)), IntervalInSeconds: new(int32(5)),
 		}})
-		b.LoadBalancingRules = append(b.LoadBalancingRules, &armnetwork.LoadBalancingRule{Name: &name, Properties: &armnetwork.LoadBalancingRulePropertiesFormat{
-			Protocol: new(armnetwork.TransportProtocolTCP), FrontendPort: new(int32(from)), BackendPort: new(int32(to)),
-			FrontendIPConfiguration: frontend, BackendAddressPool: p.balancerPart("backendAddressPools", pool), Probe: p.balancerPart("probes", name),
-			DisableOutboundSnat: new(true), IdleTimeoutInMinutes: new(longestIdle), EnableTCPReset: new(true),
-		}})
+		b.LoadBalancingRules = append(b.LoadBalancingRules,
+			&armnetwork.LoadBalancingRule{Name: &name, Properties: &armnetwork.LoadBalancingRulePropertiesFormat{
+				Protocol: new(armnetwork.TransportProtocolTCP), FrontendPort: new(int32(from)), BackendPort: new(int32(to)),
+				FrontendIPConfiguration: frontend, BackendAddressPool: p.balancerPart("backendAddressPools",
+					pool), Probe: p.balancerPart("probes", name),
+				DisableOutboundSnat: new(true), IdleTimeoutInMinutes: new(longestIdle), EnableTCPReset: new(true),
+			}})
 	}
 	forward("api", p.cluster.Kubernetes.Port, cloudinit.APIPort, mastersPool)
 	for _, port := range p.cluster.Azure.IngressPorts {
 		forward("ingress-"+strconv.Itoa(port), port, port, ingressPool)
 	}
 	return armnetwork.LoadBalancer{
-		Location: p.region(), Tags: p.tags(), SKU: &armnetwork.LoadBalancerSKU{Name: new(armnetwork.LoadBalancerSKUNameStandard)}, Properties: b,
+		Location: p.region(), Tags: p.tags(),
+		SKU: &armnetwork.LoadBalancerSKU{Name: new(armnetwork.LoadBalancerSKUNameStandard)}, Properties: b,
 	}, nil
 }
 
 func adoptBalancerRules(into, from *armnetwork.LoadBalancer) {
 	have, want := into.Properties, from.Properties
 	have.Probes = replaceOwn(have.Probes, want.Probes, func(p *armnetwork.Probe) *string { return p.Name })
-	have.LoadBalancingRules = replaceOwn(have.LoadBalancingRules, want.LoadBalancingRules, func(r *armnetwork.LoadBalancingRule) *string { return r.Name })
+	have.LoadBalancingRules = replaceOwn(have.LoadBalancingRules, want.LoadBalancingRules,
+		func(r *armnetwork.LoadBalancingRule) *string { return r.Name })
 }
 
 func (p *draft) wantNIC(node placement.Node) armnetwork.Interface {
@@ -199,5 +205,6 @@ func primary(nic *armnetwork.Interface) *armnetwork.InterfaceIPConfigurationProp
 
 func adoptPools(into, from *armnetwork.Interface) {
 	pools := &primary(into).LoadBalancerBackendAddressPools
-	*pools = replaceOwn(*pools, primary(from).LoadBalancerBackendAddressPools, func(p *armnetwork.BackendAddressPool) *string { return p.ID })
+	*pools = replaceOwn(*pools, primary(from).LoadBalancerBackendAddressPools,
+		func(p *armnetwork.BackendAddressPool) *string { return p.ID })
 }

@@ -53,7 +53,10 @@ func (p *Provider) Outline(facts placement.Facts) (*machine.Proposal, error) {
 	for _, stage := range o.plan {
 		for i, step := range stage {
 			shared := !slices.Contains([]string{p.sets.name, p.nics.name, p.machines.name}, step.Kind)
-			if slices.ContainsFunc(facts.Existing, func(e placement.Existing) bool { return shared || e.Name == step.Name || e.Domain == step.Name }) {
+			if slices.ContainsFunc(facts.Existing, func(e placement.Existing) bool {
+				return shared || e.Name == step.Name ||
+					e.Domain == step.Name
+			}) {
 				stage[i].Action = machine.Keep
 			}
 		}
@@ -143,13 +146,15 @@ func (p *draft) stages() {
 	var given, automatic, machines machine.Stage
 	for _, node := range p.layout.Nodes {
 		have := found.nics.get(node.Name)
-		nic := learning(p, p.nics, ensure(p, p.nics, node.Name, have, func() (armnetwork.Interface, error) { return p.wantNIC(node), nil }), have)
+		nic := learning(p, p.nics, ensure(p, p.nics, node.Name, have,
+			func() (armnetwork.Interface, error) { return p.wantNIC(node), nil }), have)
 		if node.Address.IsValid() {
 			given = append(given, nic)
 		} else {
 			automatic = append(automatic, nic)
 		}
-		vm := ensure(p, p.machines, node.Name, found.machines.get(node.Name), func() (armcompute.VirtualMachine, error) { return p.wantMachine(node) })
+		vm := ensure(p, p.machines, node.Name, found.machines.get(node.Name),
+			func() (armcompute.VirtualMachine, error) { return p.wantMachine(node) })
 		vm.IsMachine = true
 		machines = append(machines, vm)
 	}

@@ -77,7 +77,8 @@ func removal[T any](p *Provider, k kind[T], found byName, id string) machine.Sta
 func (p *Provider) foreign(ctx context.Context, id string) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, readDeadline)
 	defer cancel()
-	all, err := listAll[*resource](ctx, "the resource group's resource", p.api.contents.NewListByResourceGroupPager(p.cluster.Azure.ResourceGroup, nil))
+	all, err := listAll[*resource](ctx, "the resource group's resource",
+		p.api.contents.NewListByResourceGroupPager(p.cluster.Azure.ResourceGroup, nil))
 	var names []string
 	for _, r := range all {
 		if !r.carries(id) || p.isUsersAddress(r) {

@@ -135,7 +135,9 @@ func (r *resource) ruleFor(port int, rules ...string) string {
 
 // forwards reports whether a load balancer has a rule for the port.
 func (r *resource) forwards(port int) bool {
-	return r != nil && slices.ContainsFunc(r.Properties.LoadBalancingRules, func(c child) bool { return c.Properties.FrontendPort == port })
+	return r != nil && slices.ContainsFunc(r.Properties.LoadBalancingRules, func(c child) bool {
+		return c.Properties.FrontendPort == port
+	})
 }
 
 // ownPrefix starts the names of the rules, probes and pools that follow the cluster file. Others, such

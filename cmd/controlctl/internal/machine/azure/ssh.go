@@ -33,7 +33,8 @@ func (p *Provider) Reach(ctx context.Context, id string, node machine.Node) (mac
 		return machine.Route{}, err
 	}
 	if !s.balancers.get(p.cluster.Name).carries(id) || !s.nics.get(node.Name).carries(id) {
-		return machine.Route{}, fault.Failf("its network interface or the load balancer is missing").Hintf("bootstrap creates what is missing")
+		return machine.Route{}, fault.Failf("its network interface or the load balancer is missing").
+			Hintf("bootstrap creates what is missing")
 	}
 	if err := p.sweep(ctx, s, id); err != nil {
 		return machine.Route{}, fmt.Errorf("removing what an earlier ssh left: %w", err)
@@ -60,7 +61,8 @@ func (p *Provider) Reach(ctx context.Context, id string, node machine.Node) (mac
 
 // open takes the lease first, so that no other run sweeps the rule away before it is bound.
 func (p *Provider) open(ctx context.Context, node, lease string, position int) (port int, err error) {
-	if err := p.editNIC(ctx, node, func(nic *armnetwork.Interface) { nic.Tags[lease] = new(time.Now().UTC().Format(time.RFC3339)) }); err != nil {
+	take := func(nic *armnetwork.Interface) { nic.Tags[lease] = new(time.Now().UTC().Format(time.RFC3339)) }
+	if err := p.editNIC(ctx, node, take); err != nil {
 		return 0, err
 	}
 	rule := forwardPrefix + node
@@ -91,11 +93,13 @@ func (p *Provider) forward(ctx context.Context, rule string, position int) (int,
 		if port := config.FirstSSHPort + (position+i)%ports; !taken[port] {
 			return port, p.forwards.write(ctx, rule, armnetwork.InboundNatRule{Properties: &armnetwork.InboundNatRulePropertiesFormat{
 				FrontendIPConfiguration: p.balancerPart("frontendIPConfigurations", frontendName), Protocol: new(armnetwork.TransportProtocolTCP),
-				FrontendPort: new(int32(port)), BackendPort: new(int32(sshPort)), IdleTimeoutInMinutes: new(longestIdle), EnableTCPReset: new(true),
+				FrontendPort: new(int32(port)), BackendPort: new(int32(sshPort)),
+				IdleTimeoutInMinutes: new(longestIdle), EnableTCPReset: new(true),
 			}}, nil)
 		}
 	}
-	return 0, fault.Failf("the load balancer's ports %d to %d are all in use", config.FirstSSHPort, config.LastSSHPort).Hintf("remove your own rules from that range")
+	return 0, fault.Failf("the load balancer's ports %d to %d are all in use", config.FirstSSHPort, config.LastSSHPort).
+		Hintf("remove your own rules from that range")
 }
 
 // release drops the lease and every dead one, and then the node's rule unless a session still needs it.

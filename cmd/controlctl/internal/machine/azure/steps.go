@@ -120,7 +120,8 @@ func learning[T any](p *draft, k kind[T], step machine.Step, have *resource) mac
 			return err
 		}
 		made, _, err := k.find(ctx, step.Name)
-		if p.note(key, made); err == nil && !made.address().IsValid() {
+		p.note(key, made)
+		if err == nil && !made.address().IsValid() {
 			return errors.New("has been given no address")
 		}
 		return err

@@ -161,7 +161,8 @@ func (p *Provider) nodes(ctx context.Context, s survey, id string) ([]machine.No
 // addInstanceView adds what no list of VMs has: the power state, and the fault and update domains.
 func (p *Provider) addInstanceView(ctx context.Context, node *machine.Node) error {
 	got, err := p.api.machines.InstanceView(ctx, p.cluster.Azure.ResourceGroup, node.Name, nil)
-	if err = explain(err); absent(err) {
+	err = explain(err)
+	if absent(err) {
 		node.State = "deleted"
 		return nil
 	} else if err != nil {

@@ -142,6 +142,6 @@ func (a Agents) Program(machine string) ([]byte, error) {
 }
 
 func errNoAgent() error {
-	return fault.Inputf("no storagectl for Linux lies beside controlctl").
+	return fault.Inputf("there is no storagectl for Linux next to controlctl").
 		Hintf("put a release's storagectl_Linux_x86_64 there, or pass --agent FILE")
 }

@@ -95,7 +95,7 @@ func (s *Site) changeFirewall(ctx context.Context, host *Host, rules string) err
 	if err != nil {
 		// The old connection is established, so it still passes. Failing that, the server's timer does the same.
 		_, undoErr := host.step(ctx, nil, "undo-firewall")
-		return errors.Join(fault.Refusef("the new firewall rules shut us out, so the old ones are back: %w", err).
+		return errors.Join(fault.Refusef("the new firewall rules blocked our SSH login, so the old ones were restored: %w", err).
 			Hintf("add this machine's address to firewall.ssh"), undoErr)
 	}
 	defer again.Close()
@@ -103,7 +103,7 @@ func (s *Site) changeFirewall(ctx context.Context, host *Host, rules string) err
 	return err
 }
 
-// widenings words each change of the file that lets in someone whom the servers keep out.
+// widenings describes each change of the file that lets in someone whom the servers keep out.
 func widenings(had, want config.Firewall) []string {
 	var risks []string
 	note := func(rule string, had, want []config.Range) {

@@ -65,7 +65,8 @@ func (f *Fleet) upload(ctx context.Context, host *Host) (agent Agent, path strin
 		// The name appears only once the file is whole.
 		script := fmt.Sprintf("mkdir -p %[1]s && rm -f %[1]s/storagectl-* && cat >%[2]s.part && test $(wc -c <%[2]s.part) -eq %[3]d && "+
 			"chmod 700 %[2]s.part && mv %[2]s.part %[2]s", agentFolder, path, len(agent.data))
-		if out, err = host.Run(ctx, script, bytes.NewReader(agent.data)); err == nil {
+		out, err = host.Run(ctx, script, bytes.NewReader(agent.data))
+		if err == nil {
 			err = out.Err("the upload of the agent")
 		}
 	}

@@ -15,7 +15,7 @@ type keyCheck struct {
 	*Fleet
 	memory
 	server int64
-	// firstUse is set where nothing was known to hold the key against. Robot's keys count only for a
+	// firstUse is set where nothing was known to compare the key with. Robot's keys count only for a
 	// rescue system, and only a login shows whether this is one.
 	firstUse bool
 }
@@ -40,12 +40,12 @@ func (k *keyCheck) beforeLogin(ctx context.Context, key string) error {
 	return k.mismatch(key, fmt.Sprintf("is not the one seen before (%s)", k.HostKey))
 }
 
-// askRobot holds key against those of the latest rescue system, which Robot has before sshd answers.
+// askRobot checks key against those of the latest rescue system, which Robot has before sshd answers.
 func (k *keyCheck) askRobot(ctx context.Context, key string) (vouched bool, err error) {
 	if k.Robot == nil {
 		return false, nil
 	}
-	// Robot's hourly limit would not bear a question at each try while an OS that outlived the reset still answers.
+	// Robot's hourly limit does not allow a request at each try while an OS that outlived the reset still answers.
 	if at, asked := k.unvouched.Load(key); asked && time.Since(at.(time.Time)) < time.Minute {
 		return false, nil
 	}
@@ -64,6 +64,6 @@ func (k *keyCheck) askRobot(ctx context.Context, key string) (vouched bool, err 
 
 func (k *keyCheck) mismatch(key, why string) error {
 	return fault.Refusef("%w %s %s", errHostKey, key, why).
-		Hintf("a new install changes the key, and so does someone in between; nothing was sent to the host").
+		Hintf("a reinstall changes the key, and so does a man-in-the-middle attack; nothing was sent to the host").
 		Hintf("once the key is confirmed on the server's console, pass --accept-host-key %d", k.server)
 }

@@ -53,7 +53,7 @@ func (s *Site) bringUp(ctx context.Context, server int64, reimage bool, status f
 		if err == nil {
 			host.Close()
 		}
-		return errors.Join(errors.New("it has left its new OS"), err)
+		return errors.Join(errors.New("the server is no longer running its new OS"), err)
 	default:
 		if err := s.installFromRescue(ctx, m, host, err, reimage, status); err != nil {
 			return err
@@ -147,7 +147,8 @@ func (s *Site) install(ctx context.Context, host *Host, m member, reimage bool, 
 	if err != nil && reimage && fault.CodeOf(err) == fault.Refused {
 		_, rebootErr := host.step(ctx, nil, "reboot")
 		undone := s.editMember(m.Server, func(m *member) { m.Next = install{} })
-		return nil, fault.Wrap(errors.Join(err, rebootErr, undone, s.spread(ctx))).Hintf("no disk was changed, and the server boots its old OS")
+		return nil, fault.Wrap(errors.Join(err, rebootErr, undone, s.spread(ctx))).
+			Hintf("no disk was changed, and the server boots its old OS")
 	}
 	if err != nil {
 		return nil, fault.Wrap(err).Hintf("no disk of server %d was changed", m.Server)
@@ -208,7 +209,8 @@ func (s *Site) checkLetsUsIn(client netip.Addr) error {
 		slices.ContainsFunc(c.Firewall.SSH, func(r config.Range) bool { return r.Contains(client) }) {
 		return nil
 	}
-	return fault.Refusef("%s: does not have %s, where our logins come from, so the new OS would shut us out", c.Where("firewall.ssh"), client).
+	return fault.Refusef("%s: does not have %s, where our logins come from, so the new OS would block this machine",
+		c.Where("firewall.ssh"), client).
 		Hintf("add that address")
 }
 
@@ -232,7 +234,7 @@ func (s *Site) awaitOS(ctx context.Context, m member) (*Host, error) {
 		return nil, err
 	}
 	return nil, fault.Failf("timed out after %s waiting for the installed OS: %w", s.BootTimeout, last).
-		Hintf("Hetzner's support can attach a console; run the command again to take the server up, or to install it anew")
+		Hintf("Hetzner's support can attach a console; run the command again to continue, or to reinstall the server")
 }
 
 // firstBoot waits for the network and the disks. Only then does the server count as installed.
@@ -243,7 +245,8 @@ func (s *Site) firstBoot(ctx context.Context, host *Host, m member, status func(
 	}
 	status("setting up the disks")
 	if _, err := host.step(ctx, nil, "first-boot"); err != nil {
-		return fault.Wrap(err).Hintf("the next run tries that again; for a server that has never joined, --force-rescue %d installs it anew", m.Server)
+		return fault.Wrap(err).Hintf("the next run tries that again; for a server that has never joined, --force-rescue %d reinstalls it",
+			m.Server)
 	}
 	if err := s.rename(ctx, m.Server, s.name(m.Server)); err != nil {
 		return err

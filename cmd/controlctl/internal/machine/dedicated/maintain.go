@@ -32,10 +32,11 @@ func (s *Site) listed(node machine.Node) (member, error) {
 	return m, err
 }
 
-// checkUnseen is for a server that is to be reset without a look at it.
+// checkUnseen is for a server that is to be reset although we cannot log in to it.
 func (s *Site) checkUnseen(m member, loginErr error) error {
 	if !s.named(m.Server) {
-		return fault.Refusef("server %d is no longer called %s in Robot, and cannot be asked whose it is: %w", m.Server, s.name(m.Server), loginErr).
+		return fault.Refusef("server %d is no longer called %s in Robot, and its owner cannot be checked over SSH: %w",
+			m.Server, s.name(m.Server), loginErr).
 			Hintf("if it is still this cluster's, give it that name back")
 	}
 	if len(s.Fleet.Agents) == 0 {
@@ -57,7 +58,7 @@ func (s *Site) CheckReimage(ctx context.Context, node machine.Node) (keeps strin
 			return "", err
 		}
 		if wanted := systemOf(diskplan.GroupOf(s.Cluster, m.Server)); wanted.OSSize > m.OS.OSSize {
-			return "", fault.Refusef("server %d: a larger OS would overwrite the data behind it", m.Server).
+			return "", fault.Refusef("server %d: a larger OS would overwrite the data partitions after it", m.Server).
 				Hintf("keep storage.osSize at %s", m.OS.OSSize)
 		}
 		return describeData(m.current().Plan, true) + ", as far as the rescue system still finds them", nil

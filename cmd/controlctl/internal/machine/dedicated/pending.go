@@ -9,7 +9,7 @@ import (
 	"github.com/storagectl/storagectl/planner"
 )
 
-// pendingDisks holds storage.hosts against the plans of the servers that are installed.
+// pendingDisks checks storage.hosts against the plans of the servers that are installed.
 func (s *Site) pendingDisks(r roster) (pending []edits.Pending) {
 	for _, m := range r.Members {
 		if !m.installed() || !slices.Contains(s.Cluster.Servers(), m.Server) {
@@ -28,7 +28,7 @@ func (s *Site) pendingDisks(r roster) (pending []edits.Pending) {
 		}
 		for _, id := range file.Exclude {
 			if d := planned(plan, id); d.OSBytes > 0 || len(d.Partitions) > 0 {
-				add(`disk %s is excluded, but in use; "controlctl host retire-disk" gives it up`, id)
+				add(`disk %s is excluded, but in use; "controlctl host retire-disk" retires it`, id)
 			}
 		}
 		for _, id := range m.OS.excluded() {

@@ -33,7 +33,8 @@ func (a Agents) Pin(c *config.Cluster) (pin cloudinit.Agent, warnings []string) 
 	pin = cloudinit.Agent{URL: cmp.Or(wanted.URL, nowhere), Version: cmp.Or(wanted.Version, buildinfo.Version())}
 	if wanted.Version == "" && !isRelease(pin.Version) {
 		pin.Version = "latest"
-		warnings = append(warnings, `this is a development build of controlctl, so nodes download the "latest" storagectl; set agent.version to pin one`)
+		warnings = append(warnings, `this is a development build of controlctl, so nodes download the "latest" storagectl; `+
+			`set agent.version to pin one`)
 	}
 	sum := func(arch, given string) string {
 		local := a[arch]
@@ -41,7 +42,8 @@ func (a Agents) Pin(c *config.Cluster) (pin cloudinit.Agent, warnings []string) 
 			return given
 		}
 		if given != "" && given != local.SHA256 {
-			warnings = append(warnings, fmt.Sprintf("agent.sha256 for %s is not the sum of %s, which is of that version; nodes go by agent.sha256", arch, local.Path))
+			warnings = append(warnings, fmt.Sprintf("agent.sha256 for %s is not the checksum of %s, which has that version; "+
+				"nodes use agent.sha256", arch, local.Path))
 		}
 		return cmp.Or(given, local.SHA256)
 	}
@@ -55,6 +57,6 @@ func (a Agents) Pin(c *config.Cluster) (pin cloudinit.Agent, warnings []string) 
 	case pin.SHA256ARM64 != "":
 		open = "x86_64"
 	}
-	return pin, append(warnings, fmt.Sprintf("no SHA-256 is known of storagectl %s for %s, so such a node trusts the checksums.txt "+
+	return pin, append(warnings, fmt.Sprintf("no SHA-256 is known for storagectl %s for %s, so such a node trusts the checksums.txt "+
 		"beside the download; set agent.sha256, or pass that release with --agent", pin.Version, open))
 }

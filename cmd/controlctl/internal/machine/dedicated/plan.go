@@ -106,7 +106,8 @@ func (s *Site) planCloud(ctx context.Context, run machine.Run, v *robot.VSwitch)
 	run.Dedicated = machine.Dedicated{DataCenters: map[int64]string{}, VSwitchID: func() int64 { return v.ID }}
 	for _, number := range s.Cluster.Servers() {
 		server, _ := s.server(number)
-		if run.Dedicated.DataCenters[number] = server.DataCenter; s.proposed.find(number).master() {
+		run.Dedicated.DataCenters[number] = server.DataCenter
+		if s.proposed.find(number).master() {
 			run.Dedicated.Masters = append(run.Dedicated.Masters, s.proposed.find(number).Address)
 		}
 	}
@@ -129,7 +130,8 @@ func (s *Site) nodeSteps(p *machine.Proposal) machine.Stage {
 			continue
 		}
 		action, seen := machine.Keep, s.sight(m.Server).facts
-		switch p.Layout.Nodes[i].Exists = m.installed(); {
+		p.Layout.Nodes[i].Exists = m.installed()
+		switch {
 		case !m.installed():
 			action = machine.Create
 		case r.owns(m, seen) && (len(s.outdated(r, m, seen)) > 0 || !s.named(m.Server)):
@@ -199,7 +201,7 @@ func (s *Site) propose(before roster, v robot.VSwitch, key string) (roster, erro
 			address, found := r.freeAddress(c.Network.VSwitch)
 			if !found {
 				return r, fault.Refusef("%s: has no address left for server %d", c.Where("network.vswitch.subnet"), number).
-					Hintf("first remove the servers that have left the file, with upgrade")
+					Hintf("first remove the servers that are no longer in the file, with upgrade")
 			}
 			own := v.Name != robot.VSwitchName(c.Name) && v.Ready(number)
 			r.Members = append(r.Members, member{Server: number, Address: address, OwnVLAN: own})
@@ -221,7 +223,7 @@ func (s *Site) propose(before roster, v robot.VSwitch, key string) (roster, erro
 // checkServer refuses to install over what may be a live node.
 func (s *Site) checkServer(r roster, number int64, master bool) error {
 	m, seen, forced := r.find(number), s.sight(number), slices.Contains(s.ForceRescue, number)
-	force := fmt.Sprintf("check the server number; if nothing on it is running for anyone, pass --force-rescue %d", number)
+	force := fmt.Sprintf("check the server number; if nobody uses the server, pass --force-rescue %d", number)
 	switch {
 	case m != nil && m.installed() && forced:
 		return fault.Refusef("is an installed node of this cluster, which bootstrap never resets").
@@ -262,7 +264,8 @@ func (s *Site) checkRoster(r roster, v robot.VSwitch) error {
 }
 
 func errCloudDropped(cluster string) error {
-	return fault.Refusef("cluster %s: has a network in Hetzner Cloud, and the file has neither a cloud group nor a load balancer", cluster).
+	return fault.Refusef("cluster %s: has a network in Hetzner Cloud, and the file has neither a cloud group nor a load balancer",
+		cluster).
 		Hintf("put back what was removed; a cloud group may have count: 0")
 }
 
@@ -271,7 +274,8 @@ func checkSameVSwitch(r roster, v robot.VSwitch) error {
 	if r.VSwitch == 0 || v.ID == 0 || v.ID == r.VSwitch {
 		return nil
 	}
-	return fault.Refusef("cluster %s (id %s): had the vSwitch %d, and its servers now have the vSwitch %d", r.Cluster, r.ID, r.VSwitch, v.ID).
+	return fault.Refusef("cluster %s (id %s): had the vSwitch %d, and its servers now have the vSwitch %d", r.Cluster, r.ID,
+		r.VSwitch, v.ID).
 		Hintf("if the cluster was destroyed and made again, use the new one's state folder, or an empty one with --ssh-key")
 }
 

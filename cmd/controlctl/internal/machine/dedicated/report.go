@@ -26,11 +26,12 @@ func (f *Fleet) Report(ctx context.Context, host *Host, policy planner.Policy) (
 		return report.Report{}, err
 	}
 	if len(out.Stdout) == 0 && out.Code != 0 {
-		return report.Report{}, fault.Wrap(out.Err("storagectl report")).Hintf("check that the agent is storagectl of the same release as controlctl")
+		return report.Report{}, fault.Wrap(out.Err("storagectl report")).
+			Hintf("check that the agent is storagectl of the same release as controlctl")
 	}
 	r, err := report.Parse("its report", out.Stdout)
 	if err == nil && (r.Kind != report.KindReport || planner.Build(r.Inventory, policy).Digest != r.Plan.Digest) {
-		err = errors.New("its inventory does not lead to its plan")
+		err = errors.New("its plan does not match its inventory")
 	}
 	if err != nil {
 		kept := fmt.Sprintf("hosts/%d.garbled", host.Number)

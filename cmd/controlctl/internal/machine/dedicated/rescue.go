@@ -55,7 +55,8 @@ func (f *Fleet) Rescue(ctx context.Context, server int64, key robot.Key, kind ro
 	}
 	if err == nil {
 		// An interrupt must not leave it unknown whether the server was reset.
-		if err = f.Robot.Reset(context.WithoutCancel(ctx), server, kind); err == nil || robot.Uncertain(err) {
+		err = f.Robot.Reset(context.WithoutCancel(ctx), server, kind)
+		if err == nil || robot.Uncertain(err) {
 			return nil
 		}
 	}
@@ -99,8 +100,9 @@ func (f *Fleet) Await(ctx context.Context, server robot.Server) (*Host, error) {
 	}
 	m.ResetAt = time.Time{}
 	return nil, errors.Join(
-		fault.Failf("no rescue system %s after the reset: %w", f.RescueTimeout, last).
-			Hintf("check that Robot's firewall lets port 22 in and that the server boots from the network first; Hetzner's support can attach a console").
-			Hintf("run the command again to take it up or reset it anew; --rescue-timeout waits longer"),
+		fault.Failf("timed out after %s waiting for the rescue system: %w", f.RescueTimeout, last).
+			Hintf("check that Robot's firewall lets port 22 in and that the server boots from the network first; "+
+				"Hetzner's support can attach a console").
+			Hintf("run the command again to continue, or to reset the server again; raise --rescue-timeout to wait longer"),
 		f.disarm(ctx, server.Number), state.Save(f.State, memoryFile(server.Number), m))
 }

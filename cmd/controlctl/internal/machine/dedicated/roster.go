@@ -148,7 +148,8 @@ func (s *Site) edit(change func(*roster)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	next := s.roster.clone()
-	if change(&next); !next.equal(s.roster) {
+	change(&next)
+	if !next.equal(s.roster) {
 		// The clock keeps the many changes of a killed run, which never left its state folder, from outranking a later run.
 		next.Generation = max(next.Generation+1, time.Now().Unix())
 	}
@@ -183,7 +184,7 @@ func (s *Site) spread(ctx context.Context) error {
 		return err
 	})
 	if len(errs) > 0 && len(errs) == len(reachable) {
-		return fmt.Errorf("no server took the new roster: %w", cmp.Or(context.Cause(ctx), errors.Join(errs...)))
+		return fmt.Errorf("the new list of servers could not be written to any server: %w", cmp.Or(context.Cause(ctx), errors.Join(errs...)))
 	}
 	return nil
 }

@@ -72,7 +72,7 @@ func (s *Scan) Run(ctx context.Context) (Reports, error) {
 	return Reports{Sources: hosts.sources(), Err: hosts.err(), Failures: failures}, nil
 }
 
-// recall starts from the saved reports. A server whose report can be approved as it is, is left in peace.
+// recall starts from the saved reports. A server whose report can be approved as it is, is not contacted.
 func (s *Scan) recall() (targets, error) {
 	approved, err := diskplan.LastApproved(s.Fleet.State, s.Cluster.Name)
 	if err != nil {
@@ -130,7 +130,8 @@ func (s *Scan) survey(ctx context.Context, hosts targets) error {
 	})
 	for _, h := range hosts.with(resetIt)[min(len(hosts.with(resetIt)), robot.ResetsPerHour):] {
 		h.approach = giveUp
-		h.err = fault.Failf("not reset, since Robot allows %d resets an hour", robot.ResetsPerHour).Hintf("run the command again in an hour; what is done is kept")
+		h.err = fault.Failf("not reset, since Robot allows %d resets an hour", robot.ResetsPerHour).
+			Hintf("run the command again in an hour; what is done is kept")
 	}
 	if len(s.Fleet.Agents) == 0 && len(hosts.with(askHost, awaitIt, resetIt)) > 0 {
 		faults = append(faults, errNoAgent())
@@ -171,7 +172,8 @@ func (s *Scan) decide(h *target, loginErr error) string {
 		h.approach, h.why = resetIt, "shows an unknown SSH host key (--force-rescue)"
 	case rejected && !forced:
 		h.approach, h.err = giveUp, fault.Refusef("%w, so it may be someone's live node", loginErr).
-			Hintf("check the server number, or pass its key with --ssh-key").Hintf("if nothing on it is running for anyone, pass --force-rescue %d", h.Number)
+			Hintf("check the server number, or pass its key with --ssh-key").
+			Hintf("if nobody uses the server, pass --force-rescue %d", h.Number)
 	case rejected:
 		h.approach, h.why = resetIt, loginErr.Error()+" (--force-rescue)"
 	default:
@@ -224,7 +226,8 @@ func (s *Scan) work(hosts targets, step func(*target, machine.Progress) error) {
 	progress := s.Console.Progress()
 	defer progress.Close()
 	hosts.each(func(h *target) error {
-		if h.err = step(h, progress); h.err != nil {
+		h.err = step(h, progress)
+		if h.err != nil {
 			progress.Fail(h.label(), "failed")
 		} else {
 			progress.Done(h.label(), "reported "+text.Count(len(h.source.Inventory.Disks), "disk"))

@@ -248,7 +248,8 @@ func (s *Site) Dial(ctx context.Context, node machine.Node, status func(string))
 	if due && obstacle == nil {
 		obstacle = s.bringUp(ctx, node.Server, false, status)
 		s.mu.Lock()
-		if s.tasks[node.Server] = obstacle; obstacle == nil {
+		s.tasks[node.Server] = obstacle
+		if obstacle == nil {
 			delete(s.tasks, node.Server)
 		}
 		s.mu.Unlock()
@@ -285,7 +286,7 @@ func (s *Site) Login(ctx context.Context, node machine.Node) (*remote.Client, er
 	return host.Client, nil
 }
 
-// final is a failure that has had its time, so that no caller takes it for a server that is still booting.
+// final is a failure that was already retried, so that no caller mistakes it for a server that is still booting.
 type final struct{ cause error }
 
 func (f final) Error() string { return f.cause.Error() }

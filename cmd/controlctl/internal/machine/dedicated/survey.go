@@ -117,7 +117,8 @@ func (s *Site) survey(ctx context.Context) (map[string]roster, error) {
 	}
 	for next := slices.Concat(s.Cluster.Servers(), cached.servers()); len(next) > 0; {
 		slices.Sort(next)
-		if next = slices.Compact(next); !fresh {
+		next = slices.Compact(next)
+		if !fresh {
 			if err := s.visitAll(ctx, next); err != nil {
 				return nil, err
 			}

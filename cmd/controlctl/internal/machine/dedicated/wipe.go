@@ -34,7 +34,7 @@ func (s *Scan) toWipe(h *target) []disks.Disk {
 	case h.claimed():
 		s.Console.Warnf("%s is not wiped: the Machine %s claims it", h.label(), h.registered.Consumer)
 	case !s.wantsWipe(judged):
-		s.Console.Warnf("%s is not wiped: %s; --wipe-host %d wipes it all the same", h.label(), w.Guard, h.Number)
+		s.Console.Warnf("%s is not wiped: %s; --wipe-host %d wipes it anyway", h.label(), w.Guard, h.Number)
 	case h.conn == nil || !h.conn.InRescue:
 		s.Console.Warnf("%s is not wiped: it is not in the rescue system; --force-rescue %d resets it", h.label(), h.Number)
 	default:
@@ -48,7 +48,8 @@ func (s *Scan) wipe(ctx context.Context, all targets) error {
 	var hosts targets
 	toWipe, count := map[*target][]disks.Disk{}, 0
 	for _, h := range all {
-		if toWipe[h] = s.toWipe(h); len(toWipe[h]) > 0 {
+		toWipe[h] = s.toWipe(h)
+		if len(toWipe[h]) > 0 {
 			hosts, count = append(hosts, h), count+len(toWipe[h])
 		}
 	}
@@ -64,13 +65,13 @@ func (s *Scan) wipe(ctx context.Context, all targets) error {
 	if s.Registered == nil && s.ReadRegistered != nil {
 		s.Console.Warnf("no management cluster was found to ask whether a Machine claims these servers; name it with --kubeconfig")
 	}
-	// Not even --yes stands in for this.
+	// A wipe requires the typed name, even with --yes.
 	answer, err := s.Console.Ask(ctx, fmt.Sprintf("Type the cluster's name, %s, to wipe %s:", s.Cluster.Name, text.Count(count, "disk")))
 	if err != nil || answer != s.Cluster.Name {
 		return fault.Refusef("the wipe was not confirmed; no disk was changed").
 			Hintf("set storage.wipeDisks to false, or type the cluster's name when asked; --yes does not cover a wipe")
 	}
-	// The answer may have been long in coming.
+	// The user may have taken a long time to answer.
 	var registered map[int64]*diskplan.Registration
 	if s.ReadRegistered != nil {
 		if registered, err = s.ReadRegistered(ctx); err != nil {

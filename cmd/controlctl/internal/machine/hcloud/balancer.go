@@ -75,7 +75,7 @@ func (b *planner) balancerSteps(taken addresses) machine.Stage {
 	ip := b.balancerAddress()
 	if (found == nil || len(found.PrivateNet) == 0) && taken[ip] != "" {
 		b.refuse(fault.Refusef("load-balancer %s: its address %s is held by %s", name, ip, taken[ip]).
-			Hintf("give that another address"))
+			Hintf("move the holder to another address"))
 	}
 	taken[ip] = "load balancer " + name
 	public := config.OpenToAll(c.Firewall.API)

@@ -144,7 +144,7 @@ func (c *client) explain(err error) error {
 	case sdk.ErrorCodeRateLimitExceeded:
 		return wrapped.Hintf("something else is using up the project's API calls; stop it, and try again")
 	default:
-		return wrapped.Hintf("try again; if it lasts, see https://status.hetzner.com")
+		return wrapped.Hintf("try again; if it keeps failing, see https://status.hetzner.com")
 	}
 }
 

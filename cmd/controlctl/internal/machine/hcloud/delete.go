@@ -101,7 +101,7 @@ func (p *Provider) unused(ctx context.Context, servers []int64, users ...string)
 		return nil
 	}
 	return fault.Failf("still serves %s", strings.Join(users, ", ")).
-		Hintf("take what is not this cluster's out of its network, firewalls and placement groups")
+		Hintf("remove whatever does not belong to this cluster from its network, firewalls and placement groups")
 }
 
 func (p *Provider) spared(server int64) bool {

@@ -65,7 +65,8 @@ func traffic(r sdk.FirewallRule) string {
 }
 
 func bySelector(selector string) []sdk.FirewallResource {
-	return []sdk.FirewallResource{{Type: sdk.FirewallResourceTypeLabelSelector, LabelSelector: &sdk.FirewallResourceLabelSelector{Selector: selector}}}
+	return []sdk.FirewallResource{{Type: sdk.FirewallResourceTypeLabelSelector,
+		LabelSelector: &sdk.FirewallResourceLabelSelector{Selector: selector}}}
 }
 
 func (b *planner) firewallSteps() machine.Stage {
@@ -77,10 +78,12 @@ func (b *planner) firewallStep(role placement.Role) machine.Step {
 	c := b.cluster
 	w := need(b, b.firewalls, b.found.firewalls, c.Name+"-"+string(role))
 	b.firewall[role] = w
-	selector := fmt.Sprintf("%s=%s,%s=%s,%s=%s", machine.ProvisionerLabel, c.Provisioner, machine.InstanceLabel, c.Name, machine.RoleLabel, role)
+	selector := fmt.Sprintf("%s=%s,%s=%s,%s=%s", machine.ProvisionerLabel, c.Provisioner, machine.InstanceLabel, c.Name,
+		machine.RoleLabel, role)
 	for _, s := range b.servers.carrying(b.found.servers, machine.InstanceLabel, c.Name) {
 		if !b.owns(s.Labels) && s.Labels[machine.ProvisionerLabel] == c.Provisioner && s.Labels[machine.RoleLabel] == string(role) {
-			b.warn("server %s is not this cluster's, but has the labels that the firewall %s applies to; relabel it to spare it", s.Name, w.name)
+			b.warn("server %s is not this cluster's, but has the labels that the firewall %s applies to; "+
+				"relabel it to keep the firewall off it", s.Name, w.name)
 		}
 	}
 	applied := func() bool {

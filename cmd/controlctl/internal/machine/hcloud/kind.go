@@ -104,7 +104,7 @@ func (k kind[T]) deletion(c *client, value *T, label, want string) machine.Step 
 	}
 	if k.protected != nil && k.protected(value) {
 		step.Refusal = fault.Refusef("%s: is protected from deletion", step.Resource).
-			Hintf("if it is really to go, lift the protection in the Hetzner Console")
+			Hintf("to delete it anyway, turn off the protection in the Hetzner Console")
 	}
 	return step
 }

@@ -110,7 +110,8 @@ func (b *planner) assign(taken addresses, n placement.Node) (netip.Addr, error) 
 	}
 	switch {
 	case taken[ip] != "":
-		return ip, fault.Refusef("server %s: its address %s is held by %s", n.Name, ip, taken[ip]).Hintf("give that another address")
+		return ip, fault.Refusef("server %s: its address %s is held by %s", n.Name, ip, taken[ip]).
+			Hintf("move the holder to another address")
 	case !subnet.Contains(ip.Next()):
 		return ip, fault.Inputf("%s: %s has no address left for %s", b.cluster.Where("network.subnet"), subnet, n.Name).
 			Hintf("lower the counts, or give a new cluster a larger subnet")

@@ -156,12 +156,14 @@ func (b *planner) keyStep() machine.Step {
 	}
 	for _, k := range b.found.keys {
 		if k.Name != b.cluster.Name && same(k) {
-			b.refuse(fault.Refusef("ssh-key %s: the project already has this key as %q, and takes a key only once", b.cluster.Name, k.Name).
+			b.refuse(fault.Refusef("ssh-key %s: the project already has this key as %q, and Hetzner accepts each key only once",
+				b.cluster.Name, k.Name).
 				Hintf("if that is this cluster's key, give it its name back; else use another --state-dir"))
 		}
 	}
 	return b.key.step(func(ctx context.Context) (*sdk.SSHKey, []*sdk.Action, error) {
-		key, _, err := b.api.SSHKey.Create(ctx, sdk.SSHKeyCreateOpts{Name: b.cluster.Name, PublicKey: b.run.PublicKey, Labels: b.labels(nil)})
+		key, _, err := b.api.SSHKey.Create(ctx, sdk.SSHKeyCreateOpts{Name: b.cluster.Name, PublicKey: b.run.PublicKey,
+			Labels: b.labels(nil)})
 		return key, nil, err
 	}, nil)
 }

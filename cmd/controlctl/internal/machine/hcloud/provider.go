@@ -130,7 +130,8 @@ func (p *Provider) IDs(ctx context.Context) ([]string, error) {
 	labelled, named := map[string]bool{}, map[string]bool{}
 	for _, o := range p.objects(found) {
 		if id := o.labels[machine.ClusterLabel]; id != "" && o.labels[machine.ProvisionerLabel] == p.cluster.Provisioner {
-			if labelled[id] = true; o.name == p.cluster.Name {
+			labelled[id] = true
+			if o.name == p.cluster.Name {
 				named[id] = true
 			}
 		}

@@ -53,7 +53,8 @@ func (b *planner) serverSteps(taken addresses) (machine.Stage, error) {
 			return nil, err
 		}
 		if len(userData) > maxUserData {
-			return nil, fault.Inputf("server %s: its user data has %d bytes, and Hetzner takes %d", n.Name, len(userData), maxUserData).
+			return nil, fault.Inputf("server %s: its user data has %d bytes, and Hetzner accepts at most %d", n.Name,
+				len(userData), maxUserData).
 				Hintf("give the group %s fewer labels and taints", n.Group)
 		}
 		stage = append(stage, w.step(b.createServer(n, ip, userData), b.connect(w)))

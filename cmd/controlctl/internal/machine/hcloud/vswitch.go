@@ -61,7 +61,8 @@ func (b *planner) checkVSwitch(n *sdk.Network) {
 			"smaller packets than its pods send, and its cloud controller does not know Robot", c.Name).
 			Hintf("no server was reset; remove them from the file, or make a new cluster that has both kinds"))
 	case !b.isOurVSwitch(n.Subnets[i]):
-		b.refuse(fault.Refusef("%s: the cluster has %s, and its servers cannot move", c.Where("network.vswitch.subnet"), n.Subnets[i].IPRange).
+		b.refuse(fault.Refusef("%s: the cluster has %s, and its servers cannot move", c.Where("network.vswitch.subnet"),
+			n.Subnets[i].IPRange).
 			Hintf("put the file back"))
 	case n.Subnets[i].VSwitchID != b.run.Dedicated.VSwitchID():
 		b.refuse(fault.Refusef("network %s: is joined to the vSwitch %d, which is not this cluster's in this Robot account",

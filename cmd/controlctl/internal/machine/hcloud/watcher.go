@@ -19,7 +19,7 @@ const (
 	actionDeadline = 20 * time.Minute
 )
 
-var errResultUnknown = errors.New("cannot tell how it went")
+var errResultUnknown = errors.New("the result of the action is unknown")
 
 // watcher polls for all steps at once, since a poll for each would use up the rate limit.
 type watcher struct {
@@ -45,7 +45,7 @@ func (c *client) wait(ctx context.Context, actions ...*sdk.Action) error {
 				return c.explain(err)
 			}
 		case <-deadline:
-			return fault.Failf("Hetzner is still at work on it after %s", actionDeadline).Hintf("look at it in the Hetzner Console")
+			return fault.Failf("timed out after %s waiting for Hetzner to finish", actionDeadline).Hintf("look at it in the Hetzner Console")
 		case <-ctx.Done():
 			return ctx.Err()
 		}
