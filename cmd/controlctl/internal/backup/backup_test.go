@@ -1,6 +1,7 @@
 package backup_test
 
 import (
+	"archive/zip"
 	"bytes"
 	"crypto/sha256"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"filippo.io/age"
 
@@ -128,4 +130,19 @@ func TestWhatIsRefused(t *testing.T) {
 	stranger, _ := newKey(t)
 	_, err = read(path, stranger)
 	wantError(t, err, "is not encrypted to the key")
+}
+
+func TestASnapshotFromAnotherBackupIsRefused(t *testing.T) {
+	path, sum := filepath.Join(t.TempDir(), "backup"), sha256.Sum256([]byte("other"))
+	var mixed bytes.Buffer
+	archive := zip.NewWriter(&mixed)
+	must(t, archive.AddFS(fstest.MapFS{
+		"backup.json": {Data: []byte(`{"apiVersion": "storagectl/v1", "kind": "Backup", "sha256": "00"}`)},
+		"etcd.db":     {Data: append([]byte("other"), sum[:]...)},
+		"pki/ca.key":  {},
+	}))
+	must(t, archive.Close())
+	must(t, os.WriteFile(path, mixed.Bytes(), 0o600))
+	_, err := read(path, "")
+	wantError(t, err, "not the one that it was written with")
 }
