@@ -54,7 +54,8 @@ func (h *Host) checkHealth() {
 		case health.Virtual && health.Verdict == smart.Unknown: // there is no finding to pass
 		case h.byCAPH() && h.isOS(d) && health.CAPHRejects:
 			h.IgnoreCheckDisk = true
-			h.Warnings = append(h.Warnings, fmt.Sprintf("CAPH's disk check would reject %s for findings that are harmless or waived, so the host gets ignore-check-disk", d))
+			h.Warnings = append(h.Warnings, fmt.Sprintf("CAPH's disk check would reject %s for findings that are harmless "+
+				"or waived, so the host gets ignore-check-disk", d))
 		}
 	}
 	// The annotation covers every OS disk, so it must not let a failing one through with the other.

@@ -29,8 +29,8 @@ func (h *Host) checkOtherOS() {
 				Hintf(wipe))
 		case h.isOS(d):
 		case d.Root || slices.ContainsFunc(volumes, isBootable):
-			h.stopInstall(fault.Refusef("%s is not an OS disk but holds a system that can boot, and %s refuses to install beside one", d,
-				h.installer()).
+			h.stopInstall(fault.Refusef("%s is not an OS disk but holds a system that can boot, and %s refuses to install beside one",
+				d, h.installer()).
 				Hintf("keep the OS there with storage.hosts[].osDisks; or, %s, with the disk not excluded", wipe))
 		case h.byCAPH() && h.excluded(d) && slices.ContainsFunc(volumes, mayHoldLinux):
 			h.Warnings = append(h.Warnings, fmt.Sprintf("CAPH will look into the file systems of the excluded %s, "+

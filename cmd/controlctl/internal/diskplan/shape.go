@@ -60,9 +60,12 @@ func without(a, b []diskShape) string {
 	for _, s := range a {
 		if i := slices.IndexFunc(b, s.like); i >= 0 {
 			b = slices.Delete(b, i, i+1)
-		} else if counts[s.String()]++; counts[s.String()] == 1 {
+			continue
+		}
+		if counts[s.String()] == 0 {
 			kinds = append(kinds, s.String())
 		}
+		counts[s.String()]++
 	}
 	for i, kind := range kinds {
 		kinds[i] = fmt.Sprintf("%d × %s", counts[kind], kind)

@@ -81,8 +81,8 @@ func (v *View) Compare(n *Seen, renew, leaving bool) (*Change, error) {
 	if n.object != nil && running == k.Version {
 		running = n.object.Status.NodeInfo.KubeletVersion
 	}
-	c.disturb(&c.Kubelet, running != k.Version ||
-		slices.Contains(n.changing, "kubelet"), "the kubelet goes from %s to %s", running, k.Version)
+	outdated := running != k.Version || slices.Contains(n.changing, "kubelet")
+	c.disturb(&c.Kubelet, outdated, "the kubelet goes from %s to %s", running, k.Version)
 	has, _, _ := strings.Cut(strings.NewReplacer("~", "-", "+", "-").Replace(n.containerd), "-")
 	c.disturb(&c.Containerd, k.ContainerdVersion != "" && (has != k.ContainerdVersion || slices.Contains(n.changing, "containerd")),
 		"containerd goes from %s to %s", has, k.ContainerdVersion)

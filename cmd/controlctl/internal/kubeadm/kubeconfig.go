@@ -22,8 +22,9 @@ func (cp *ControlPlane) Kubeconfig(name string, endpoint machine.Endpoint, machi
 	cluster, user := current(cp.admin)
 	file := clientcmdapi.NewConfig()
 	file.CurrentContext = name
-	file.AuthInfos[name+"-admin"] = &clientcmdapi.AuthInfo{ClientCertificateData: user.ClientCertificateData,
-		ClientKeyData: user.ClientKeyData}
+	file.AuthInfos[name+"-admin"] = &clientcmdapi.AuthInfo{
+		ClientCertificateData: user.ClientCertificateData, ClientKeyData: user.ClientKeyData,
+	}
 	add := func(context, address string) {
 		entry := &clientcmdapi.Cluster{Server: "https://" + address, CertificateAuthorityData: cluster.CertificateAuthorityData}
 		host, _, _ := net.SplitHostPort(address)

@@ -263,8 +263,8 @@ func (v *View) take(nodes []corev1.Node, volumes []corev1.PersistentVolume, pods
 		}
 	}
 	for _, pod := range pods {
-		if n := byName[pod.Spec.NodeName]; n != nil && metav1.GetControllerOf(&pod) == nil &&
-			pod.Annotations[corev1.MirrorPodAnnotationKey] == "" {
+		managed := metav1.GetControllerOf(&pod) != nil || pod.Annotations[corev1.MirrorPodAnnotationKey] != ""
+		if n := byName[pod.Spec.NodeName]; n != nil && !managed {
 			n.Unmanaged = append(n.Unmanaged, pod.Namespace+"/"+pod.Name)
 		}
 	}

@@ -175,8 +175,8 @@ func (w *DiskWork) takeOver(ctx context.Context, s storage, swap Swap) error {
 	if err != nil {
 		return err
 	}
-	command := append([]string{"replace", "--old=" + swap.Old, "--new=" + swap.New,
-		"--zfs-pool-size=" + swap.PoolSize.String()}, w.waivers()...)
+	command := []string{"replace", "--old=" + swap.Old, "--new=" + swap.New, "--zfs-pool-size=" + swap.PoolSize.String()}
+	command = append(command, w.waivers()...)
 	var change planner.Change
 	if swap.New != "" {
 		replacement, err := ask[planner.Replacement](ctx, w, append(command, "--dry-run")...)

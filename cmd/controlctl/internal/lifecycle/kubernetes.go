@@ -87,8 +87,8 @@ func (c *Cloud) runKubernetes(ctx context.Context, id string, layout *placement.
 	progress := c.Console.Progress()
 	defer progress.Close()
 	var addonsDiffer atomic.Bool
-	install := func(part func(context.Context, *rest.Config, machine.Progress) ([]string, error)) func(context.Context,
-		*kubeadm.ControlPlane) error {
+	type installer = func(context.Context, *rest.Config, machine.Progress) ([]string, error)
+	install := func(part installer) func(context.Context, *kubeadm.ControlPlane) error {
 		return func(ctx context.Context, cp *kubeadm.ControlPlane) error {
 			pending, err := part(ctx, cp.Config, progress)
 			outcome.Pending = append(outcome.Pending, pending...)

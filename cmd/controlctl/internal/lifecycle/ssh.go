@@ -155,8 +155,8 @@ func (c *Cloud) SSHConfig(ctx context.Context) (string, error) {
 		way, timeout := "HostName "+node.PublicIP, connectSeconds
 		if node.PublicIP == "" {
 			timeout = proxySeconds
-			way = "ProxyCommand " + literal(text.ShellJoin(slices.Concat([]string{"controlctl", "ssh"}, c.Flags,
-				[]string{"--stdio", node.Name})))
+			command := slices.Concat([]string{"controlctl", "ssh"}, c.Flags, []string{"--stdio", node.Name})
+			way = "ProxyCommand " + literal(text.ShellJoin(command))
 		}
 		fmt.Fprintf(&config, "Host %s\n", text.Clean(node.Name))
 		for _, option := range append([]string{way}, c.sshOptions(node, timeout)...) {

@@ -56,9 +56,8 @@ func (c *Cloud) readKubernetes(ctx context.Context, id string, nodes []machine.N
 
 // expiring warns of each master's first certificate to end, and passes over a master that does not answer.
 func (c *Cloud) expiring(ctx context.Context, id string, nodes []machine.Node) (soon []kubeadm.Certificate) {
-	logins, err := c.access(ctx, id, slices.DeleteFunc(slices.Clone(nodes), func(n machine.Node) bool {
-		return roleOf(n) != placement.Master
-	}))
+	masters := slices.DeleteFunc(slices.Clone(nodes), func(n machine.Node) bool { return roleOf(n) != placement.Master })
+	logins, err := c.access(ctx, id, masters)
 	if err != nil {
 		return nil
 	}

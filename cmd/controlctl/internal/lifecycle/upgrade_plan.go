@@ -92,8 +92,8 @@ func (u *upgrade) makePlan(ctx context.Context) (err error) {
 	if err := u.planRemovals(ctx); err != nil {
 		return err
 	}
-	u.plan.Resources, u.plan.Warnings = changed(u.prepared.Plan), slices.Concat(u.prepared.Layout.Warnings, u.prepared.Risks,
-		u.plan.Warnings)
+	u.plan.Resources = changed(u.prepared.Plan)
+	u.plan.Warnings = slices.Concat(u.prepared.Layout.Warnings, u.prepared.Risks, u.plan.Warnings)
 	u.joins = slices.ContainsFunc(u.prepared.Layout.Nodes, func(n placement.Node) bool { return !n.Exists })
 	// The dead go first, which is also the order of the run.
 	for _, dead := range []bool{true, false} {
