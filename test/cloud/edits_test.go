@@ -96,7 +96,8 @@ func TestNoSecondClusterStartsUnderAnotherManager(t *testing.T) {
 	l.bootstrap()
 	const fromCloud = "is managed by user or controlctl, and cannot change to clusterAPI"
 	for _, edit := range [][]string{
-		{"clusterAPI", "{}"}, {"kubernetes.managedBy", "clusterAPI"}, {"workers", "[{name: db, servers: [1]}]"},
+		{"clusterAPI", "{}"}, {"kubernetes.managedBy", "clusterAPI"},
+		{"workers", "[{name: db, servers: [1]}]", "agent.url", "https://127.0.0.1:1"},
 	} {
 		l.edit(sized(1, 0), edit...)
 		l.readOnly("bootstrap", "--yes").Want(t, 3, fromCloud)
