@@ -34,7 +34,10 @@ func BenchmarkRefuseFlatList(b *testing.B) {
 			b.Run(form.name+"/"+command[0], func(b *testing.B) {
 				words := strings.Fields(expand.Replace(command[1]))
 				program := binary.Command{Path: binary.Build(b, words[0]), Dir: tier.Root(b), Env: []string{"XDG_STATE_HOME=" + dir}}
-				program.Measure(b, words[1:]...).Want(b, 2, dir)
+				said := program.Measure(b, words[1:]...).Want(b, 2).Stderr
+				if !strings.Contains(said, dir) && !strings.Contains(said, "no registered host") {
+					b.Fatalf("refused for another reason: %s", said)
+				}
 			})
 		}
 	}

@@ -14,7 +14,10 @@ import (
 
 // parseJSON exists because YAML parsers reject some JSON: tabs, surrogate pairs, values in a row.
 func parseJSON(data []byte) ([]*yaml.Node, error) {
-	data = blankComments(data)
+	data, err := prescan(data)
+	if err != nil {
+		return nil, err
+	}
 	p := jsonParser{decoder: json.NewDecoder(bytes.NewReader(data)), data: data, line: 1, scalars: scalarsFor(data)}
 	p.decoder.UseNumber()
 	var docs []*yaml.Node
@@ -81,9 +84,6 @@ func (p *jsonParser) value(depth int) (*yaml.Node, error) {
 				return nil, err
 			}
 			n.Content = append(n.Content, p.scalars.share(child))
-			if len(n.Content) > MaxItems {
-				return nil, errTooLong
-			}
 		}
 		if _, err := p.decoder.Token(); err != nil {
 			return nil, err
@@ -92,35 +92,52 @@ func (p *jsonParser) value(depth int) (*yaml.Node, error) {
 	return n, nil
 }
 
-// blankComments returns data with spaces in place of the #, // and /* */ comments outside strings.
-func blankComments(data []byte) []byte {
+// prescan returns data with spaces in place of the #, // and /* */ comments outside strings. It also refuses
+// a list that is too long, before any memory is spent on its items.
+func prescan(data []byte) ([]byte, error) {
 	data = bytes.Clone(data)
+	var commas [MaxDepth + 1]int // by depth; the parser refuses anything deeper
+	depth := 0
 	for i := 0; i < len(data); i++ {
-		rest, closer := data[i:], ""
-		switch {
-		case rest[0] == '"':
+		switch data[i] {
+		case '"':
 			for i++; i < len(data) && data[i] != '"'; i++ {
 				if data[i] == '\\' {
 					i++
 				}
 			}
-			continue
-		case rest[0] == '#', bytes.HasPrefix(rest, []byte("//")):
-			closer = "\n"
-		case bytes.HasPrefix(rest, []byte("/*")):
-			closer = "*/"
-		default:
-			continue
-		}
-		if end := bytes.Index(rest, []byte(closer)); end >= 0 {
-			rest = rest[:end+len(closer)]
-		}
-		for j, c := range rest {
-			if c != '\n' {
-				rest[j] = ' '
+		case '#', '/':
+			i += blankComment(data[i:]) - 1
+		case '[', '{':
+			depth = min(depth+1, MaxDepth)
+			commas[depth] = 0
+		case ']', '}':
+			depth = max(depth-1, 0)
+		case ',':
+			commas[depth]++
+			if depth > 0 && commas[depth] >= MaxItems {
+				return nil, errTooLong
 			}
 		}
-		i += len(rest) - 1
 	}
-	return data
+	return data, nil
+}
+
+// blankComment overwrites the comment that rest starts with, if any, and returns how many bytes to skip.
+func blankComment(rest []byte) int {
+	closer := "\n"
+	if bytes.HasPrefix(rest, []byte("/*")) {
+		closer = "*/"
+	} else if rest[0] != '#' && !bytes.HasPrefix(rest, []byte("//")) {
+		return 1
+	}
+	if end := bytes.Index(rest, []byte(closer)); end >= 0 {
+		rest = rest[:end+len(closer)]
+	}
+	for i, c := range rest {
+		if c != '\n' {
+			rest[i] = ' '
+		}
+	}
+	return len(rest)
 }
