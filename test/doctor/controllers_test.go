@@ -48,6 +48,9 @@ func TestFixesUnderControllers(t *testing.T) {
 				}
 				c.mendLoop()
 				c.wantHealthy()
+				if c.Class {
+					c.wantOthersUntouched()
+				}
 			})
 		})
 	}
@@ -267,4 +270,15 @@ func (c *running) wantHealthy() {
 	if kept != "777 777" {
 		c.t.Errorf("the health checks' node conditions are now %q", kept)
 	}
+}
+
+// wantOthersUntouched makes another cluster of the class, which must have none of the first one's patches.
+func (c *running) wantOthersUntouched() {
+	other := *c
+	other.namespace = c.lab.Namespace(c.t)
+	c.lab.Create(c.t, fmt.Appendf(nil, `{"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster",
+		"metadata": {"name": "shop", "namespace": %q}, "spec": {"topology": {"version": "v1.34.3",
+			"classRef": {"name": "metal", "namespace": %q}, "controlPlane": {"replicas": 3}}}}`, other.namespace, c.namespace))
+	other.await("surge-deadlock KubeadmControlPlane", "maxSurge 1")
+	other.mend("no-endpoint", "ClusterClass/"+c.namespace+"/metal")
 }

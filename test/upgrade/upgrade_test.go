@@ -26,6 +26,7 @@ func TestHandedCluster(t *testing.T) {
 	for name, chain := range map[string][]func(*cluster){
 		"v1beta1 without a watch": {testWithoutWatch, testMoves},
 		"disks":                   {testDiskCommands},
+		"doctor":                  {testDoctorsFixes},
 		"refusals":                {testRefusals},
 		"failover and rescan":     {testWatch, testStatusAndRescan},
 	} {
