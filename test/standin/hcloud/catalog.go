@@ -74,7 +74,8 @@ func listServerTypes(r *request) reply {
 
 func listImages(r *request) reply {
 	return page(r, "images", slices.DeleteFunc(images(), func(i schema.Image) bool {
-		return !r.wanted("name", imageName(i)) || !r.wanted("architecture", i.Architecture) || !r.wanted("type", i.Type)
+		return !r.wanted("name", imageName(i)) || !r.wanted("architecture", i.Architecture) || !r.wanted("type", i.Type) ||
+			!selects(r.URL.Query().Get("label_selector"), i.Labels)
 	}))
 }
 

@@ -152,7 +152,7 @@ func page[T any](r *request, key string, all []T) reply {
 // selects knows the selectors k, !k, k=v and k!=v.
 func selects(selector string, labels map[string]string) bool {
 	for term := range strings.FieldsFuncSeq(selector, func(r rune) bool { return r == ',' }) {
-		key, want, compared := strings.Cut(term, "=")
+		key, want, compared := strings.Cut(strings.Replace(term, "==", "=", 1), "=")
 		bare := strings.Trim(key, "!")
 		got, present := labels[bare]
 		if holds := present && (!compared || got == want); holds != (bare == key) {
