@@ -28,7 +28,7 @@ kind: Cluster
 name: acme
 kubernetes: {version: v1.34.3, managedBy: controlctl, failoverIP: %s, schedulableMasters: true}
 hcloud: {location: fsn1}
-storage: {noMirror: false}
+storage: {ceph: false, zfsVolumes: false}
 controlPlane: {servers: [1, 2, 3]}
 workers: [{name: data, servers: %s}]
 addons: [{name: flannel, repo: %q}]

@@ -17,7 +17,7 @@ kind: Cluster
 name: acme
 kubernetes: {version: v1.34.3, managedBy: controlctl, failoverIP: ` + clusterlab.FailoverIP + `, schedulableMasters: true}
 hcloud: {location: fsn1}
-storage: {noMirror: false}
+storage: {ceph: false}
 firewall: {ssh: [` + clusterlab.Laptop + `, "2001:db8::/64"], api: [` + clusterlab.Laptop + `], nodePorts: [], ingress: ["::/0"]}
 controlPlane: {servers: [1, 2, 3]}
 workers:
@@ -35,7 +35,7 @@ func scan(address string) string {
 func TestDedicatedServersAndACloudServer(t *testing.T) {
 	lab := clusterlab.Start(t, clusterlab.Config{})
 	account := lab.Dedicated(1, 2, 3)
-	file := mixed + lab.Addons()
+	file := mixed + lab.Addons() + fmt.Sprintf("  - {name: zfs-localpv, repo: %q}\n", lab.Charts)
 	lab.WriteFile("cluster.yaml", file)
 
 	part(t, "a killed run and a failed post-install step are made good", func(t *testing.T) {
@@ -63,6 +63,7 @@ func TestDedicatedServersAndACloudServer(t *testing.T) {
 			wantOutput(t, lab.Node(name).Run("cat /sys/class/net/cni0/mtu"), "1350")
 		}
 		lab.Node("bm-acme-1").Run("stat -c %a /etc/storagectl/failover.json; sshd -T").Want(t, 0, "600\n", "passwordauthentication no")
+		lab.Kubectl(kubeconfig, "get", "storageclasses", "-o", "yaml").Want(t, 0, "zfs.csi.openebs.io", "bm-acme-2")
 		wantSecondRunIdle(t, lab)
 		lab.Eventually(time.Minute, func() binary.Result { return lab.Run("status") }).Want(t, 0, "vswitch", "FSN1-DC1")
 	})

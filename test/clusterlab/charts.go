@@ -36,7 +36,7 @@ type chartEntry struct {
 	URLs       []string `json:"urls"`
 }
 
-// serveCharts serves flannel's own chart and the stand-ins for Hetzner's.
+// serveCharts serves flannel's own chart and the stand-ins for the others.
 func (l *Lab) serveCharts() {
 	folders, err := filepath.Glob(filepath.Join(tier.Root(l.tb), "test", "clusterlab", "charts", "*"))
 	l.must(err)

@@ -110,6 +110,15 @@ func TestAKilledRunIsFinishedByTheNext(t *testing.T) {
 	}
 }
 
+// Rook and zfs-localpv are wanted once the plans show room for them, and are fetched before any server is installed.
+func TestTheStorageAddonsFollowThePlans(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, oneServer+"workers: [{name: data, servers: [2, 3]}]", 1, 2, 3)
+	w.edit(", ceph: false, zfsVolumes: false", "")
+	w.run("bootstrap", "--yes").Want(t, 1, "cannot fetch the chart rook-ceph", "cannot fetch the chart zfs-localpv")
+	w.want("installs", w.Servers[1].System.Count("install"), 0)
+}
+
 func TestAServerThatNeverReturnsStopsNoOther(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, oneServer+"workers: [{name: data, servers: [2, 3]}]", 1, 2)

@@ -30,7 +30,7 @@ kind: Cluster
 name: metal
 hcloud: {location: fsn1}
 kubernetes: {version: v1.34.3, managedBy: controlctl, podNetwork: none, failoverIP: ` + failoverIP + `}
-storage: {noMirror: false}
+storage: {noMirror: false, ceph: false, zfsVolumes: false}
 `
 
 // noKubernetes is where a run on simulated servers ends, once it has done all that these tests are about.

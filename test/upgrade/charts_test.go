@@ -33,7 +33,7 @@ func serveCharts(t *testing.T) (url string) {
 	}
 	charts := []*chart.Chart{
 		made("flannel", "v0.28.11", daemonSet("kube-flannel-ds", "flannel")),
-		made("cilium", "1.18.2", daemonSet("cilium", "cilium")), made("zfs-localpv", "2.6.2", ""),
+		made("cilium", "1.18.2", daemonSet("cilium", "cilium")),
 	}
 	for _, folder := range must(filepath.Glob(filepath.Join(tier.Root(t), "test/clusterlab/charts/*"))) {
 		charts = append(charts, must(loader.Load(folder)))

@@ -407,7 +407,7 @@ workers: [{name: data, servers: [#4]}, {name: web, servers: [#5]}]`)
 
 	defer c.keepsRunning(4)()
 	c.edit("#4", "#5", "#5", "#4")
-	c.refusesToAdd("take server #4 out", "take server #5 out")
+	c.refusesToAdd("take server #4 out of it\n", "take server #5 out of it\n")
 	c.upgrade("reimage reimage")
 	c.wantEqual("the groups", groups(), "1:con 2:con 3:con 4:web 5:dat")
 

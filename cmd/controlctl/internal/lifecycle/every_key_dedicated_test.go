@@ -59,7 +59,8 @@ func installed(t *testing.T, file string) func(string) sight {
 	dir := t.TempDir()
 	account := simulatedServers(t, dir)
 	controlctl := binary.Command{Path: binary.Build(t, "controlctl"), Dir: dir, Env: append(account.Env(),
-		"HCLOUD_TOKEN=", "HCLOUD_CONFIG="+filepath.Join(dir, "none"))}
+		"HCLOUD_TOKEN=", "HCLOUD_CONFIG="+filepath.Join(dir, "none"),
+		"HTTPS_PROXY="+account.Robot.URL, "NO_PROXY=localhost")} // a download that slips in ends there
 	if err := os.WriteFile(filepath.Join(dir, "cluster.yaml"), []byte(file), 0o600); err != nil {
 		t.Fatal(err)
 	}

@@ -27,7 +27,11 @@ func (c *Cloud) managed() bool { return c.Cluster.Kubernetes.ManagedBy == config
 
 // addonSet asks no API.
 func (c *Cloud) addonSet(layout *placement.Layout) (*addons.Set, error) {
-	return addons.Plan(addons.Input{Cluster: c.Cluster, Layout: layout, Credentials: c.Provider.Credentials()})
+	in := addons.Input{Cluster: c.Cluster, Layout: layout, Credentials: c.Provider.Credentials()}
+	if c.Site != nil {
+		in.Plans = c.Site.Plans()
+	}
+	return addons.Plan(in)
 }
 
 // planned returns the outcome of a dry run.

@@ -2,6 +2,7 @@ package objects
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,7 +36,11 @@ func Additions(
 		}
 	}
 	if len(hosts) == 0 {
-		return nil, nil, fault.Refusef("%s", strings.Join(losses, "\n")).
+		var errs []error
+		for _, loss := range losses {
+			errs = append(errs, errors.New(loss))
+		}
+		return nil, nil, fault.Refusef("%w", errors.Join(errs...)).
 			Hintf(`nothing was applied; "controlctl upgrade" checks that the data is safe, ` +
 				"shows the rollout and starts it")
 	}
