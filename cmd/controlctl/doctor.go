@@ -72,7 +72,7 @@ func namespaceFlag(cmd *cobra.Command) *string {
 
 // examine reads the dumps, or the live cluster where there are none.
 func (a *app) examine(ctx context.Context, dumps []string, options doctor.Options) (doctor.Report, error) {
-	debug.SetGCPercent(60) // the objects stay in memory to the end, and by default the heap grows to twice their size
+	debug.SetMemoryLimit(400 << 20) // a soft limit; without it the heap grows to twice the size of the objects
 	var source kube.Source
 	var err error
 	if len(dumps) > 0 {
