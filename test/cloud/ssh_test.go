@@ -2,6 +2,7 @@ package cloud_test
 
 import (
 	"net"
+	"strings"
 	"testing"
 
 	"golang.org/x/crypto/ssh"
@@ -29,7 +30,9 @@ func TestSSH(t *testing.T) {
 	l.must(err)
 	tunnel := "--ssh-address=node-0=" + host.Address
 
+	l.Stdin = strings.Repeat("input that the command never reads\n", 1<<17)
 	l.readOnly("ssh", tunnel, "node-0", "--", "uname", "-nm").Want(t, 0)
+	l.Stdin = ""
 	l.readOnly("ssh", tunnel, "node-0", "--", "no such; command").Want(t, 127)
 	equal(t, "commands", host.Commands(), []string{"uname -nm", "no such; command"})
 	l.readOnly("ssh", "acme-nod-0").Want(t, 2, `did you mean "acme-node-0"?`)

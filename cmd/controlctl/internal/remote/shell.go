@@ -26,7 +26,7 @@ func (c *Client) Shell(ctx context.Context, command string, in io.Reader, out, e
 	defer session.Close()
 	session.Stdin, session.Stdout, session.Stderr = in, out, errOut
 	if command != "" {
-		err = session.Run(command)
+		err = run(session, command)
 	} else {
 		err = loginShell(session)
 	}
@@ -37,6 +37,21 @@ func (c *Client) Shell(ctx context.Context, command string, in io.Reader, out, e
 		return ExitBroken, err
 	}
 	return 0, nil
+}
+
+func run(session *ssh.Session, command string) error {
+	if err := session.Start(command); err != nil {
+		return err
+	}
+	return wait(session)
+}
+
+// wait accepts a command that succeeds without reading all its input.
+func wait(session *ssh.Session) error {
+	if err := session.Wait(); !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil
 }
 
 func loginShell(session *ssh.Session) error {
@@ -50,7 +65,7 @@ func loginShell(session *ssh.Session) error {
 	if err := session.Shell(); err != nil {
 		return err
 	}
-	return session.Wait()
+	return wait(session)
 }
 
 // shareTerminal hands the keys and the window's size to the other side.
