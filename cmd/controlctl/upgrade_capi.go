@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/handover"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/rollout"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
@@ -23,6 +24,9 @@ func (a *app) upgradeCAPI(ctx context.Context, c *config.Cluster, flags *upgrade
 	}
 	live, servers, err := a.openCAPI(ctx, c, flags.capiFlags)
 	if err != nil {
+		return err
+	}
+	if err := handover.RefuseEdits(ctx, live.Management(), c); err != nil {
 		return err
 	}
 	layout, err := a.layout(c)

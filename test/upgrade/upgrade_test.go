@@ -81,6 +81,8 @@ func testRefusals(c *cluster) {
 		{[]string{"v1.35.0", "v1.34.3", "#4, #5", "#4", "#6, #7", "#5, #6, #7"}, []string{"server #5", "would overwrite"}},
 		{[]string{"#4, #5", "#4, #5, #6", "#6, #7", "#7"}, []string{"while the Kubernetes version changes"}},
 		{[]string{"#4, #5", "#4, #5, #8"}, []string{"server #8 is new"}},
+		{[]string{"v1.35.0", "v1.35.0, podRange: 10.200.0.0/16"}, []string{"kubernetes.podRange", "cannot change"}},
+		{[]string{c.endpoint, caph.Address()}, []string{"kubernetes.endpoint", "cannot change"}},
 		{[]string{"name: shop", "name: other"}, []string{"has no Cluster other"}},
 	} {
 		undo := c.edit(r.edit...)

@@ -47,6 +47,9 @@ func Open(ctx context.Context, file *config.Cluster, client *kube.Client, server
 	return c, c.refresh(ctx)
 }
 
+// Management returns the client of the management cluster.
+func (c *Cluster) Management() *kube.Client { return c.client }
+
 // refresh keeps what it had where it fails.
 func (c *Cluster) refresh(ctx context.Context) error {
 	namespace := c.file.ClusterAPI.Namespace
