@@ -5,7 +5,7 @@ cd "$(dirname "$0")"
 
 debian=(
   qemu-system-x86 ovmf mmdebstrap cpio xz-utils binutils iproute2 openssl gnupg
-  fdisk gdisk e2fsprogs dosfstools openssh-client
+  fdisk gdisk e2fsprogs dosfstools openssh-client curl
   prometheus man-db
 )
 conda=(golangci-lint=2.12.2 kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd)
