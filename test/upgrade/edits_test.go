@@ -375,7 +375,7 @@ func testSlowDrain(s suite, t *testing.T) {
 	c.file = c.file[:strings.Index(c.file, "workers:")]
 	c.unchanged("upgrade --yes", 3, "was created without a private network", "privateNetwork: false")
 	c.edit("templates: 1", "templates: 1, privateNetwork: false")
-	c.run("upgrade --yes", 0, "rolling out shop-a")
+	c.run("upgrade --yes", 0, "Step 1, move: server #1 from shop-a", "3 steps left")
 	kubelab.Eventually(t, "the deletion to begin", func() bool {
 		return c.get("machines", c.machineOn(c.base+1).Name).Metadata.DeletionTimestamp != ""
 	})
