@@ -119,7 +119,10 @@ func TestMountsAndSwapMarkADiskAsInUse(t *testing.T) {
 	h.disk("pci/ata1/0:0:0:0", "sda", "sda2/partition=2")
 	h.link("sys/dev/block/8:2", "../../block/sda/sda2")
 	h.write("dev/sda", "")
-	h.write("proc/self/mountinfo", `30 1 8:2 / /mnt/my\040os rw shared:1 - ext4 /dev/root rw`)
+	// Odd lines of other mounts must not hide the one that matters.
+	h.write("proc/self/mountinfo", `28 1 0:50 / /mnt/c rw - 9p drvfs rw,path=C:\Program Files,trans=fd
+29 1 0:51 / /run/pod rw - overlay overlay rw,lowerdir=`+strings.Repeat("/var/lib/containerd/layer:", 4000)+`
+30 1 8:2 / /mnt/my\040os rw shared:1 - ext4 /dev/root rw`)
 	h.write("proc/swaps", "Filename Type Size Used Priority\n/dev/sda partition 1024 0 -2")
 	m, err := scan.Live{Host: h.dir, Root: "/mnt/my os"}.List(t.Context())
 	h.check(err)

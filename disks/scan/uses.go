@@ -27,17 +27,17 @@ func (l Live) uses() (uses, error) {
 	if err != nil {
 		return u, fmt.Errorf("find out what is mounted: %w", err)
 	}
-	table, err := mounts.Unescaped(proc.GetMounts())
+	table, err := mounts.Read(l.path("proc/self/mountinfo"))
 	if err != nil {
 		return u, fmt.Errorf("find out what is mounted: %w", err)
 	}
 	for _, m := range table {
-		name := target(l.path("sys/dev/block", m.MajorMinorVer))
+		name := target(l.path("sys/dev/block", m.Device))
 		if name == "" && strings.HasPrefix(m.Source, "/dev/") { // Btrfs has no device number of its own
 			name = target(l.path(m.Source))
 		}
-		if m.Root == "/" || m.MountPoint == u.root || len(u.mounts[name]) == 0 { // not every bind mount of a pod
-			u.mounts[name] = append(u.mounts[name], m.MountPoint)
+		if m.Subtree == "/" || m.Point == u.root || len(u.mounts[name]) == 0 { // not every bind mount of a pod
+			u.mounts[name] = append(u.mounts[name], m.Point)
 		}
 	}
 	swaps, _ := proc.Swaps() // a kernel without swap has no such file

@@ -1,23 +1,39 @@
-// Package mounts reads the kernel's mount table. It undoes the escaping of paths, which procfs leaves in place.
+// Package mounts reads the kernel's mount table. procfs would reject the whole table for one line that has a space
+// in its options or is longer than 64 KiB, and it leaves paths escaped.
 package mounts
 
 import (
+	"os"
+	"slices"
 	"strings"
-
-	"github.com/prometheus/procfs"
 )
 
+// Own is the path of this process's table.
+const Own = "/proc/self/mountinfo"
+
 // Mount is one line of the table.
-type Mount = *procfs.MountInfo
+type Mount struct {
+	Device  string // major:minor
+	Subtree string // what of the file system is mounted
+	Point   string
+	Type    string
+	Source  string
+}
 
-// Own returns this process's mounts, oldest first.
-func Own() ([]Mount, error) { return Unescaped(procfs.GetMounts()) }
-
-// Unescaped takes the result of a procfs call that reads a mount table.
-func Unescaped(table []Mount, err error) ([]Mount, error) {
-	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace
-	for _, m := range table {
-		m.Root, m.MountPoint, m.Source = unescape(m.Root), unescape(m.MountPoint), unescape(m.Source)
+// Read returns the mounts in a mountinfo file, oldest first.
+func Read(path string) ([]Mount, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
 	}
-	return table, err
+	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace
+	var table []Mount
+	for line := range strings.Lines(string(data)) {
+		fields := strings.Fields(line)
+		if dash := slices.Index(fields, "-"); dash >= 6 && len(fields) > dash+2 {
+			table = append(table,
+				Mount{fields[2], unescape(fields[3]), unescape(fields[4]), fields[dash+1], unescape(fields[dash+2])})
+		}
+	}
+	return table, nil
 }

@@ -32,8 +32,8 @@ func (h Host) monitorStoreElsewhere() bool {
 		return err == nil
 	}
 	point, _ := filepath.EvalSymlinks(h.monitorStore())
-	table, _ := mounts.Own()
-	return slices.ContainsFunc(table, func(m mounts.Mount) bool { return m.MountPoint == point })
+	table, _ := mounts.Read(mounts.Own)
+	return slices.ContainsFunc(table, func(m mounts.Mount) bool { return m.Point == point })
 }
 
 // MonitorStoreOnOS reports whether Rook has left anything in a directory of the OS.

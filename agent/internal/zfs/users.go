@@ -47,9 +47,9 @@ func (s fileSet) user() string {
 // usedBy looks only at what may be a local file, since asking a dead network mount would hang.
 func (s fileSet) usedBy(pid int) bool {
 	process := fmt.Sprint("/proc/", pid)
-	table, _ := mounts.Unescaped(procfs.GetProcMounts(pid))
+	table, _ := mounts.Read(filepath.Join(process, "mountinfo"))
 	for _, m := range table {
-		if strings.Contains(m.Root+"/", "/rook/") && s.has(filepath.Join(process, "root", m.MountPoint)) {
+		if strings.Contains(m.Subtree+"/", "/rook/") && s.has(filepath.Join(process, "root", m.Point)) {
 			return true
 		}
 	}

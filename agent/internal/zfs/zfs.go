@@ -55,7 +55,7 @@ func (h Host) GUID(ctx context.Context, pool string) (string, error) {
 func (h Host) Unmounted() ([]Dataset, error) { return h.unmounted(datasets()...) }
 
 func (h Host) unmounted(wanted ...Dataset) ([]Dataset, error) {
-	table, err := mounts.Own()
+	table, err := mounts.Read(mounts.Own)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func (h Host) unmounted(wanted ...Dataset) ([]Dataset, error) {
 		if resolved, err := filepath.EvalSymlinks(point); err == nil {
 			point = resolved
 		}
-		inPlace := func(m mounts.Mount) bool { return m.FSType == "zfs" && m.Source == d.Name && m.MountPoint == point }
+		inPlace := func(m mounts.Mount) bool { return m.Type == "zfs" && m.Source == d.Name && m.Point == point }
 		if !slices.ContainsFunc(table, inPlace) {
 			missing = append(missing, d)
 		}
