@@ -8,6 +8,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/rollout"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/dedicated"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
 	"github.com/storagectl/storagectl/internal/fault"
@@ -56,8 +57,8 @@ func (a *app) openCAPI(ctx context.Context, c *config.Cluster, flags capiFlags) 
 	return live, servers, err
 }
 
-// observed shows the progress of work while it runs.
-func observed[T any](a *app, work func(rollout.Observer) (T, error)) (T, error) {
+// withProgress shows the progress of work while it runs.
+func withProgress[T any](a *app, work func(machine.Progress) (T, error)) (T, error) {
 	progress := a.console.Progress()
 	defer progress.Close()
 	return work(progress)

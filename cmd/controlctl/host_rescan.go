@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/rollout"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 )
 
@@ -31,7 +32,7 @@ It starts no rollout, and refuses while the host's mirrors still lack a disk.`,
 		if err != nil {
 			return err
 		}
-		r, err := observed(a, func(o rollout.Observer) (*rollout.Rescan, error) { return live.Rescan(ctx, server, o) })
+		r, err := withProgress(a, func(p machine.Progress) (*rollout.Rescan, error) { return live.Rescan(ctx, server, p) })
 		if err != nil {
 			return err
 		}

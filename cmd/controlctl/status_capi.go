@@ -11,6 +11,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/rollout"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kubeadm"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
 )
 
@@ -27,7 +28,7 @@ func (a *app) capiStatus(ctx context.Context, c *config.Cluster, flags capiFlags
 	if err != nil {
 		return err
 	}
-	status, err := observed(a, func(o rollout.Observer) (rollout.Status, error) { return live.Status(ctx, set, o) })
+	status, err := withProgress(a, func(p machine.Progress) (rollout.Status, error) { return live.Status(ctx, set, p) })
 	if err != nil {
 		return err
 	}

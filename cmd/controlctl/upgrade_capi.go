@@ -35,7 +35,7 @@ func (a *app) upgradeCAPI(ctx context.Context, c *config.Cluster, flags *upgrade
 	}
 	agent, warnings := servers.Agents.Pin(c)
 	options := rollout.PlanOptions{Layout: layout, Agent: agent, Config: *flags.kube, Reports: flags.reports}
-	plan, err := observed(a, func(o rollout.Observer) (*rollout.Plan, error) { return live.Plan(ctx, options, o) })
+	plan, err := withProgress(a, func(p machine.Progress) (*rollout.Plan, error) { return live.Plan(ctx, options, p) })
 	if err != nil {
 		return fault.Wrap(err).Hintf("nothing was changed")
 	}
@@ -57,8 +57,8 @@ func (a *app) upgradeCAPI(ctx context.Context, c *config.Cluster, flags *upgrade
 			return err
 		}
 	}
-	left, err := observed(a, func(o rollout.Observer) ([]*rollout.Step, error) {
-		return live.Run(ctx, plan, flags.run, o)
+	left, err := withProgress(a, func(p machine.Progress) ([]*rollout.Step, error) {
+		return live.Run(ctx, plan, flags.run, p)
 	})
 	switch {
 	case err != nil:

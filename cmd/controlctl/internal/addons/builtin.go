@@ -33,11 +33,6 @@ func builtIn(in Input) []*addon {
 	return list
 }
 
-// hasPrivateNetwork is false where Cluster API leaves the nodes with their public addresses alone.
-func hasPrivateNetwork(c *config.Cluster) bool {
-	return c.ClusterAPI == nil || c.ClusterAPI.PrivateNetwork
-}
-
 func flannel(c *config.Cluster) *addon {
 	// The private interface's name varies, so it is found by the route to the network's gateway.
 	gateway := c.Network.Range.Addr().Next()
@@ -46,7 +41,7 @@ func flannel(c *config.Cluster) *addon {
 		gateway = v.Gateway()
 		settings["mtu"] = config.VSwitchMTU // cloud servers have more, and all pods need the same
 	}
-	if hasPrivateNetwork(c) {
+	if c.HasPrivateNetwork() {
 		settings["args"] = []string{"--ip-masq", "--kube-subnet-mgr", "--iface-can-reach=" + gateway.String()}
 	} else {
 		settings["backend"] = "wireguard" // VXLAN on a public address would take packets from anyone
@@ -69,7 +64,7 @@ func cloudController(in Input) *addon {
 		"HCLOUD_INSTANCES_ZONE_LABEL_ENABLED": is("false"),
 		"HCLOUD_LOAD_BALANCERS_LOCATION":      is(c.HCloud.Location),
 	}
-	if hasPrivateNetwork(c) {
+	if c.HasPrivateNetwork() {
 		stored := values{"name": hetznerSecret, "key": "network"}
 		env["HCLOUD_NETWORK"] = values{"valueFrom": values{"secretKeyRef": stored}}
 		// The firewalls may close the node ports on the public side.
@@ -94,7 +89,7 @@ func volumeDriver(in Input) *addon {
 		"volumeExtraLabels": values{machine.InstanceLabel: c.Name}, // for destroy to find them
 	}
 	node := values{"tolerations": []toleration{{Operator: "Exists"}}}
-	if len(c.Servers()) > 0 || !hasPrivateNetwork(c) { // the latter may take dedicated servers later
+	if len(c.Servers()) > 0 || !c.HasPrivateNetwork() { // the latter may take dedicated servers later
 		notDedicated := []values{{"key": placement.DedicatedLabel, "operator": "NotIn", "values": []string{"true"}}}
 		if c.ClusterAPI != nil { // only a cloud controller labels its nodes, and each of the two in its own way
 			notDedicated = append(notDedicated,

@@ -158,7 +158,7 @@ func (s *Set) storeCredentials(ctx context.Context, config *rest.Config) error {
 		return err
 	}
 	wanted := map[string]string{"token": s.in.Credentials.CloudToken}
-	if hasPrivateNetwork(s.in.Cluster) {
+	if s.in.Cluster.HasPrivateNetwork() {
 		wanted["network"] = s.in.Cluster.Name
 	}
 	if login := s.in.Credentials; login.RobotUser != "" && s.in.Cluster.HasCloudController() {

@@ -107,9 +107,7 @@ func survey(ctx context.Context, cluster *rest.Config) (equipment, error) {
 	if err = cmp.Or(clientErr, err); err != nil {
 		return e, err
 	}
-	names := strings.Join([]string{
-		config.Flannel, config.HCloudCCM, config.HCloudCSI, config.ZFSLocalPV, config.RookCeph, config.CephCSI,
-	}, ",")
+	names := strings.Join(config.BuiltInAddons(), ",")
 	builtIn, all := metav1.ListOptions{LabelSelector: "owner=helm,name in (" + names + ")"}, metav1.ListOptions{}
 	releases, releasesErr := client.CoreV1().Secrets("").List(ctx, builtIn)
 	deployments, deploymentsErr := client.AppsV1().Deployments("").List(ctx, all)

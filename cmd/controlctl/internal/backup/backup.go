@@ -19,6 +19,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"filippo.io/age"
@@ -57,7 +58,7 @@ type Target struct {
 func NewTarget(path string, recipients []string, overwrite bool) (Target, error) {
 	target := Target{Path: path}
 	for i, written := range recipients {
-		parsed, err := age.ParseRecipients(bytes.NewReader([]byte(written)))
+		parsed, err := age.ParseRecipients(strings.NewReader(written))
 		if err != nil { // its message could quote a private key that was given by mistake
 			return Target{}, fault.Inputf("--recipient number %d is not an age public key", i+1).
 				Hintf(`it starts with age1, and "age-keygen -y FILE" prints it`)

@@ -40,7 +40,8 @@ const (
 	CephCSI    = "ceph-csi-drivers"
 )
 
-func builtInAddons() []string {
+// BuiltInAddons returns their names.
+func BuiltInAddons() []string {
 	return []string{Flannel, HCloudCCM, HCloudCSI, ZFSLocalPV, RookCeph, CephCSI}
 }
 
@@ -55,7 +56,7 @@ func (c *Cluster) Addon(name string) Addon {
 }
 
 // BuiltIn reports whether the add-on has the name of one of ours.
-func (a Addon) BuiltIn() bool { return slices.Contains(builtInAddons(), a.Name) }
+func (a Addon) BuiltIn() bool { return slices.Contains(BuiltInAddons(), a.Name) }
 
 // Disabled reports whether the file turns the add-on off.
 func (a Addon) Disabled() bool { return a.Enabled != nil && !*a.Enabled }
@@ -97,7 +98,7 @@ func (k *checker) addon(a *Addon) {
 	if a.Values != nil && a.Values.Kind != yaml.MappingNode {
 		k.problem(a.Field+".values", "want keys with values, as in a chart's values.yaml")
 	}
-	switch near := text.Nearest(a.Name, builtInAddons()); {
+	switch near := text.Nearest(a.Name, BuiltInAddons()); {
 	case a.Name == CephCSI && a.Namespace != "":
 		k.problem(a.Field+".namespace", "is always the namespace of %s; set it there", RookCeph)
 	case a.BuiltIn():
@@ -112,7 +113,7 @@ func (k *checker) addon(a *Addon) {
 		k.problem(a.Field+".name", "unknown add-on %q; did you mean %q?", a.Name, near)
 	case a.Repo == "":
 		k.problem(a.Field, "is not a built-in add-on (%s); give it a repo and a version, or manifests",
-			strings.Join(builtInAddons(), ", "))
+			strings.Join(BuiltInAddons(), ", "))
 	case a.Version == "":
 		k.problem(a.Field+".version", "missing; name the chart's version, so that every run installs the same version")
 	default:

@@ -15,6 +15,9 @@ type CAPI struct {
 	PrivateNetwork bool `json:"privateNetwork"`
 }
 
+// HasPrivateNetwork is false where Cluster API gives the nodes only public addresses.
+func (c *Cluster) HasPrivateNetwork() bool { return c.ClusterAPI == nil || c.ClusterAPI.PrivateNetwork }
+
 // Templates is a generation of the Cluster API templates. None ever changes, since that would replace machines.
 type Templates int
 

@@ -20,28 +20,24 @@ import (
 // The planner says what an install destroys on the disks that it is shown. This file says when a view
 // that was not taken in this run may stand in for the disks as they are.
 
-const (
-	// ManifestsFile is where a state folder keeps the manifests that bootstrap wrote last.
-	ManifestsFile = "manifests.yaml"
-	approvalsKey  = "approvals.json"
-)
+const approvalsKey = "approvals.json"
 
 // Approved is the approval that each server was last given, and so may have been carved by.
 type Approved map[int64]*report.Approval
 
 // LastApproved returns the approvals that bootstrap last wrote for a cluster.
 func LastApproved(dir *state.Dir, cluster string) (Approved, error) {
-	data, found, err := dir.Read(ManifestsFile)
+	data, found, err := dir.Read(state.ManifestsFile)
 	if !found {
 		return Approved{}, err
 	}
 	approved := Approved{}
-	objects, err := kube.Parse(dir.Path(ManifestsFile), data)
+	objects, err := kube.Parse(dir.Path(state.ManifestsFile), data)
 	if err == nil {
 		err = approved.Add(cluster, objects...)
 	}
 	if err != nil {
-		return nil, fault.Wrap(err).Hintf("remove %s, and take new reports", dir.Path(ManifestsFile))
+		return nil, fault.Wrap(err).Hintf("remove %s, and take new reports", dir.Path(state.ManifestsFile))
 	}
 	return approved, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -176,7 +177,7 @@ func (o *operation) restart(ctx context.Context, n *kubeadm.Seen) (err error) {
 		if alone { // the way to it may have led through itself
 			back := o.node(n.Name)
 			back.State = ""
-			o.logins.reroute(append(o.existing[:len(o.existing):len(o.existing)], back))
+			o.logins.reroute(append(slices.Clip(o.existing), back))
 		}
 	})
 }

@@ -15,13 +15,7 @@ import (
 )
 
 // line joins words into a shell command.
-func line(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = text.ShellQuote(word)
-	}
-	return strings.Join(quoted, " ")
-}
+func line(words ...string) string { return text.ShellJoin(words) }
 
 func and(commands ...string) string { return strings.Join(commands, " && ") }
 

@@ -37,18 +37,18 @@ func (c *Cluster) DiskHost(ctx context.Context, server int64) (*DiskHost, error)
 			Hintf(`wait for its install; for a server that is not in use, "controlctl host rescan" approves new disks`)
 	}
 	// This also settles the host key of its present installation.
-	scans, err := c.scanAll(ctx, []*objects.Host{host}, unobserved{})
+	scans, err := c.scanAll(ctx, []*objects.Host{host}, noProgress{})
 	if err == nil && scans[server].err != nil {
 		err = fault.Wrap(fmt.Errorf("server %d gave no report: %w", server, scans[server].err)).Hintf("run this again once it is up")
 	}
 	return &DiskHost{c, host}, err
 }
 
-type unobserved struct{}
+type noProgress struct{}
 
-func (unobserved) Update(string, string) {}
-func (unobserved) Done(string, string)   {}
-func (unobserved) Fail(string, string)   {}
+func (noProgress) Update(string, string) {}
+func (noProgress) Done(string, string)   {}
+func (noProgress) Fail(string, string)   {}
 
 // Node returns its name in Kubernetes.
 func (h *DiskHost) Node() string { return h.host.Machine.Node }
@@ -77,7 +77,7 @@ func (h *DiskHost) Approve(ctx context.Context) error {
 	if err := h.cluster.refresh(ctx); err != nil { // a swap takes hours
 		return err
 	}
-	r, err := h.cluster.Rescan(ctx, h.host.ServerID, unobserved{})
+	r, err := h.cluster.Rescan(ctx, h.host.ServerID, noProgress{})
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/internal/robot"
 )
 
@@ -25,7 +26,7 @@ const (
 type failover struct {
 	robot    *robot.Client
 	ip       string
-	observer Observer
+	progress machine.Progress
 	http     *http.Client
 
 	target string // the main address of the server that has it
@@ -36,10 +37,10 @@ type failover struct {
 	pause  time.Duration
 }
 
-func newFailover(client *robot.Client, ip string, observer Observer) *failover {
+func newFailover(client *robot.Client, ip string, progress machine.Progress) *failover {
 	// Nothing secret is sent, and the answer only ranks our own masters.
 	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}
-	return &failover{robot: client, ip: ip, observer: observer, http: &http.Client{
+	return &failover{robot: client, ip: ip, progress: progress, http: &http.Client{
 		Transport: transport, Timeout: readyDeadline,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
@@ -97,13 +98,13 @@ func (f *failover) move(ctx context.Context, masters []*objects.Machine, pending
 		return nil
 	}
 	name := "failover IP " + f.ip
-	f.observer.Update(name, fmt.Sprintf("moving to server %d", best.Host.ServerID))
+	f.progress.Update(name, fmt.Sprintf("moving to server %d", best.Host.ServerID))
 	if _, err := f.robot.RouteFailover(ctx, f.ip, robot.Server{Number: best.Host.ServerID, IP: best.Host.IPv4}); err != nil {
-		f.observer.Fail(name, "not moved")
+		f.progress.Fail(name, "not moved")
 		return err
 	}
 	f.target, f.looked = best.Host.IPv4, time.Now()
-	f.observer.Done(name, fmt.Sprintf("on server %d", best.Host.ServerID))
+	f.progress.Done(name, fmt.Sprintf("on server %d", best.Host.ServerID))
 	return nil
 }
 

@@ -56,11 +56,11 @@ type PlanOptions struct {
 
 // Plan works out the rollout that brings the cluster to its file, or every reason why none is safe.
 // It changes nothing in the cluster.
-func (c *Cluster) Plan(ctx context.Context, options PlanOptions, observer Observer) (*Plan, error) {
+func (c *Cluster) Plan(ctx context.Context, options PlanOptions, progress machine.Progress) (*Plan, error) {
 	if err := c.checkLive(ctx, options.Config); err != nil {
 		return nil, err
 	}
-	sources, scans, err := c.gather(ctx, options.Reports, observer)
+	sources, scans, err := c.gather(ctx, options.Reports, progress)
 	if err != nil {
 		return nil, err
 	}
@@ -103,13 +103,13 @@ func (c *Cluster) Plan(ctx context.Context, options PlanOptions, observer Observ
 // gather takes a new report of each installed host that the folder has none for. A host that gives
 // none keeps its last, which is good enough unless it is to be re-imaged.
 func (c *Cluster) gather(
-	ctx context.Context, folder string, observer Observer,
+	ctx context.Context, folder string, progress machine.Progress,
 ) (map[int64]diskplan.Source, map[int64]scan, error) {
 	hosts := slices.DeleteFunc(c.installed(), func(h *objects.Host) bool {
 		_, found, err := diskplan.Folders{Given: folder}.Find(h.ServerID)
 		return found || err != nil // Gather says what is wrong with it
 	})
-	scans, err := c.scanAll(ctx, hosts, observer)
+	scans, err := c.scanAll(ctx, hosts, progress)
 	if err != nil {
 		return nil, nil, err
 	}

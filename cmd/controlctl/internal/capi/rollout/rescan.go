@@ -12,6 +12,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/input"
@@ -66,7 +67,7 @@ func (c *Cluster) memberHost(server int64) (*objects.Host, error) {
 }
 
 // Rescan takes a new report of a server and works out its hints and approval. It changes nothing in the cluster.
-func (c *Cluster) Rescan(ctx context.Context, server int64, observer Observer) (*Rescan, error) {
+func (c *Cluster) Rescan(ctx context.Context, server int64, progress machine.Progress) (*Rescan, error) {
 	host, err := c.memberHost(server)
 	if err != nil {
 		return nil, err
@@ -75,7 +76,7 @@ func (c *Cluster) Rescan(ctx context.Context, server int64, observer Observer) (
 	if err != nil {
 		return nil, err
 	}
-	scans, err := c.scanAll(ctx, []*objects.Host{host}, observer)
+	scans, err := c.scanAll(ctx, []*objects.Host{host}, progress)
 	if err != nil {
 		return nil, err
 	}

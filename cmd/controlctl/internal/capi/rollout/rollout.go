@@ -18,18 +18,12 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/dedicated"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/state"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/robot"
 )
-
-// Observer is told what happens, from several goroutines at once.
-type Observer interface {
-	Update(name, status string)
-	Done(name, status string)
-	Fail(name, status string)
-}
 
 // Cluster is a cluster file and the objects that were made from it.
 type Cluster struct {
@@ -73,7 +67,7 @@ type scan struct {
 }
 
 // scanAll takes a report of each host as it runs now, and resets nothing.
-func (c *Cluster) scanAll(ctx context.Context, hosts []*objects.Host, observer Observer) (map[int64]scan, error) {
+func (c *Cluster) scanAll(ctx context.Context, hosts []*objects.Host, progress machine.Progress) (map[int64]scan, error) {
 	if err := c.expectNewKeys(hosts); err != nil {
 		return nil, err
 	}
@@ -84,12 +78,12 @@ func (c *Cluster) scanAll(ctx context.Context, hosts []*objects.Host, observer O
 	for _, h := range hosts {
 		running.Go(func() error {
 			name := fmt.Sprint("server ", h.ServerID)
-			observer.Update(name, "reading the disks")
+			progress.Update(name, "reading the disks")
 			r, err := c.scanOne(ctx, h)
 			if err != nil {
-				observer.Fail(name, "no report")
+				progress.Fail(name, "no report")
 			} else {
-				observer.Done(name, "reported")
+				progress.Done(name, "reported")
 			}
 			mu.Lock()
 			defer mu.Unlock()

@@ -12,6 +12,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/text"
@@ -36,22 +37,22 @@ type runner struct {
 	*Cluster
 	RunOptions
 	plan     *Plan
-	observer Observer
+	progress machine.Progress
 	failover *failover
 	warned   map[string]bool
 }
 
 // Run carries out a plan, and returns the steps that it has not started.
-func (c *Cluster) Run(ctx context.Context, p *Plan, options RunOptions, observer Observer) ([]*Step, error) {
-	r := &runner{Cluster: c, RunOptions: options, plan: p, observer: observer, warned: map[string]bool{}}
+func (c *Cluster) Run(ctx context.Context, p *Plan, options RunOptions, progress machine.Progress) ([]*Step, error) {
+	r := &runner{Cluster: c, RunOptions: options, plan: p, progress: progress, warned: map[string]bool{}}
 	if options.Watch && len(p.Steps) > 0 && HasFailoverIP(c.file) {
-		r.failover = newFailover(c.fleet.Robot, c.file.Kubernetes.FailoverIP.String(), observer)
+		r.failover = newFailover(c.fleet.Robot, c.file.Kubernetes.FailoverIP.String(), progress)
 		// Wrong credentials must show before the first master goes.
 		if err := r.failover.look(ctx); err != nil {
 			return p.Steps, fault.Wrap(err).Hintf("nothing was changed; --watch=false leaves the failover IP to you")
 		}
 	}
-	if err := p.addons.Apply(ctx, observer); err != nil {
+	if err := p.addons.Apply(ctx, progress); err != nil {
 		return p.Steps, err
 	}
 	if err := r.update(ctx); err != nil {
@@ -102,22 +103,22 @@ func (r *runner) watch(ctx context.Context, s *Step) error {
 		lagging := time.Since(began) < statusLag && r.untouched(s)
 		if err == nil {
 			if r.settled(s) && !lagging {
-				r.observer.Done(s.Name, "rolled out")
+				r.progress.Done(s.Name, "rolled out")
 				return r.failover.keep(ctx, r.masters(), pending)
 			}
 			if now := r.describe(s); now != status {
 				status, moved = now, time.Now()
 				r.warnOfFindings(ctx, s)
 			}
-			r.observer.Update(s.Name, status)
+			r.progress.Update(s.Name, status)
 		} else if ctx.Err() == nil {
-			r.observer.Update(s.Name, "trying again: "+err.Error())
+			r.progress.Update(s.Name, "trying again: "+err.Error())
 		}
 		if err := r.failover.keep(ctx, r.masters(), pending); err != nil && ctx.Err() == nil {
 			r.warnOnce(err.Error())
 		}
 		if time.Since(moved) > r.Timeout {
-			r.observer.Fail(s.Name, "stalled")
+			r.progress.Fail(s.Name, "stalled")
 			return fault.Failf("%s has made no progress for %s: %w", s.Name, r.Timeout, cmp.Or(err, errors.New(status))).
 				Hintf(`"controlctl doctor" says why`)
 		}

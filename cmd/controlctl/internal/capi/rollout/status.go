@@ -13,6 +13,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/workload"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/diskplan"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/disks/smart"
 	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/text"
@@ -90,14 +91,14 @@ func (s Status) Err() error {
 }
 
 // Status asks each installed host for a report, and sets that beside Cluster API's view and the cluster's own.
-func (c *Cluster) Status(ctx context.Context, set *addons.Set, observer Observer) (Status, error) {
+func (c *Cluster) Status(ctx context.Context, set *addons.Set, progress machine.Progress) (Status, error) {
 	s := Status{Name: c.file.Name, Healthy: true, Groups: []GroupStatus{}, Hosts: []HostStatus{}}
 	if len(c.file.Servers()) > 0 {
 		_, approvals, err := c.approvals(ctx)
 		if err != nil {
 			return s, err
 		}
-		scans, err := c.scanAll(ctx, c.installed(), observer)
+		scans, err := c.scanAll(ctx, c.installed(), progress)
 		if err != nil {
 			return s, err
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kube"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/kubeadm"
+	"github.com/storagectl/storagectl/internal/cancelable"
 	"github.com/storagectl/storagectl/internal/fault"
 )
 
@@ -174,12 +175,7 @@ func (b *Bootstrap) show(line, status string, say func(line, status string)) {
 // pause reports whether there is time for another look.
 func pause(ctx context.Context, deadline time.Time) bool {
 	left := time.Until(deadline)
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(min(poll, left)):
-		return left > 0
-	}
+	return cancelable.Sleep(ctx, min(poll, left)) == nil && left > 0
 }
 
 func gaveUp(ctx context.Context, timeout error) error {

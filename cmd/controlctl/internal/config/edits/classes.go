@@ -75,8 +75,8 @@ func rows() []row {
 		{"azure.faultDomains", fixed, unused, onAzure},
 		{"azure.image", perServer, unused, onAzure},
 
-		{"network.range", fixed, fixed, hasNetwork},
-		{"network.subnet", fixed, fixed, hasNetwork},
+		{"network.range", fixed, fixed, (*config.Cluster).HasPrivateNetwork},
+		{"network.subnet", fixed, fixed, (*config.Cluster).HasPrivateNetwork},
 		{"network.vswitch", applied, unused, hasDedicated},
 		{"firewall", applied, unused, nil},
 		{"ssh.authorizedKeys", synced, unused, nil},
@@ -127,8 +127,6 @@ func hasStorage(c *config.Cluster) bool   { return c.Cloud.HasDataDisks || hasDe
 func hasStorageAddons(c *config.Cluster) bool {
 	return hasStorage(c) && c.Kubernetes.ManagedBy != config.ByUser
 }
-
-func hasNetwork(c *config.Cluster) bool { return c.ClusterAPI == nil || c.ClusterAPI.PrivateNetwork }
 
 func hasHetznerCloudServers(c *config.Cluster) bool {
 	return onHetzner(c) && slices.ContainsFunc(c.Groups(), func(g config.Group) bool { return !g.BareMetal() })

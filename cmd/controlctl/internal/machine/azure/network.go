@@ -1,6 +1,7 @@
 package azure
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"path"
@@ -33,11 +34,9 @@ const (
 
 // addressID is that of the load balancer's public IP.
 func (p *Provider) addressID() string {
-	name := p.cluster.Azure.PublicIP
+	name := cmp.Or(p.cluster.Azure.PublicIP, p.cluster.Name)
 	if strings.HasPrefix(name, "/") {
 		return name
-	} else if name == "" {
-		name = p.cluster.Name
 	}
 	return *p.id("Microsoft.Network/publicIPAddresses", name)
 }

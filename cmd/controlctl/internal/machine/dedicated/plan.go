@@ -172,8 +172,8 @@ func (s *Site) joinVSwitch(v *robot.VSwitch) machine.Step {
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		for number := range maps.Clone(s.tasks) {
-			if s.tasks[number] == nil && !v.Ready(number) {
+		for number, obstacle := range s.tasks {
+			if obstacle == nil && !v.Ready(number) {
 				s.tasks[number] = fault.Failf("Robot could not add it to %s", v).Hintf("look at the vSwitch in Robot")
 			}
 		}

@@ -130,7 +130,7 @@ func (s *Site) survey(ctx context.Context) (map[string]roster, error) {
 			seen[number] = true
 		}
 		next = nil
-		for r := range maps.Values(rosters) {
+		for _, r := range rosters {
 			next = append(next, slices.DeleteFunc(r.servers(), func(number int64) bool { return seen[number] })...)
 		}
 	}
