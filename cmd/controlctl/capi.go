@@ -11,7 +11,6 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine/dedicated"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
-	"github.com/storagectl/storagectl/internal/fault"
 	"github.com/storagectl/storagectl/internal/robot"
 )
 
@@ -23,16 +22,6 @@ type capiFlags struct {
 
 func newCAPIFlags(cmd *cobra.Command) capiFlags {
 	return capiFlags{kube: kubeFlags(cmd), fleet: newFleetFlags(cmd.Flags())}
-}
-
-// capiCluster reads the cluster file for a command that needs Cluster API.
-func (a *app) capiCluster(cmd *cobra.Command) (*config.Cluster, error) {
-	c, err := a.cluster()
-	if err == nil && c.ClusterAPI == nil {
-		return nil, fault.Inputf("%q is for a cluster with Robot servers or a clusterAPI section, and %s has neither",
-			cmd.CommandPath(), c.Name)
-	}
-	return c, err
 }
 
 // openCAPI connects to the management cluster. The fleet has a Robot client only where there are credentials.

@@ -6,6 +6,7 @@ import (
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/rollout"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
+	"github.com/storagectl/storagectl/internal/fault"
 )
 
 func hostRescanCommand(a *app) *cobra.Command {
@@ -24,9 +25,12 @@ It starts no rollout, and refuses while the host's mirrors still lack a disk.`,
 		if err != nil {
 			return err
 		}
-		c, err := a.capiCluster(cmd)
+		c, err := a.cluster()
 		if err != nil {
 			return err
+		}
+		if c.ClusterAPI == nil {
+			return fault.Inputf("%q is for a cluster with Robot servers or a clusterAPI section, and %s has neither", cmd.CommandPath(), c.Name)
 		}
 		live, _, err := a.openCAPI(ctx, c, flags)
 		if err != nil {

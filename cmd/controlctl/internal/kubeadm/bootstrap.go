@@ -13,6 +13,7 @@ import (
 	"github.com/storagectl/storagectl/cloudinit"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/config"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/placement"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/remote"
 	"github.com/storagectl/storagectl/internal/fault"
 )
@@ -30,8 +31,8 @@ type Bootstrap struct {
 	Started, Joined func(context.Context, *ControlPlane) error
 	// Restore, unless it is nil, is what the first master starts from in place of an empty etcd.
 	Restore *Snapshot
-	// BeforeKubeadm, unless it is nil, runs for each machine just before its join, or its init where first is true.
-	BeforeKubeadm func(ctx context.Context, m Machine, host Host, first bool, status func(string)) error
+	// BeforeInit, unless it is nil, runs for the first master just before its kubeadm init.
+	BeforeInit func(ctx context.Context, master placement.Node, status func(string)) error
 
 	nodes []*node
 	// shared can be read once decided is closed, and cp once up is. Neither closes if there is to be no cluster.

@@ -91,7 +91,10 @@ func (b *Bootstrap) initialise(ctx context.Context) error {
 		if n.failure() != nil || n.Surplus {
 			continue
 		}
-		err := n.beforeKubeadm(ctx, true)
+		var err error
+		if b.BeforeInit != nil {
+			err = b.BeforeInit(ctx, n.Node, n.status)
+		}
 		if err == nil && b.Restore != nil {
 			err = n.restore(ctx)
 		}

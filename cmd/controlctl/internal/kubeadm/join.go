@@ -36,9 +36,6 @@ func (n *node) join(ctx context.Context) error {
 	if done || err != nil {
 		return err
 	}
-	if err := n.beforeKubeadm(ctx, false); err != nil {
-		return err
-	}
 	if n.master() {
 		n.status("checking etcd")
 		if err := cp.awaitHealthyEtcd(ctx); err != nil {
@@ -52,13 +49,6 @@ func (n *node) join(ctx context.Context) error {
 	err = n.do(ctx, "kubeadm join", invitation, "join")
 	n.joinedNow = err == nil
 	return err
-}
-
-func (n *node) beforeKubeadm(ctx context.Context, first bool) error {
-	if n.run.BeforeKubeadm == nil {
-		return nil
-	}
-	return n.run.BeforeKubeadm(ctx, n.Machine, n.host, first, n.status)
 }
 
 // awaitUnfinishedJoins lets a master that is half in etcd go first, since no other can join meanwhile.

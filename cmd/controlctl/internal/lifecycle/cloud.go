@@ -161,7 +161,7 @@ func (c *Cloud) create(ctx context.Context, options CreateOptions) (Outcome, err
 
 	// The servers are complete, so nothing below rolls them back.
 	facts := r.Layout.Facts()
-	nodes, err := c.nodes(ctx, r.identity.id)
+	nodes, err := c.nodes(ctx, r.identity.ID)
 	switch {
 	case err != nil && c.managed():
 		return Outcome{}, fault.Wrap(err).Hintf("the servers are kept; run bootstrap again to go on from here")
@@ -176,7 +176,7 @@ func (c *Cloud) create(ctx context.Context, options CreateOptions) (Outcome, err
 	outcome := Outcome{Resources: r.Plan.Resources(), Nodes: nodes}
 	if c.managed() {
 		outcome.Pending = pendingLines(r.Pending, true)
-		err = c.runKubernetes(ctx, r.identity.id, r.Layout, set, options, &outcome)
+		err = c.runKubernetes(ctx, r.identity.ID, r.Layout, set, options, &outcome)
 		return outcome, err
 	}
 	outcome.NextSteps, outcome.Pending = c.nextSteps(r.Layout, r.before, nodes), pendingLines(r.Pending, false)
@@ -202,7 +202,7 @@ func (c *Cloud) prepare(ctx context.Context, backupID string) (r prepared, err e
 		return r, err
 	}
 	run := machine.Run{
-		ClusterID: r.identity.id, ID: strings.ToLower(rand.Text()[:idLength]), PublicKey: r.identity.publicKey(), Leaving: c.leaving,
+		ClusterID: r.identity.ID, ID: strings.ToLower(rand.Text()[:idLength]), PublicKey: r.identity.publicKey(), Leaving: c.leaving,
 	}
 	r.Proposal, err = c.Provider.Plan(ctx, run)
 	if ctx.Err() != nil {

@@ -31,12 +31,7 @@ func (c *Cloud) runWithSite(ctx context.Context, run *kubeadm.Bootstrap) (kubead
 	if err := c.Site.Align(ctx); err != nil {
 		return kubeadm.Result{}, err
 	}
-	run.BeforeKubeadm = func(ctx context.Context, m kubeadm.Machine, _ kubeadm.Host, first bool, status func(string)) error {
-		if !first || m.Server == 0 {
-			return nil
-		}
-		return c.Site.BeforeInit(ctx, m.Node, status)
-	}
+	run.BeforeInit = c.Site.BeforeInit
 	result, err := run.Run(ctx)
 	if ctx.Err() != nil {
 		return result, err

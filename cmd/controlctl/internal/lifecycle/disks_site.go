@@ -37,7 +37,7 @@ func (c *Cloud) DiskHost(ctx context.Context, server int64) (DiskHost, error) {
 func (h siteHost) Node() string { return h.node.Name }
 
 func (h siteHost) RunAgent(ctx context.Context, args ...string) (remote.Output, error) {
-	return h.cloud.Site.RunAgent(ctx, h.node, nil, args...)
+	return h.cloud.Site.RunAgent(ctx, h.node, args...)
 }
 
 func (h siteHost) Approved(context.Context) (ids []string, _ error) {

@@ -26,7 +26,7 @@ func (c *Cloud) CreateMachines(ctx context.Context, keep bool) error {
 		return c.failed(r, err)
 	}
 	if c.Cluster.Kubernetes.ManagedBy == "controlctl" {
-		c.recordSynced(ctx, r.identity.id, r.Nodes, edits.Synced(c.Cluster))
+		c.recordSynced(ctx, r.identity.ID, r.Nodes, edits.Synced(c.Cluster))
 	}
 	return nil
 }

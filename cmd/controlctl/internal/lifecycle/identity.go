@@ -35,7 +35,6 @@ type record struct {
 // identity is what tells a cluster from another of its name.
 type identity struct {
 	record
-	id     string
 	key    state.Key
 	newKey bool
 }
@@ -91,7 +90,7 @@ func (c *Cloud) loadIdentity(ctx context.Context, backupID string) (identity, er
 		r, err = c.guestRecord(ctx, backupID)
 	}
 	if err != nil || r.Guest {
-		return identity{record: r, id: r.ID}, err
+		return identity{record: r}, err
 	}
 	key, found, err := c.State.Key()
 	if err == nil && !found {
@@ -100,7 +99,8 @@ func (c *Cloud) loadIdentity(ctx context.Context, backupID string) (identity, er
 	if err != nil {
 		return identity{}, err
 	}
-	return identity{record: r, id: cmp.Or(r.ID, idOf(key)), key: key, newKey: !found}, nil
+	r.ID = cmp.Or(r.ID, idOf(key))
+	return identity{record: r, key: key, newKey: !found}, nil
 }
 
 func (i identity) save(dir *state.Dir, name, project string) error {
@@ -109,7 +109,7 @@ func (i identity) save(dir *state.Dir, name, project string) error {
 			return err
 		}
 	}
-	return state.Save(dir, state.IdentityFile, record{ID: i.id, Name: name, Project: project, Guest: i.Guest})
+	return state.Save(dir, state.IdentityFile, record{ID: i.ID, Name: name, Project: project, Guest: i.Guest})
 }
 
 func (i identity) publicKey() string {

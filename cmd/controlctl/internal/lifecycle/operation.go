@@ -123,7 +123,7 @@ func (o *operation) look(ctx context.Context) (err error) {
 	return err
 }
 
-func (o *operation) id() string { return o.prepared.identity.id }
+func (o *operation) id() string { return o.prepared.identity.ID }
 
 func (o *operation) close() {
 	o.pause()

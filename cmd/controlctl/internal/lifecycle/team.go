@@ -80,7 +80,7 @@ func (c *Cloud) leaseIfRunning(ctx context.Context, r prepared, options CreateOp
 	if !c.managed() || options.leased || len(r.Nodes) == 0 {
 		return ctx, func() {}, nil
 	}
-	live, err := c.open(ctx, r.identity.id, r.Nodes)
+	live, err := c.open(ctx, r.identity.ID, r.Nodes)
 	if err != nil {
 		return ctx, func() {}, nil //nolint:nilerr // the run finds out why, and says so
 	}

@@ -48,10 +48,6 @@ func (m *Handover) saveRecord(applied bool) error {
 // checkEdits refuses what a live cluster cannot take. It goes by the management cluster where one was
 // asked, and else by the state folder.
 func (m *Handover) checkEdits() error {
-	if m.checked {
-		return nil
-	}
-	m.checked = true
 	c, dir := m.Cluster, m.Fleet.State
 	if hasCloudCluster(dir) {
 		return refuseCloudCluster(c).Hintf("if its servers no longer exist, move %s away", dir.Path())

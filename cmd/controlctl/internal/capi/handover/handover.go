@@ -50,7 +50,6 @@ type Handover struct {
 	settings edits.Record
 	// pending are the edits that the manifests do not carry out.
 	pending []string
-	checked bool
 	// mayOnlyRegister is set where the rehearsal has left all but the new servers to an upgrade.
 	mayOnlyRegister bool
 }
@@ -219,11 +218,8 @@ func (m *Handover) check(ctx context.Context) error {
 	return m.rehearse(ctx)
 }
 
-// place lays the cluster out, once the edits to its file are known to be possible.
+// place lays the cluster out. It must follow checkEdits.
 func (m *Handover) place(facts placement.Facts) (err error) {
-	if err := m.checkEdits(); err != nil {
-		return err
-	}
 	m.layout, err = placement.Build(m.Cluster, facts)
 	if err == nil {
 		m.warn(m.layout.Warnings)

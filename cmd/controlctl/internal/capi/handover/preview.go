@@ -61,8 +61,12 @@ func (m *Handover) Preview(ctx context.Context, offline bool) (Result, error) {
 
 func (m *Handover) look(ctx context.Context, offline bool) (err error) {
 	if offline {
-		facts, _, err := state.Load[placement.Facts](m.Fleet.State, placement.FactsFile)
-		return errors.Join(err, m.checkFlags(), m.place(facts))
+		facts, _, factsErr := state.Load[placement.Facts](m.Fleet.State, placement.FactsFile)
+		err = m.checkEdits()
+		if err == nil {
+			err = m.place(facts)
+		}
+		return errors.Join(factsErr, m.checkFlags(), err)
 	}
 	if err := m.check(ctx); err != nil {
 		return err

@@ -154,19 +154,15 @@ func (c *Cluster) installs(p *Plan) []int64 {
 func (c *Cluster) retired(comparison *objects.Comparison, p *Plan) []*objects.Host {
 	return slices.DeleteFunc(slices.Clone(c.live.Hosts), func(h *objects.Host) bool {
 		theirs := func(change *objects.Change) bool { return change.Foreign && change.Live.Selects(h) }
+		_, groupListed := c.file.Group(h.Labels[objects.OwnGroupLabel])
 		return !c.dropped(h) || h.Machine != nil && p.names(h.Machine) ||
-			slices.ContainsFunc(comparison.Changes, theirs) && !c.hasGroup(h.Labels[objects.OwnGroupLabel])
+			slices.ContainsFunc(comparison.Changes, theirs) && !groupListed
 	})
 }
 
 // dropped reports whether h has the cluster's label, and the file no longer lists it.
 func (c *Cluster) dropped(h *objects.Host) bool {
 	return h.Labels[objects.OwnClusterLabel] == c.file.Name && diskplan.GroupOf(c.file, h.ServerID).Name == ""
-}
-
-func (c *Cluster) hasGroup(name string) bool {
-	_, found := c.file.Group(name)
-	return found
 }
 
 func (p *Plan) machines() []Replacement {

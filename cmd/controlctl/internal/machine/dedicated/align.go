@@ -92,10 +92,10 @@ func (s *Site) align(ctx context.Context, r roster, m member, firewall bool) err
 	return s.rename(ctx, m.Server, s.name(m.Server))
 }
 
-// BeforeInit leads the failover IP, if there is one, to the master that is about to start the control plane.
+// BeforeInit routes the failover IP, if there is one, to the master that is about to start the control plane.
 func (s *Site) BeforeInit(ctx context.Context, node placement.Node, status func(string)) error {
 	ip := s.Cluster.Kubernetes.FailoverIP
-	if !ip.IsValid() {
+	if !ip.IsValid() || node.Server == 0 {
 		return nil
 	}
 	status("routing the failover IP")

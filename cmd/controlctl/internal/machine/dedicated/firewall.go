@@ -18,8 +18,6 @@ import (
 // firewallTrial is how long new rules last unless a login through them keeps them.
 const firewallTrial = time.Minute
 
-func vlanLink(c *config.Cluster) string { return fmt.Sprint("vlan", c.Network.VSwitch.VLAN) }
-
 // The hook comes before address translation, since a NodePort's packets never reach the input hook.
 // Making the table before deleting it lets one transaction load or replace it.
 const ruleset = `# Written by controlctl from the cluster file's firewall section.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -174,13 +173,13 @@ func (s *Site) UpdateAgent(ctx context.Context, node machine.Node) error {
 }
 
 // RunAgent runs the node's own storagectl. Its exit code is in the output, not the error.
-func (s *Site) RunAgent(ctx context.Context, node machine.Node, stdin io.Reader, args ...string) (remote.Output, error) {
+func (s *Site) RunAgent(ctx context.Context, node machine.Node, args ...string) (remote.Output, error) {
 	host, _, err := s.enter(ctx, node.Server)
 	if err != nil {
 		return remote.Output{}, err
 	}
 	defer host.Close()
-	return host.Run(ctx, agentPath+" "+text.ShellJoin(args), stdin)
+	return host.Run(ctx, agentPath+" "+text.ShellJoin(args), nil)
 }
 
 // Approve takes a fresh report, and stores its plan as the node's approval, on the server and in the roster.

@@ -116,7 +116,7 @@ func (s *Site) osFiles(m member) []file {
 		return string(data)
 	}
 	c, r, v := s.Cluster, s.snapshot(), s.Cluster.Network.VSwitch
-	network := fmt.Sprintf("LINK=%s\nVLAN=%d\nMTU=%d\nADDRESS=%s\nGATEWAY=%s\nSUBNET=%s\nRANGE=%s\n", vlanLink(c), v.VLAN,
+	network := fmt.Sprintf("LINK=vlan%d\nVLAN=%d\nMTU=%d\nADDRESS=%s\nGATEWAY=%s\nSUBNET=%s\nRANGE=%s\n", v.VLAN, v.VLAN,
 		config.VSwitchMTU, netip.PrefixFrom(m.Address, v.Subnet.Bits()), v.Gateway(), v.Subnet, c.Network.Range)
 	files := []file{
 		{markerPath, 0o600, string(encode(marker{Cluster: r.Cluster, ID: r.ID, Server: m.Server, Install: m.Next.ID}))},

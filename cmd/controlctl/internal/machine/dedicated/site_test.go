@@ -150,7 +150,7 @@ func TestAReimageKeepsTheDataAndResumes(t *testing.T) {
 
 	s, nodes = a.open(newer)
 	a.wantStale(s, nodes[1], false, false)
-	out, err := s.RunAgent(ctx, nodes[1], nil, "verify")
+	out, err := s.RunAgent(ctx, nodes[1], "verify")
 	a.must(errors.Join(err, out.Err("verify")))
 	if n := nodes[1]; n.State != machine.Running || n.PrivateIP != before[1].PrivateIP || n.ID == before[1].ID ||
 		worker.Count("install") != 2 || !strings.Contains(worker.File("config"), "2604") || !s.Plans()[2].Has("keep") {
