@@ -62,16 +62,8 @@ func (a *app) printChange(p *lifecycle.Plan) {
 		table.Print()
 		c.Printf("\n")
 	}
-	list := func(title string, lines []string) {
-		if len(lines) > 0 {
-			c.Printf("%s\n", c.Paint(ui.Strong, title))
-		}
-		for _, line := range lines {
-			c.Printf("  %s\n", line)
-		}
-	}
-	list("Updated:", p.Updates)
-	list("Still pending afterwards:", p.Pending)
+	printList(c, "Updated:", p.Updates)
+	printList(c, "Still pending afterwards:", p.Pending)
 	if p.Backup != "" {
 		c.Printf("A backup is written to %s first.\n", p.Backup)
 	}

@@ -51,11 +51,15 @@ func (n *node) status(status string) { n.run.Progress.Update(n.Name, status) }
 
 func (n *node) markPrepared() { n.markOnce.Do(func() { close(n.prepared) }) }
 
-func (n *node) end(err error) {
+func (n *node) markEnded(err error) {
 	n.mu.Lock()
 	n.err, n.ended = err, true
 	n.mu.Unlock()
 	n.markPrepared()
+}
+
+func (n *node) end(err error) {
+	n.markEnded(err)
 	switch {
 	case errors.Is(err, context.Canceled):
 		n.run.Progress.Fail(n.Name, "stopped")
@@ -166,10 +170,7 @@ func (n *node) excuse(ctx context.Context, err error) error {
 	if n.New {
 		return err
 	}
-	n.mu.Lock()
-	n.err, n.ended = err, true
-	n.mu.Unlock()
-	n.markPrepared()
+	n.markEnded(err)
 	if await(ctx, n.run.up) != nil || !n.Surplus && !n.registered(ctx) {
 		return err
 	}

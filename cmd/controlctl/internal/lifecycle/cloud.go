@@ -225,7 +225,5 @@ func (c *Cloud) prepare(ctx context.Context, backupID string) (r prepared, err e
 }
 
 func (c *Cloud) warnOf(p *machine.Proposal) {
-	for _, warning := range slices.Concat(p.Layout.Warnings, p.Warnings, p.Risks) {
-		c.Console.Warnf("%s", warning)
-	}
+	c.Console.Warn(slices.Concat(p.Layout.Warnings, p.Warnings, p.Risks))
 }

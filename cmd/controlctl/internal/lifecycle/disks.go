@@ -159,9 +159,7 @@ func (w *DiskWork) checkNotExcluded(r report.Report, ids ...string) error {
 
 // agree shows a change, and reports whether to go on.
 func (w *DiskWork) agree(ctx context.Context, change planner.Change) (bool, error) {
-	for _, warning := range change.Warnings {
-		w.Console.Warnf("%s", warning)
-	}
+	w.Console.Warn(change.Warnings)
 	change.Steps = append(change.Steps, "bring the server's approval and Rook's list of devices up to date")
 	w.Show(change)
 	if w.DryRun || w.Yes {

@@ -14,6 +14,13 @@ type Console struct {
 	Out, Err io.Writer
 }
 
+// Warn prints each of the warnings.
+func (c Console) Warn(warnings []string) {
+	for _, warning := range warnings {
+		c.Warnf("%s", warning)
+	}
+}
+
 // Dialogue is messages and questions.
 type Dialogue interface {
 	Notef(format string, args ...any)

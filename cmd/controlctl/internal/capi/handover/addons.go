@@ -59,7 +59,7 @@ func (m *Handover) noteAddons() {
 	if !m.waits() {
 		return
 	}
-	m.warn(m.addons.Warnings)
+	m.Console.Warn(m.addons.Warnings)
 	var names []string
 	for _, a := range m.addons.List() {
 		names = append(names, a.Name)
@@ -86,7 +86,7 @@ func (m *Handover) finish(ctx context.Context, done *Result, applied []kube.Obje
 	progress.Close()
 	m.noteTheirs()
 	if running != nil {
-		m.warn(running.Warnings)
+		m.Console.Warn(running.Warnings)
 		done.Kubernetes, done.Addons = running, m.addons.List()
 		done.Pending = slices.Concat(done.Pending, running.Pending)
 	}

@@ -114,8 +114,8 @@ func (m *Handover) Run(ctx context.Context) (Result, error) {
 
 	review := diskplan.Build(m.Cluster, reports.Sources)
 	m.Show(review)
-	m.warn(review.Warnings())
-	m.warn(manifests.Warnings(m.Cluster, review))
+	m.Console.Warn(review.Warnings())
+	m.Console.Warn(manifests.Warnings(m.Cluster, review))
 	done := Result{Review: review, Pending: m.pending}
 	if err := errors.Join(reports.Err, review.Err()); err != nil {
 		return done, fault.Wrap(err).Hintf("no manifest was written; the next run scans only the servers that still need it")
@@ -149,15 +149,9 @@ func (m *Handover) registered() map[int64]*diskplan.Registration {
 	return hosts
 }
 
-func (m *Handover) warn(warnings []string) {
-	for _, warning := range warnings {
-		m.Console.Warnf("%s", warning)
-	}
-}
-
 func (m *Handover) render(review *diskplan.Review) ([]byte, error) {
 	agent, warnings := m.Fleet.Agents.Pin(m.Cluster)
-	m.warn(warnings)
+	m.Console.Warn(warnings)
 	return manifests.Approved(m.Cluster, review, m.layout, agent)
 }
 
@@ -222,7 +216,7 @@ func (m *Handover) check(ctx context.Context) error {
 func (m *Handover) place(facts placement.Facts) (err error) {
 	m.layout, err = placement.Build(m.Cluster, facts)
 	if err == nil {
-		m.warn(m.layout.Warnings)
+		m.Console.Warn(m.layout.Warnings)
 	}
 	return err
 }

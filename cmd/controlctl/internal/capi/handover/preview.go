@@ -26,7 +26,7 @@ func (m *Handover) Preview(ctx context.Context, offline bool) (Result, error) {
 	if err := m.planAddons(ctx, review); err != nil {
 		return Result{}, err
 	}
-	m.warn(m.addons.Warnings)
+	m.Console.Warn(m.addons.Warnings)
 	m.noteTheirs()
 	done := Result{Resources: scan.Resources}
 	if !m.Apply || m.Wait {

@@ -73,11 +73,14 @@ func describeData(plan planner.Plan) string {
 			}
 		}
 	}
+	slices.Sort(kept)
+	slices.Sort(created)
 	var parts []string
-	for i, roles := range [][]string{kept, created} {
-		if slices.Sort(roles); len(roles) > 0 {
-			parts = append(parts, []string{"keeps ", "creates "}[i]+strings.Join(slices.Compact(roles), " and "))
-		}
+	if len(kept) > 0 {
+		parts = append(parts, "keeps "+strings.Join(slices.Compact(kept), " and "))
+	}
+	if len(created) > 0 {
+		parts = append(parts, "creates "+strings.Join(slices.Compact(created), " and "))
 	}
 	return cmp.Or(strings.Join(parts, ", "), "has none")
 }

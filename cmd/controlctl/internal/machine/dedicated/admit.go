@@ -97,9 +97,7 @@ func (s *Site) approve(ctx context.Context, servers []int64, all bool) (*diskpla
 		return review, reports.Failures, nil
 	}
 	s.Show(review)
-	for _, warning := range review.Warnings() {
-		s.Console.Warnf("%s", warning)
-	}
+	s.Console.Warn(review.Warnings())
 	if err := review.Err(); err != nil {
 		return nil, nil, fault.Wrap(errors.Join(reports.Err, err)).Hintf("no server was installed")
 	}
