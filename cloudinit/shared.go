@@ -10,7 +10,7 @@ import (
 	"github.com/storagectl/storagectl/internal/text"
 )
 
-// The files of these steps are the same on every machine, so a Secret can hold them and a release can mend them.
+// The files of these steps are the same on every machine, so a Secret can hold them and a release can fix them.
 // All that tells one machine from another is in the commands. Those and the files' paths stand in templates, and
 // never change.
 

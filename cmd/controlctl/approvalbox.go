@@ -62,7 +62,7 @@ func drawLayout(c *ui.Console, hosts []*diskplan.Host) {
 	}
 	heading := "Layout of " + diskplan.NameServers(servers)
 	if len(hosts) > 1 {
-		heading += fmt.Sprintf(", as on %d", servers[0])
+		heading += fmt.Sprintf(", shown for %d", servers[0])
 	}
 	c.Printf("%s%s\n", boxSide, c.Paint(ui.Accent, heading))
 	planned := slices.Clone(hosts[0].Plan.Disks)

@@ -11,7 +11,7 @@ import (
 )
 
 func recipientFlag(cmd *cobra.Command) *[]string {
-	return cmd.Flags().StringArray("recipient", nil, "encrypt the backup to this public `key` of age; repeatable")
+	return cmd.Flags().StringArray("recipient", nil, "encrypt the backup to this age public `key`; repeatable")
 }
 
 func backupCommand(a *app) *cobra.Command {
@@ -57,7 +57,7 @@ It refuses a damaged file, another cluster's, and a cluster whose API still answ
 		Args:    ui.OneArgument("a file that backup wrote"),
 	}
 	flags, access := newNodeFlags(cmd), newFleetFlags(cmd.Flags())
-	identity := cmd.Flags().String("identity", "", "the `file` with age's private key, for an encrypted backup")
+	identity := cmd.Flags().String("identity", "", "the `file` with the age private key, for an encrypted backup")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		options, err := a.changeOptions(flags)
 		if err != nil {

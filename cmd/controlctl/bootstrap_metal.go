@@ -40,7 +40,8 @@ func newMetalFlags(cmd *cobra.Command) *metalFlags {
 	set.StringVar(&f.SecretsOut, "secrets-out", "", "write CAPH's credentials to this `file`, with mode 0600")
 	serversFlag(set, &f.ForceRescue, "force-rescue", "reset this server even if an OS is running on it")
 	serversFlag(set, &f.Rescan, "rescan", "ignore this server's saved report and scan it again")
-	serversFlag(set, &f.WipeHost, "wipe-host", "with wipeDisks, wipe this server despite kubeaid-storagectl's layout")
+	serversFlag(set, &f.WipeHost, "wipe-host",
+		"with storage.wipeDisks, wipe this server even if its layout is kubeaid-storagectl's or unreadable")
 	set.DurationVar(&f.rescueTimeout, "rescue-timeout", 10*time.Minute,
 		"how long a server may take to start its rescue system or its new OS")
 	set.DurationVar(&f.RouteTimeout, "route-timeout", 15*time.Minute, "how long CAPH may take to pick the first master")

@@ -62,7 +62,7 @@ func (a *app) printChange(p *lifecycle.Plan) {
 		table.Print()
 		c.Printf("\n")
 	}
-	printList(c, "Updated:", p.Updates)
+	printList(c, "To be updated:", p.Updates)
 	printList(c, "Still pending afterwards:", p.Pending)
 	if p.Backup != "" {
 		c.Printf("A backup is written to %s first.\n", p.Backup)

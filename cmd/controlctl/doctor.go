@@ -20,7 +20,7 @@ func doctorCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Find what stalls or endangers a Cluster API rollout on bare metal",
-		Long: `Doctor reads any Cluster API and CAPH management cluster, or a dump of one, and changes nothing.
+		Long: `Doctor reads any management cluster with CAPH (Cluster API Provider Hetzner), or a dump of one, and changes nothing.
 Each finding says what is wrong, why it matters and the command that fixes it.
 It needs no cluster file; with -f it takes the namespace and the failover IP from one.
 It exits 3 if there is an error-level finding.`,

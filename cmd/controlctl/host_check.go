@@ -39,7 +39,7 @@ func hostRetryCommand(a *app) *cobra.Command {
 		Use:   "retry ID",
 		Short: "Start a host's failed install again from a new Machine",
 		Long: `Retry deletes the Machines that hold the host or wait for it, and then removes permanent-error.
-Cluster API makes new ones, which carry the host's present approval. It refuses a host that runs a node.
+Cluster API makes new ones, which get the host's current approved layout. It refuses a host that runs a node.
 ID is a Robot server number or a host's name.`,
 		Example: "  controlctl host retry 1234567",
 	}

@@ -112,7 +112,7 @@ func hostGrowPoolCommand(a *app) *cobra.Command {
 func hostRetireDiskCommand(a *app) *cobra.Command {
 	d := newDiskCommand(&cobra.Command{
 		Use: "retire-disk ID --disk DISK", Short: "Permanently take a Ceph disk out of service",
-		Long:    "Wait until Ceph has moved the disk's data, purge its OSD, and stop expecting the disk.",
+		Long:    "Wait until Ceph has moved the disk's data, purge its OSD, and remove the disk from the layout.",
 		Example: "  controlctl host retire-disk 1234567 --disk ZA1B2C3D",
 	}, 1, 1, "the `WWN` or serial of the disk, which may be absent")
 	d.Flags().DurationVar(&d.timeout, "timeout", d.timeout, "how long Ceph may take to move the data")
@@ -121,7 +121,7 @@ func hostRetireDiskCommand(a *app) *cobra.Command {
 
 func hostReplaceDiskCommand(a *app) *cobra.Command {
 	d := newDiskCommand(&cobra.Command{
-		Use: "replace-disk ID --disk DISK", Short: "Swap a disk, from the ticket to the old OSD's removal",
+		Use: "replace-disk ID --disk DISK", Short: "Request a disk swap, then rebuild the mirrors and purge the old OSD",
 		Long: `Check that the mirrors and Ceph can do without a disk, print the ticket for Hetzner, and wait for the new disk.
 Then add the new disk to the mirrors, install the boot loader, and purge the old OSD once Ceph has moved its data.`,
 		Example: "  controlctl host replace-disk 1234567 --disk ZA1B2C3D",
@@ -129,7 +129,7 @@ Then add the new disk to the mirrors, install the boot loader, and purge the old
 	var swap lifecycle.Swap
 	d.Flags().StringVar(&swap.New, "new", "", "the `WWN` or serial of the new disk, if there are several candidates")
 	d.addPoolSize(&swap.PoolSize, "the ZFS partition's `size` on a larger disk, for grow-pool; 0 for the old size")
-	d.Flags().DurationVar(&d.timeout, "timeout", d.timeout, "how long the swap may take, and then Ceph to move the data")
+	d.Flags().DurationVar(&d.timeout, "timeout", d.timeout, "how long to wait for the new disk, and then for Ceph to move the data")
 	return d.runs(a, func(ctx context.Context, w *lifecycle.DiskWork) error {
 		swap.Old = d.disks[0]
 		return w.Replace(ctx, swap)

@@ -12,7 +12,7 @@ import (
 func hostRescanCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rescan ID",
-		Short: "Update a host's hints and approval after a disk swap",
+		Short: "Update a host's rootDeviceHints and approved layout after a disk swap",
 		Long: `Rescan takes a new report of a server as it runs now, and patches that host's rootDeviceHints and its approval.
 It starts no rollout, and refuses while the host's mirrors still lack a disk.`,
 		Example: "  controlctl host rescan 1234567",
@@ -30,7 +30,8 @@ It starts no rollout, and refuses while the host's mirrors still lack a disk.`,
 			return err
 		}
 		if c.ClusterAPI == nil {
-			return fault.Inputf("%q is for a cluster with Robot servers or a clusterAPI section, and %s has neither", cmd.CommandPath(), c.Name)
+			return fault.Inputf("%q is for a cluster under Cluster API, and %s has kubernetes.managedBy: %s",
+				cmd.CommandPath(), c.Name, c.Kubernetes.ManagedBy)
 		}
 		live, _, err := a.openCAPI(ctx, c, flags)
 		if err != nil {
@@ -42,7 +43,7 @@ It starts no rollout, and refuses while the host's mirrors still lack a disk.`,
 		}
 		a.warn(r.Warnings)
 		if len(r.Changes) == 0 {
-			out.Printf("Nothing to do: the hints and the approval of server %d match its disks.\n", server)
+			out.Printf("Nothing to do: the rootDeviceHints and approved layout of server %d match its disks.\n", server)
 			return nil
 		}
 		out.Disks("  ", r.Plan.Disks)

@@ -18,7 +18,8 @@ func hostRouteCommand(a *app) *cobra.Command {
 		Use:   "route ID",
 		Short: "Route the cluster's failover IP to a master",
 		Long: `Route asks Robot to send the failover IP to a control-plane server, and waits for the switch, which
-takes about two minutes. It needs no Kubernetes API. Nothing moves the address by itself when a master fails.`,
+takes about two minutes. It needs no Kubernetes API.
+Under Cluster API, nothing else moves the address when a master fails.`,
 		Example: "  controlctl host route 1234567",
 		Args:    ui.OneArgument("a Robot server number"),
 	}
@@ -53,7 +54,7 @@ takes about two minutes. It needs no Kubernetes API. Nothing moves the address b
 		case err != nil:
 			return err
 		case target == servers[number].IP:
-			a.console.Printf("Nothing to do: %s leads to server %d.\n", ip, number)
+			a.console.Printf("Nothing to do: %s is routed to server %d.\n", ip, number)
 			return nil
 		case change.dryRun:
 			a.console.Printf("Would route %s to server %d.\n", ip, number)
@@ -64,7 +65,7 @@ takes about two minutes. It needs no Kubernetes API. Nothing moves the address b
 		_, err = api.RouteFailover(cmd.Context(), ip.String(), servers[number])
 		progress.Close()
 		if err == nil {
-			a.console.Printf("Done: %s leads to server %d.\n", ip, number)
+			a.console.Printf("Done: %s is routed to server %d.\n", ip, number)
 		}
 		return err
 	}

@@ -55,7 +55,7 @@ With --user it has a new, short-lived certificate for that user instead, who may
 		}
 		a.console.Printf("The current context of %s is now %s.\n", path, c.Name)
 		if c.ClusterAPI != nil && *access.kube == (kube.Config{}) {
-			a.console.Notef("controlctl works on the management cluster: from now on, name that with --context.")
+			a.console.Notef("controlctl still needs the management cluster: from now on, pass its context with --context.")
 		}
 		return nil
 	}

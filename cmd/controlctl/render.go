@@ -47,7 +47,7 @@ With no flag, the reports are those that bootstrap saved. The output holds no cr
 	formats := []string{"capi", "plan", "rook", "hypershift", "addons"}
 	flags := renderFlags{kube: kubeFlags(cmd), agents: agentFlag(cmd.Flags())}
 	cmd.Flags().StringVar(&flags.format, "format", "capi",
-		"what to print: capi, plan (the approval box), rook (its node list), hypershift or addons")
+		"what to print: capi, plan (the disk layouts), rook (its node list), hypershift or addons")
 	cmd.Flags().StringVar(&flags.reports, "reports", "", "the `folder` of the reports")
 	cmd.Flags().StringArrayVar(&flags.from, "from", nil, "a `file` of HetznerBareMetalHosts, as kubectl prints them; repeatable")
 	cmd.Flags().BoolVar(&flags.fromCluster, "from-cluster", false, "read the hosts from the management cluster")

@@ -65,9 +65,9 @@ func (a *app) upgradeCAPI(ctx context.Context, c *config.Cluster, flags *upgrade
 	case len(plan.Steps) == 0 || flags.run.Watch || !plan.Steps[0].Waits():
 		a.console.Notef("Cluster %s is up to date.", c.Name)
 	case len(left) == 0:
-		a.console.Notef(`Cluster API is rolling out %s; "controlctl status" shows its progress.`, plan.Steps[0].Name)
+		a.console.Notef(`Step 1 (%s) is in progress; follow it with "controlctl status".`, plan.Steps[0].Name)
 	default:
-		a.console.Notef("Cluster API is rolling out %s. %s left: run this again once it is done, or now with --watch.",
+		a.console.Notef("Step 1 (%s) is in progress, with %s left. Run this again once it is done, or now with --watch.",
 			plan.Steps[0].Name, text.Count(len(left), "step"))
 	}
 	return err
@@ -78,13 +78,13 @@ func printRollout(c *ui.Console, p *rollout.Plan) {
 		c.Printf("Cluster %s is up to date.\n", p.Cluster)
 		return
 	}
-	printList(c, "Deleted", p.Deletes)
+	printList(c, "To be deleted:", p.Deletes)
 	var edits []string
 	for _, edit := range p.HandEdits {
 		edits = append(edits, describeHandEdit(edit))
 	}
-	printList(c, "Edited by hand, and taken over", edits)
-	printList(c, "Applied first, with no rollout", p.Updates)
+	printList(c, "Manual edits to be overwritten:", edits)
+	printList(c, "Applied first, with no rollout:", p.Updates)
 	for i, s := range p.Steps {
 		printStep(c, i+1, s)
 	}
@@ -92,7 +92,7 @@ func printRollout(c *ui.Console, p *rollout.Plan) {
 		c.Printf("No machine is replaced.\n")
 		return
 	}
-	c.Printf("Expected time: %s, at 20 to 40 minutes a host.\n", span(p.Minutes))
+	c.Printf("Expected time: %s.\n", span(p.Minutes))
 	if len(p.EtcdWindows) > 0 {
 		c.Printf("\n%s\n", c.Paint(ui.Notice,
 			"etcd has no fault tolerance in these windows: losing another master then stops the API."))

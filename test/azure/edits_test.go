@@ -36,7 +36,7 @@ func TestNoEditStartsASecondClusterOrReachesAnother(t *testing.T) {
 	u := newUser(t, azure.Config{}, small)
 	u.run("bootstrap", 0)
 	u.edit(edited("westeurope", "westeurope, resourceGroup: other"))
-	u.look("bootstrap --yes", 3, "its cluster acme is not here")
+	u.look("bootstrap --yes", 3, "its cluster acme was not found")
 	u.edit(edited("v1.34.3", "v1.34.3, podRange: 10.200.0.0/16"))
 	u.look("bootstrap --yes", 3, "kubernetes.podRange: cannot change, and the cluster has 10.244.0.0/16")
 

@@ -76,7 +76,7 @@ func TestOneNameInTwoProjects(t *testing.T) {
 	first.api.Intercept(nil)
 	refused := func() {
 		t.Helper()
-		second.readOnly("bootstrap", "--yes").Want(t, 3, "its cluster acme is not here", "a --state-dir of its own")
+		second.readOnly("bootstrap", "--yes").Want(t, 3, "its cluster acme was not found", "a --state-dir of its own")
 		second.readOnly("destroy", "--yes").Want(t, 0, "nothing to remove")
 	}
 	refused()

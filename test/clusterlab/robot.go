@@ -121,7 +121,7 @@ func (a *Account) describe(w *world) {
 	w.after = append(w.after, a.routeFailover, func() error { return a.joinCloud(v) })
 }
 
-// routeFailover may lose a race with a power cut, which the next revision mends.
+// routeFailover may lose a race with a power cut, which the next revision corrects.
 func (a *Account) routeFailover() error {
 	if holder, powered := a.holder(); powered {
 		_ = fabric.ip(fmt.Sprintf("route replace %s/32 via %s dev %s onlink src %s", FailoverIP, holder.address, holder.port(), Laptop))

@@ -40,13 +40,13 @@ func TestFixesUnderControllers(t *testing.T) {
 			t.Run(name, func(t *testing.T) {
 				c.t, c.lab, c.controlctl, c.namespace = t, lab, controlctl, lab.Namespace(t)
 				c.start()
-				c.mendManifests()
-				c.mendRollout()
+				c.fixManifests()
+				c.fixRollout()
 				if !c.Class { // no topology has a say in hosts
-					c.mendDisks()
-					c.mendHints()
+					c.fixDisks()
+					c.fixHints()
 				}
-				c.mendLoop()
+				c.fixLoop()
 				c.wantHealthy()
 				if c.Class {
 					c.wantOthersUntouched()
@@ -122,14 +122,14 @@ func (c *running) gone(wants ...string) {
 	})
 }
 
-func (c *running) mend(want, phrase string, variables ...string) {
+func (c *running) applyFix(want, phrase string, variables ...string) {
 	c.t.Helper()
 	c.run(c.await(want, phrase), variables...)
 	c.gone(want)
 }
 
-// mendManifests runs the fixes of one report, so that none may undo another.
-func (c *running) mendManifests() {
+// fixManifests runs the fixes of one report, so that none may undo another.
+func (c *running) fixManifests() {
 	wants := []string{
 		"wipe-armed", "startup-timeout MachineHealthCheck/shop-masters", "startup-timeout MachineHealthCheck/shop-data",
 		"unstable-hostname", "invalid-selector", "skip-check-disk", "no-endpoint",
@@ -148,12 +148,12 @@ func (c *running) mendManifests() {
 	c.gone(wants...)
 
 	c.hardware(caph.Hardware{Disks: []string{"0x5001", "0x5002"}})
-	c.mend("too-few-hosts MachineDeployment", "lacks 1 host", fmt.Sprint("SERVER_ID=", c.Worker))
+	c.applyFix("too-few-hosts MachineDeployment", "lacks 1 host", fmt.Sprint("SERVER_ID=", c.Worker))
 	if c.Class {
 		c.tryV1Beta1()
 	}
-	c.mend("host-stuck", "no root device hints", "NEW_WWN=0x5001")
-	c.mend("surge-deadlock MachineDeployment", "maxSurge 1")
+	c.applyFix("host-stuck", "no root device hints", "NEW_WWN=0x5001")
+	c.applyFix("surge-deadlock MachineDeployment", "maxSurge 1")
 	c.caph.Settle()
 	c.caph.Gone()
 }
@@ -174,10 +174,10 @@ func (c *running) tryV1Beta1() {
 	}
 }
 
-// mendRollout starts a rollout too early, so that a fourth master waits for a host.
-func (c *running) mendRollout() {
-	c.mend("endpoint-not-in-sans KubeadmControlPlane", "203.0.113.9")
-	c.mend("surge-deadlock KubeadmControlPlane", "already waits")
+// fixRollout starts a rollout too early, so that a fourth master waits for a host.
+func (c *running) fixRollout() {
+	c.applyFix("endpoint-not-in-sans KubeadmControlPlane", "203.0.113.9")
+	c.applyFix("surge-deadlock KubeadmControlPlane", "already waits")
 	c.caph.Settle()
 	if gone := c.caph.Gone(); len(gone) != 3 {
 		c.t.Errorf("want the three masters replaced, found %d machines gone", len(gone))
@@ -198,7 +198,7 @@ func (c *running) reinstall(hardware caph.Hardware) {
 	c.kubectl("delete", "machines", "-l", "cluster.x-k8s.io/deployment-name=shop-data", "--wait=false")
 }
 
-func (c *running) mendDisks() {
+func (c *running) fixDisks() {
 	disks := []string{"0x5001", "0x5002"}
 	c.reinstall(caph.Hardware{Disks: disks, CheckDisk: checkDiskMessage("0x5001", failingLine)})
 	failing := c.await("check-disk", "FAILING_NOW")
@@ -212,36 +212,36 @@ func (c *running) mendDisks() {
 	c.hardware(caph.Hardware{Disks: disks, CheckDisk: checkDiskMessage("0x5003",
 		"Smartctl open device: /dev/sda failed: timeout")})
 	c.run(measure)
-	c.mend("check-disk", "no health data")
-	c.mend("stale-ignore-check-disk", "is installed")
+	c.applyFix("check-disk", "no health data")
+	c.applyFix("stale-ignore-check-disk", "is installed")
 	c.reinstall(caph.Hardware{Disks: disks, CheckDisk: checkDiskMessage("0x5003", pastLine)})
-	c.mend("check-disk", "In_the_past")
-	c.mend("stale-ignore-check-disk", "is installed")
+	c.applyFix("check-disk", "In_the_past")
+	c.applyFix("stale-ignore-check-disk", "is installed")
 }
 
-func (c *running) mendHints() {
+func (c *running) fixHints() {
 	// A swap that the hints record, and then one that they do not.
 	c.patchWorker(`{"spec": {"rootDeviceHints": {"wwn": "0x5004"}}}`)
-	c.mend("hint-drift", "reads the disks again")
+	c.applyFix("hint-drift", "reads the disks again")
 	c.reinstall(caph.Hardware{Disks: []string{"0x5005"}})
-	c.mend("hint-drift", "only disks that fit")
+	c.applyFix("hint-drift", "only disks that fit")
 	c.caph.Settle()
 
 	c.patchWorker(`{"spec": {"maintenanceMode": true}}`)
-	c.mend("too-few-hosts", "ends the maintenance")
+	c.applyFix("too-few-hosts", "ends the maintenance")
 	c.caph.Settle()
 	c.controlctl.Run(c.t, "host", "retry", fmt.Sprint(c.Worker), "-n", c.namespace).Want(c.t, 3, "runs the node")
 	c.patchWorker(`{"spec": {"status": {"errorType": "registration error",
 		"errorMessage": "secret has been modified", "errorCount": 9}}}`)
-	c.mend("host-stuck", "clears the error")
+	c.applyFix("host-stuck", "clears the error")
 }
 
-// mendLoop has the health check replace a worker whose server stays silent.
-func (c *running) mendLoop() {
+// fixLoop has the health check replace a worker whose server stays silent.
+func (c *running) fixLoop() {
 	hint := c.kubectl("get", fmt.Sprint("hetznerbaremetalhost/bm-", c.Worker), "-o",
 		"jsonpath={.spec.rootDeviceHints.wwn}")
 	c.reinstall(caph.Hardware{Silent: true})
-	c.mend("remediation-loop MachineDeployment", "again and again")
+	c.applyFix("remediation-loop MachineDeployment", "again and again")
 	stuck := c.await("host-stuck", "timed out")
 	c.hardware(caph.Hardware{Disks: []string{hint}})
 	c.run(stuck)
@@ -250,7 +250,7 @@ func (c *running) mendLoop() {
 	// With the health check paused, a node that CAPH gives up stays until the fix deletes it.
 	c.patchWorker(`{"spec": {"status": {"errorType": "fatal error", "errorMessage": "Rebooting timed out after: 5m",
 		"errorCount": 1}}}`)
-	c.mend("host-stuck", "given up on its Machine")
+	c.applyFix("host-stuck", "given up on its Machine")
 }
 
 // wantHealthy also shows that the topology controller has undone nothing.
@@ -280,5 +280,5 @@ func (c *running) wantOthersUntouched() {
 		"metadata": {"name": "shop", "namespace": %q}, "spec": {"topology": {"version": "v1.34.3",
 			"classRef": {"name": "metal", "namespace": %q}, "controlPlane": {"replicas": 3}}}}`, other.namespace, c.namespace))
 	other.await("surge-deadlock KubeadmControlPlane", "maxSurge 1")
-	other.mend("no-endpoint", "ClusterClass/"+c.namespace+"/metal")
+	other.applyFix("no-endpoint", "ClusterClass/"+c.namespace+"/metal")
 }

@@ -177,7 +177,7 @@ func TestNothingIsInstalledOverALiveNodeOrChangedDisks(t *testing.T) {
 	w.run("bootstrap", "--yes", "--force-rescue=2").Want(t, 3, "its disks have changed since their plan was approved")
 	two.System.Intercept(nil)
 	w.edit("hcloud:", "firewall: {ssh: [192.0.2.0/24]}\nhcloud:")
-	w.run("bootstrap", "--yes").Want(t, 3, "does not have 198.51.100.7")
+	w.run("bootstrap", "--yes").Want(t, 3, "does not include 198.51.100.7")
 	w.want("installs", two.System.Count("install"), 0)
 }
 

@@ -99,7 +99,7 @@ func testApply(t *testing.T, lab *kubelab.Lab) {
 		return string(lab.Do(t, http.MethodGet, caph+"fresh/hetznerbaremetalhosts/bm-metal-12", nil))
 	}
 	before := host()
-	w.bootstrap("--apply", "--wait=false").Want(t, 0, "leads to server 12")
+	w.bootstrap("--apply", "--wait=false").Want(t, 0, "routed to server 12")
 	if after := host(); after != before || !strings.Contains(after, "image-installing") {
 		t.Errorf("applying again changed the host:\n%s\n%s", before, after)
 	}

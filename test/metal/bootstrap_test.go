@@ -217,7 +217,7 @@ func TestAKeyInSSHAgentWorks(t *testing.T) {
 		}
 	}()
 	w.controlctl.Env = append(w.controlctl.Env, "SSH_AUTH_SOCK="+dir+"/socket")
-	w.bootstrap("--ssh-key=key.pub", "--secrets-out=secrets.yaml").Want(t, 0, "server 1: runs an OS that lets us in")
+	w.bootstrap("--ssh-key=key.pub", "--secrets-out=secrets.yaml").Want(t, 0, "server 1: runs an OS that accepts the SSH key")
 	w.wantResets(1)
 	// An agent gives no key away, so CAPH gets one of its own.
 	secret := parse(t, w.read("secrets.yaml")).one(t, "Secret", "metal-ssh")

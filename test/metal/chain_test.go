@@ -75,7 +75,7 @@ controlPlane: {servers: [1]}`, failoverIP, namespace, templates, downloads, sha2
 	if len(results) == 0 {
 		claim(t, management, namespace, 1)
 	}
-	(<-results).Want(t, 0, "server 1: waiting for the rescue system", "health ok", "leads to server 1")
+	(<-results).Want(t, 0, "server 1: waiting for the rescue system", "health ok", "routed to server 1")
 
 	// CAPH's part: installimage on the hinted disks, as the template says.
 	stored := parse(t, management.Kubectl(t, "", "get", "-n", namespace, "-o=json",

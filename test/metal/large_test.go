@@ -72,7 +72,7 @@ func TestALargeGroupFitsTheUserData(t *testing.T) {
 		t.Error("the user data of templates 2 is too large")
 	}
 	w.cluster(largeCluster(1, 501) + templates2)
-	w.wantRefusedEarly(2, "workers[0].servers: a group can have 500 servers", "another group")
+	w.wantRefusedEarly(2, "workers[0].servers: a group can have at most 500 servers", "another group")
 }
 
 func TestTheSecretHoldsOneMiB(t *testing.T) {

@@ -42,7 +42,7 @@ func TestTheOSGrowsBeyondItsApprovalOnlyByANewReport(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, osSize(100), servers(1)...)
 	w.saveReports(1)
-	w.render().Want(t, 0, "if it has been carved since, take a new one")
+	w.render().Want(t, 0, "if they have been partitioned since, take a new report")
 	w.cluster(osSize(80))
 	w.bootstrap().Want(t, 0)
 	w.cluster(osSize(100))

@@ -204,7 +204,7 @@ func (r *rook) growAndSwapAnOSDisk() {
 	check(r.server.Save())
 	replace := "host replace-disk #4 --yes --disk " + old.WWN
 	// On images there is no md to join the arrays, so the approval waits until the test has stood in for it.
-	r.run(replace, 3, "the boot loader", "their approval has not")
+	r.run(replace, 3, "the boot loader", "their approval could not be updated")
 	check(r.server.Edit(1, func(disk image.Target) error {
 		const superblock, boot = "\xfc\x4e\x2b\xa9\x01\x00\x00\x00", 1 << 30
 		volume := image.UEFI.OSEnd(0)

@@ -68,7 +68,7 @@ func testStalePlan(s suite, t *testing.T) {
 	c.awaitInstall()
 	c.kubectl("", "delete", "machine", "--selector=cluster.x-k8s.io/deployment-name=shop-b")
 	release()
-	c.wait(watch).Want(t, 3, "have changed since the plan", "the step shop-b was not started")
+	c.wait(watch).Want(t, 3, "have changed since the plan", `the step "shop-b" was not started`)
 	c.caph.Settle()
 	c.removed()
 	c.upgrade("replace")

@@ -194,7 +194,7 @@ func testCloudWorkerEdits(s suite, t *testing.T) {
 	before := c.caph.PlacementGroups()
 	c.edit("name: web", "name: shop")
 	c.refusesToAdd("shop-web-nbg1: it is no longer in the file", "the placement group "+before[1]+" would be deleted")
-	c.upgrade("remove remove", "Deleted\n  MachineHealthCheck/", "placement group "+before[1])
+	c.upgrade("remove remove", "To be deleted:\n  MachineHealthCheck/", "placement group "+before[1])
 	c.wantEqual("the groups", c.summarize("shop-shop", location), "nbg1 nbg1")
 	c.wantEqual("the old placement group stays", slices.Contains(c.caph.PlacementGroups(), before[1]), false)
 	c.wantNothingOf("shop-web")

@@ -181,7 +181,7 @@ func testKubeconfig(c *cluster, _ string) {
 	own := c.save("own", string(must(os.ReadFile(c.lab.Kubeconfig))))
 	command, args := c.command([]string{"kubeconfig", "--merge"})
 	command.Env = append(command.Env, "KUBECONFIG="+own)
-	command.Run(c.t, args...).Want(c.t, 0, "is now shop", "name that with --context")
+	command.Run(c.t, args...).Want(c.t, 0, "is now shop", "pass its context with --context")
 	c.as(own, "get", "nodes").Want(c.t, 0, c.numbered("bm-shop-#1"))
 	command.Run(c.t, append(args, "--context=lab")...).Want(c.t, 0)
 

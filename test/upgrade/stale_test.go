@@ -15,7 +15,7 @@ func (c *cluster) refusesAReportFromBeforeTheInstall(folder string, save func(st
 		save(binary.Command{Path: c.storagectl}.Run(c.t, "report", "--os-size", osSize, "--images", blank.Dir).Want(c.t, 0).Stdout)
 	}
 	take("50")
-	c.unchanged("upgrade --yes --reports "+folder, 3, "server #4 runs a node, and its report shows nothing carved")
+	c.unchanged("upgrade --yes --reports "+folder, 3, "server #4 runs a node, and its report shows no ZFS or Ceph partition")
 	take("100")
 	undo := c.edit("servers: [#4, #5]", "servers: [#4, #5], storage: {osSize: 100}")
 	c.unchanged("upgrade --yes --reports "+folder, 3, "server #4: the OS grows from 50 GiB to 100 GiB")

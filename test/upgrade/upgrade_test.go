@@ -202,9 +202,9 @@ func testWithoutWatch(c *cluster) {
 	release()
 	c.caph.Settle()
 	c.wantEqual("machines replaced by the first step", len(c.removed()), 3)
-	c.run("upgrade --yes", 0, "rolling out shop-data", "1 step left")
+	c.run("upgrade --yes", 0, "(shop-data) is in progress", "1 step left")
 	c.caph.Settle()
-	c.run("upgrade --yes", 0, "rolling out shop-web")
+	c.run("upgrade --yes", 0, "(shop-web) is in progress")
 	c.caph.Settle()
 	c.unchanged("upgrade --yes", 0, "is up to date")
 
@@ -247,7 +247,7 @@ controlPlane: {count: 3, serverType: cx33}`
 func TestNeedsClusterAPI(t *testing.T) {
 	controlctl := binary.Command{Path: binary.Build(t, "controlctl"), Env: []string{"KUBECONFIG=" + os.DevNull}, Stdin: cloudCluster}
 	controlctl.Run(t, "upgrade", "-f", "-").Want(t, 2, "is for a cluster with kubernetes.managedBy: controlctl")
-	controlctl.Run(t, "host", "rescan", "1", "-f", "-").Want(t, 2, "is for a cluster with Robot servers")
+	controlctl.Run(t, "host", "rescan", "1", "-f", "-").Want(t, 2, "is for a cluster under Cluster API")
 	controlctl.Run(t, "upgrade", "--interval=0").Want(t, 2, "above 0")
 }
 

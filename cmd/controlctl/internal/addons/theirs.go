@@ -34,7 +34,7 @@ func (t Theirs) String() string {
 	case config.ZFSLocalPV:
 		key = "storage.zfsVolumes: false"
 	}
-	return fmt.Sprintf("add-on %s is left out, since the cluster has %s; %q in the cluster file turns ours off",
+	return fmt.Sprintf("add-on %s is left out, since the cluster has %s; %q in the cluster file turns the add-on off",
 		t.Name, t.Found, key)
 }
 

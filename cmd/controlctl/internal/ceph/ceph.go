@@ -45,7 +45,7 @@ func Find(ctx context.Context, api kubernetes.Interface, kubectl Kubectl) (*Clus
 		case found == nil:
 			found = &Cluster{Namespace: d.Namespace, api: api, kubectl: kubectl, daemons: list.Items}
 		case found.Namespace != d.Namespace:
-			return nil, fault.Refusef("there are Ceph clusters in both %s and %s, and controlctl can guard only one",
+			return nil, fault.Refusef("there are Ceph clusters in both %s and %s, and controlctl can check only one",
 				found.Namespace, d.Namespace).
 				Hintf("do this step by hand, with kubeadm and kubectl")
 		}

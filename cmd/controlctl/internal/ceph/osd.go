@@ -85,7 +85,7 @@ func (c *Cluster) CheckRoomWithout(ctx context.Context, node string, leaving []O
 	}
 	for _, pool := range m.Pools {
 		if pool.Size > len(hosts) {
-			return fault.Refusef("%s is the last OSD of %s, and Ceph's %d copies need more than the other %d hosts",
+			return fault.Refusef("%s is the last OSD of %s, and Ceph cannot keep %d copies on the other %d hosts",
 				leaving[0], node, pool.Size, len(hosts)).Hintf("replace the disk, or add a disk or a host first")
 		}
 	}

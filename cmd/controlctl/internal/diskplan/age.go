@@ -106,8 +106,8 @@ func (h *Host) checkTakenFor() {
 	case source.Earlier && (resized || moved):
 	case resized && source.Policy.OSSize != planner.DefaultPolicy().OSSize:
 	case resized:
-		h.Warnings = append(h.Warnings, "its report shows uncarved disks; if it has been carved since, take a new one, "+
-			"or an install may overwrite data")
+		h.Warnings = append(h.Warnings, "its report shows unpartitioned disks; if they have been partitioned since, "+
+			"take a new report, or an install may overwrite data")
 		return
 	default:
 		return
@@ -120,7 +120,7 @@ func (h *Host) checkTakenFor() {
 	if !source.Earlier {
 		hint = fmt.Sprintf(`take it again with "storagectl report --reimage --os-size %s"`, h.policy.OSSize)
 	}
-	stop(fault.Refusef("its report shows uncarved disks and was taken for another OS (%s on %s), "+
+	stop(fault.Refusef("its report shows unpartitioned disks and was taken for another OS (%s on %s), "+
 		"so this one would overwrite any data that was put there since",
 		disks.FormatSize(int64(source.Policy.OSSize)), strings.Join(source.Plan.OSDisks, " and ")).Hintf("%s", hint))
 }

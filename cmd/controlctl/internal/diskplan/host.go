@@ -78,7 +78,7 @@ func Judge(c *config.Cluster, server int64, source Source) *Host {
 	}
 	if len(h.Plan.Refusals) == 0 && !h.HasData() && !h.Plan.Has(planner.Create) {
 		h.stop(fault.Refusef("its plan has neither a pool nor room for Ceph, " +
-			"and a node with nothing carved does not pass its storage check").
+			"and a node without either fails its storage check at boot").
 			Hintf("set storage.zfsPoolSize, or lower storage.osSize or storage.cephMinSize"))
 	}
 	h.checkAge()

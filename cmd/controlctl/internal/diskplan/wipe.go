@@ -24,7 +24,7 @@ type Wipe struct {
 func (h *Host) Wipe() Wipe {
 	var w Wipe
 	if h.HasData() || slices.ContainsFunc(h.Plan.Disks, func(d planner.Disk) bool { return len(d.Damaged) > 0 }) {
-		w.Guard = "it holds kubeaid-storagectl's layout, which is kept otherwise"
+		w.Guard = "it holds kubeaid-storagectl's layout, which is normally kept"
 	}
 	for _, d := range h.Source.Inventory.Disks {
 		switch {

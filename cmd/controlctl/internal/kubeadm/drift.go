@@ -26,7 +26,7 @@ func (cp *ControlPlane) Compare(c *config.Cluster, endpoint machine.Endpoint, ma
 	fixed := func(field, has, want string) {
 		if has != want {
 			refusals = append(refusals, fault.Refusef("%s: the cluster has %s, and the file now gives %s; kubeadm cannot change this",
-				c.Where(field), has, want).Hintf("put the file back, or make a new cluster"))
+				c.Where(field), has, want).Hintf("undo the edit, or make a new cluster"))
 		}
 	}
 	fixed("kubernetes.podRange", live.Networking.Pods, k.PodRange.String())

@@ -126,7 +126,7 @@ func (v *View) CheckRemoval(n *Seen, leaving []*Seen, replaced bool) error {
 	if n.apiAddress() == v.live.Endpoint {
 		refusals = append(refusals, fault.Refusef("node %s cannot leave: every node reaches the API at its address, "+
 			"which kubeadm cannot change", n.Name).
-			Hintf(`put the file back; to move such a cluster to a new server, use "controlctl backup" and "restore"`))
+			Hintf(`keep the node in the cluster file; to move such a cluster to a new server, use "controlctl backup" and "restore"`))
 	}
 	all, healthy, sick := v.voters(append(slices.Clone(leaving), n))
 	switch {

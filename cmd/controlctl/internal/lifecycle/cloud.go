@@ -134,7 +134,7 @@ func (c *Cloud) create(ctx context.Context, options CreateOptions) (Outcome, err
 	}
 	defer release()
 	if len(r.Risks) > 0 && !options.Yes {
-		if err := c.Console.Confirm(ctx, "Go on as the file says?"); err != nil {
+		if err := c.Console.Confirm(ctx, "Continue despite these warnings?"); err != nil {
 			return Outcome{}, err
 		}
 	}

@@ -334,7 +334,7 @@ func TestAnotherClusterOfTheNameIsRefused(t *testing.T) {
 		err := w.create(t.Context(), 2, false)
 		reason := "taken by another cluster called acme"
 		if w.run(2).Cluster.Kubernetes.ManagedBy == config.ByControlctl { // where a colleague's key would be let in
-			reason = "taken by a cluster called acme, with id .*, that does not let us in"
+			reason = "taken by a cluster called acme, with id .*, and the SSH login to it fails"
 		}
 		if fault.CodeOf(err) != fault.Refused || !regexp.MustCompile(reason).MatchString(err.Error()) {
 			t.Errorf("bootstrap: %v", err)

@@ -187,7 +187,7 @@ const againHint = "run the same command again; it resumes where this run stopped
 
 func (w *DiskWork) approve(ctx context.Context) error {
 	if err := w.Host.Approve(ctx); err != nil {
-		return fault.Wrap(fmt.Errorf("the disks have changed, and their approval has not: %w", err)).Hintf("then " + againHint)
+		return fault.Wrap(fmt.Errorf("the disks were changed, but their approval could not be updated: %w", err)).Hintf("then " + againHint)
 	}
 	w.Console.Notef("The approval of server %d is up to date.", w.Server)
 	return nil

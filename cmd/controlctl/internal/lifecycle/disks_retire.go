@@ -49,7 +49,7 @@ func (w *DiskWork) osdsOf(ctx context.Context, s storage, r report.Report, id st
 		return !m.Is(id) && slices.Contains(plan.Missing, m.ID())
 	}) || slices.ContainsFunc(r.Inventory.Disks, func(d disks.Disk) bool { return !d.Is(id) && mayHideOSD(d) })
 	if doubt {
-		w.Console.Warnf("%v stay in Ceph, since any of them may belong to another disk; "+
+		w.Console.Warnf("the OSDs %v are not purged, since any of them may belong to another disk; "+
 			"remove them once the other disks are back or replaced", strays)
 		return own, nil
 	}

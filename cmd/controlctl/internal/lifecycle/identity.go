@@ -124,14 +124,14 @@ func (i identity) publicKey() string {
 func (c *Cloud) checkProject(r *prepared) error {
 	servers := len(r.before.Existing)
 	if !r.Found && r.identity.Project != r.Project && (r.identity.Project != "" || servers > 0) {
-		return fault.Refusef("state folder %s: its cluster %s is not here; the credentials, "+
+		return fault.Refusef("state folder %s: its cluster %s was not found; the credentials, "+
 			"provider or resource group may be those of another project",
 			c.State.Path(), c.Cluster.Name).
-			Hintf("put them back, or give the cluster in this project another name or a --state-dir of its own").
+			Hintf("use the original ones, or give the cluster in this project another name or a --state-dir of its own").
 			Hintf("if the folder's cluster no longer exists, move the folder away")
 	}
 	if servers > 0 && len(r.Nodes) == 0 {
-		r.Risks = append(r.Risks, fmt.Sprintf("the state folder knows %s of this cluster, and none is left; "+
+		r.Risks = append(r.Risks, fmt.Sprintf("the state folder lists %s of this cluster, but none was found; "+
 			"the credentials may be those of another project", text.Count(servers, "server")))
 		r.before = placement.Facts{}
 	}

@@ -31,7 +31,7 @@ func (c *Cloud) guestRecord(ctx context.Context, backupID string) (record, error
 		return record{}, err
 	}
 	if err := c.tryLogin(ctx, ids[0], nodes); err != nil {
-		return record{}, fault.Refusef("the name is taken by a cluster called %s, with id %s, that does not let us in: %w",
+		return record{}, fault.Refusef("the name is taken by a cluster called %s, with id %s, and the SSH login to it fails: %w",
 			c.Cluster.Name, ids[0], err).
 			Hintf("if it is yours, pass a key from its ssh.authorizedKeys with --ssh-key; else give this one another name")
 	}

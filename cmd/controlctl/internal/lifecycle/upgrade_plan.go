@@ -153,7 +153,7 @@ func (u *upgrade) planNode(ctx context.Context, n *kubeadm.Seen) (err error) {
 		}
 		stale = nil
 		if reimage {
-			stale = []string{"its OS in storage"}
+			stale = []string{"its OS image or size"}
 		}
 	}
 	goes := n.Surplus || len(stale) > 0

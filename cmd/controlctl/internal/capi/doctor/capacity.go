@@ -231,7 +231,7 @@ func (e *examination) tooFew(p *pool, waiting []*objects.Machine) {
 		advice = " In the cluster file, list only the servers that the group can use. Run the fix where that file is."
 		fix = e.command("", "controlctl", "upgrade")
 	default:
-		advice = " Lower the replicas, or add to the hosts." + advice
+		advice = " Lower the replicas, or add hosts." + advice
 	}
 	e.add(tooFewHosts, Error, p.Object, message+advice, fix).curedByUpgrade(unusable...)
 }

@@ -200,7 +200,7 @@ func servedSANs(ctx context.Context, address string) ([]string, error) {
 func (e *examination) served(m *objects.Machine, p *probe, names []string) bool {
 	if p.err != nil {
 		e.add("probe-failed", Warning, m.Object,
-			fmt.Sprintf("Its certificate could not be read from %s: %v. It may be the one stale node; "+
+			fmt.Sprintf("Its certificate could not be read from %s: %v. That certificate may be out of date; "+
 				"probe from where a firewall lets you through, or read it on the node.", p.address, p.err),
 			line("ssh", "root@"+m.Address(),
 				line("openssl", "x509", "-noout", "-ext", "subjectAltName", "-in", certificateDir(m)+"/apiserver.crt")))

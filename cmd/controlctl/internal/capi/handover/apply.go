@@ -165,7 +165,7 @@ func (m *Handover) routeToFirstMaster(ctx context.Context) (int64, error) {
 	if _, err := m.Fleet.Robot.RouteFailover(ctx, ip, chosen); err != nil {
 		return 0, fault.Wrap(err).Hintf(`the manifests are applied; "controlctl host route %d" tries again`, chosen.Number)
 	}
-	progress.Done(name, fmt.Sprintf("leads to server %d", chosen.Number))
+	progress.Done(name, fmt.Sprintf("routed to server %d", chosen.Number))
 	return chosen.Number, nil
 }
 

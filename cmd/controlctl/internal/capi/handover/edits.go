@@ -68,7 +68,7 @@ func (m *Handover) checkEdits() error {
 	case err != nil:
 		for _, key := range edits.Differing(c, last.Settings) {
 			pending = append(pending, edits.Pending{
-				Key: key, Reason: "differs from the last manifests; a cluster that runs from those cannot take this edit",
+				Key: key, Reason: "differs from the last manifests; it cannot change on a cluster that was created from them",
 			})
 		}
 	}

@@ -50,7 +50,7 @@ func checkCounts(c *config.Cluster) error {
 	var smallest []report.Approval
 	for _, g := range c.Groups() {
 		if len(g.Servers) > largestGroup && c.ClusterAPI.Templates != config.Templates1 {
-			errs = append(errs, fault.Inputf("%s: a group can have %d servers, since each gets the approvals of all "+
+			errs = append(errs, fault.Inputf("%s: a group can have at most %d servers, since each gets the approvals of all "+
 				"in its user data, and this one has %d",
 				c.Where(g.Field+".servers"), largestGroup, len(g.Servers)).Hintf(splitGroup))
 		}

@@ -24,7 +24,7 @@ func (c *Cluster) checkMoves(comparison *objects.Comparison) error {
 		switch g := change.Live; {
 		case len(change.Leaving) == 0:
 		case change.Foreign:
-			errs = append(errs, fault.Refusef("%s holds server %d, and is not controlctl's", g, serverOf(change)).
+			errs = append(errs, fault.Refusef("%s holds server %d, and is not managed by controlctl", g, serverOf(change)).
 				Hintf("free the server first, by deleting that MachineDeployment or lowering its replicas"))
 		case versionChanges:
 			errs = append(errs, fault.Refusef("server %d would leave %s while the Kubernetes version changes",

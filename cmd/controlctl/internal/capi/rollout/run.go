@@ -119,7 +119,7 @@ func (r *runner) watch(ctx context.Context, s *Step) error {
 		}
 		if time.Since(moved) > r.Timeout {
 			r.progress.Fail(s.Name, "stalled")
-			return fault.Failf("%s has made no progress for %s: %w", s.Name, r.Timeout, cmp.Or(err, errors.New(status))).
+			return fault.Failf("the step %q has made no progress for %s: %w", s.Name, r.Timeout, cmp.Or(err, errors.New(status))).
 				Hintf(`"controlctl doctor" says why`)
 		}
 		if cancelable.Sleep(ctx, r.Interval) != nil {
@@ -199,7 +199,7 @@ func (r *runner) warnOnce(warning string) {
 }
 
 func (r *runner) stopped(s *Step, err error) error {
-	stop := fault.Wrap(err).Hintf("Cluster API goes on with %s, and starts no later step; run the upgrade again to resume", s.Name)
+	stop := fault.Wrap(err).Hintf("Cluster API continues the step %q, but starts no later step; run the upgrade again to resume", s.Name)
 	if r.failover != nil {
 		stop = stop.Hintf(`until then nothing moves the failover IP; "controlctl host route ID" does it by hand`)
 	}

@@ -41,7 +41,7 @@ func (r *runner) unlabel(ctx context.Context, hosts []*objects.Host) error {
 
 func (r *runner) start(ctx context.Context, s *Step) error {
 	if err := r.checkStart(ctx, s); err != nil {
-		return fault.Wrap(err).Hintf("the step %s was not started; run the upgrade again to go on", s.Name)
+		return fault.Wrap(err).Hintf("the step %q was not started; run the upgrade again to go on", s.Name)
 	}
 	if !s.Underway {
 		if err := r.failover.keep(ctx, r.masters(), r.plan.names); err != nil {
@@ -104,8 +104,8 @@ func (r *runner) checkStart(ctx context.Context, s *Step) error {
 			// A host that has just left has lost its labels.
 			ours := m.Host != nil && (m.Host.Labels[objects.OwnClusterLabel] == r.file.Name || m.Deleting())
 			if ours && !m.Healthy() && !s.replaces(m) {
-				return fault.Refusef("server %d is not a healthy node, so server %d does not go yet",
-					m.Host.ServerID, s.leaving[0].Host.ServerID).Hintf(`"controlctl status" shows how far it is`)
+				return fault.Refusef("server %d is not a healthy node, so server %d is not removed yet",
+					m.Host.ServerID, s.leaving[0].Host.ServerID).Hintf(`"controlctl status" shows its progress`)
 			}
 		}
 	}
@@ -146,7 +146,7 @@ func (r *runner) checkLimit(s *Step) error {
 	}
 	if len(unnamed) > s.limit.room {
 		return fault.Refusef("the machines of %s have changed since the plan, "+
-			"and the step could take one that it does not list: %s", g, strings.Join(unnamed, ", "))
+			"and the step could delete one that the plan does not list: %s", g, strings.Join(unnamed, ", "))
 	}
 	return nil
 }

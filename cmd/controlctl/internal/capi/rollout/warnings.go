@@ -28,7 +28,7 @@ func (c *Cluster) warnings(comparison *objects.Comparison, p *Plan) []string {
 	for _, s := range p.Steps {
 		for _, o := range s.groups {
 			if g := c.live.Group(o); g != nil && (g.Paused || g.OnDelete) {
-				warn("%s is paused or rolls only on delete, so its step waits for you", g)
+				warn("%s is paused or has the OnDelete strategy, so its step waits until you resume it or delete its machines", g)
 			}
 		}
 	}
@@ -47,7 +47,7 @@ func (c *Cluster) warnings(comparison *objects.Comparison, p *Plan) []string {
 			warn("with one master, etcd has no fault tolerance; take a snapshot first")
 		}
 		if g.IsControlPlane() && len(change.Leaving) > 0 && c.own.NoBalancer && !HasFailoverIP(c.file) {
-			warn("%s must lead to a master that stays, before server %d goes", c.own.Endpoint, serverOf(change))
+			warn("make sure that %s points to a remaining master before server %d is removed", c.own.Endpoint, serverOf(change))
 		}
 	}
 	return warnings

@@ -77,7 +77,7 @@ func (s *Site) toRescue(ctx context.Context, number int64, host *Host, loginErr 
 		return nil, loginErr
 	}
 	if loginErr == nil || !s.Fleet.Booting(number) {
-		status("arming the rescue system and resetting")
+		status("activating the rescue system and resetting")
 		if err := s.resetIntoRescue(ctx, number); err != nil {
 			return nil, err
 		}
@@ -90,7 +90,7 @@ func (s *Site) toRescue(ctx context.Context, number int64, host *Host, loginErr 
 func (s *Site) resetIntoRescue(ctx context.Context, number int64) error {
 	public := s.Fleet.Identity.Public
 	if public == nil {
-		return fault.Inputf("there is no SSH key for the rescue system to let in").Hintf("name one with --ssh-key")
+		return fault.Inputf("there is no SSH key to log in to the rescue system with").Hintf("name one with --ssh-key")
 	}
 	key, err := s.Fleet.Robot.EnsureKey(ctx, s.Cluster.Name, public)
 	if err != nil {
@@ -209,7 +209,8 @@ func (s *Site) checkLetsUsIn(client netip.Addr) error {
 		slices.ContainsFunc(c.Firewall.SSH, func(r config.Range) bool { return r.Contains(client) }) {
 		return nil
 	}
-	return fault.Refusef("%s: does not have %s, where our logins come from, so the new OS would block this machine",
+	return fault.Refusef("%s: does not include %s, the address that you connect from, "+
+		"so the new OS would block this machine",
 		c.Where("firewall.ssh"), client).
 		Hintf("add that address")
 }

@@ -34,7 +34,7 @@ func (s *Site) pendingDisks(r roster) (pending []edits.Pending) {
 		for _, id := range m.OS.excluded() {
 			listed := slices.ContainsFunc(file.Exclude, func(other string) bool { return disks.SameID(id, other) })
 			if !listed && planned(plan, id).ID == "" {
-				add(`disk %s is no longer excluded; "controlctl host add-disk" carves it`, id)
+				add(`disk %s is no longer excluded; "controlctl host add-disk" gives it to Ceph`, id)
 			}
 		}
 	}

@@ -234,7 +234,8 @@ func (s *Site) checkServer(r roster, number int64, master bool) error {
 	case m != nil && (m.installed() || r.owns(*m, seen.facts)):
 		return nil
 	case s.named(number):
-		return fault.Refusef("is called %s in Robot, so it is a node of a cluster of this name, which is not known here", s.name(number)).
+		return fault.Refusef("is called %s in Robot, so it is a node of another cluster of this name, "+
+			"or this is the wrong state folder", s.name(number)).
 			Hintf("pass that cluster's --state-dir, or one of its keys with --ssh-key; if it no longer exists, rename the server in Robot")
 	case forced:
 		return nil
@@ -256,7 +257,7 @@ func (s *Site) checkRoster(r roster, v robot.VSwitch) error {
 		return nil
 	case r.Subnet != c.Network.VSwitch.Subnet.Prefix:
 		return fault.Refusef("%s: the cluster has %s, and its servers cannot move", c.Where("network.vswitch.subnet"), r.Subnet).
-			Hintf("put the file back")
+			Hintf("undo the edit")
 	case r.UsesCloud && s.Cloud == nil:
 		return errCloudDropped(c.Name)
 	}

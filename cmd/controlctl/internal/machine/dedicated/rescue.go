@@ -42,7 +42,7 @@ func (f *Fleet) Rescue(ctx context.Context, server int64, key robot.Key, kind ro
 		return err
 	}
 	if err := f.Robot.ArmRescue(ctx, server, key); err != nil {
-		err = fmt.Errorf("arming the rescue system: %w", err)
+		err = fmt.Errorf("activating the rescue system: %w", err)
 		if robot.Uncertain(err) {
 			return errors.Join(err, f.disarm(ctx, server))
 		}
@@ -68,7 +68,7 @@ func (f *Fleet) disarm(ctx context.Context, server int64) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), disarmTimeout)
 	defer cancel()
 	if err := f.Robot.DisarmRescue(ctx, server); err != nil {
-		return fault.Failf("the rescue system may still be armed for the next boot of server %d: %w", server, err).
+		return fault.Failf("the rescue system may still be active for the next boot of server %d: %w", server, err).
 			Hintf("turn it off on the server's Rescue tab in Robot")
 	}
 	return nil

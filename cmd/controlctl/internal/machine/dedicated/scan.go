@@ -88,7 +88,7 @@ func (s *Scan) recall() (targets, error) {
 		hosts = append(hosts, h)
 		saved, found, err := diskplan.Folders{Saved: s.Fleet.State.Path(ReportsFolder)}.Find(number)
 		if err != nil {
-			s.Console.Warnf("%s: its saved report is set aside: %v", h.label(), err)
+			s.Console.Warnf("%s: its saved report is ignored: %v", h.label(), err)
 		}
 		// Registering a server has CAPH install it, and anyone may have used it since the report.
 		registering := s.Registered != nil && h.registered == nil
@@ -154,7 +154,7 @@ func (s *Scan) decide(h *target, loginErr error) string {
 	case loginErr == nil && h.conn.InRescue:
 		return "in the rescue system"
 	case loginErr == nil && (!forced || h.claimed() || !diskplan.GroupOf(s.Cluster, h.Number).Storage.WipeDisks):
-		return "runs an OS that lets us in"
+		return "runs an OS that accepts the SSH key"
 	case loginErr == nil:
 		h.hangUp()
 		h.approach, h.why = resetIt, "runs an OS, and can be wiped only from the rescue system (--force-rescue)"
@@ -202,7 +202,7 @@ func (s *Scan) scan(ctx context.Context, hosts targets) error {
 	}
 	s.work(hosts.with(askHost, awaitIt, resetIt), func(h *target, progress machine.Progress) (err error) {
 		if h.approach == resetIt {
-			progress.Update(h.label(), "arming the rescue system and resetting")
+			progress.Update(h.label(), "activating the rescue system and resetting")
 			if err := s.Fleet.Rescue(ctx, h.Number, key, h.resetType); err != nil {
 				return err
 			}

@@ -80,8 +80,8 @@ func (b *planner) balancerSteps(taken addresses) machine.Stage {
 	taken[ip] = "load balancer " + name
 	public := config.OpenToAll(c.Firewall.API)
 	if !public {
-		b.warn("firewalls do not guard a load balancer, so under firewall.api the load balancer %s has no public interface; "+
-			"from outside, the API is reached at the masters' own addresses", name)
+		b.warn("Hetzner's firewalls do not apply to load balancers, so with a restricted firewall.api "+
+			"the load balancer %s has no public interface; from outside, the API is reached at the masters' own addresses", name)
 	}
 
 	w := need(b, b.balancers, b.found.balancers, name)

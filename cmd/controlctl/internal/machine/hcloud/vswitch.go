@@ -63,7 +63,7 @@ func (b *planner) checkVSwitch(n *sdk.Network) {
 	case !b.isOurVSwitch(n.Subnets[i]):
 		b.refuse(fault.Refusef("%s: the cluster has %s, and its servers cannot move", c.Where("network.vswitch.subnet"),
 			n.Subnets[i].IPRange).
-			Hintf("put the file back"))
+			Hintf("undo the edit"))
 	case n.Subnets[i].VSwitchID != b.run.Dedicated.VSwitchID():
 		b.refuse(fault.Refusef("network %s: is joined to the vSwitch %d, which is not this cluster's in this Robot account",
 			c.Name, n.Subnets[i].VSwitchID).Hintf("check HETZNER_ROBOT_USER, and that the vSwitch has kept its name"))
