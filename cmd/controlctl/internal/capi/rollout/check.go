@@ -119,7 +119,8 @@ func (c *Cluster) checkDisks(sources map[int64]diskplan.Source, scans map[int64]
 		_, asked := scans[h.Server]
 		fromFile := !asked && h.Source.Kind == report.KindReport
 		if fromFile && slices.Contains(reimaged, h.Server) && !h.HasData() && c.live.Host(h.Server).State == objects.Provisioned {
-			errs = append(errs, fault.Refusef("server %d runs a node, and its report shows no ZFS or Ceph partition, so the report is out of date",
+			errs = append(errs, fault.Refusef("server %d runs a node, and its report shows no ZFS or Ceph partition, "+
+				"so the report is out of date",
 				h.Server).
 				Hintf(`take it again with "storagectl report", or leave it out of --reports`))
 		}

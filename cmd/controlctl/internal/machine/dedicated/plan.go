@@ -234,8 +234,8 @@ func (s *Site) checkServer(r roster, number int64, master bool) error {
 	case m != nil && (m.installed() || r.owns(*m, seen.facts)):
 		return nil
 	case s.named(number):
-		return fault.Refusef("is called %s in Robot, so it is a node of another cluster of this name, "+
-			"or this is the wrong state folder", s.name(number)).
+		return fault.Refusef("is called %s in Robot, so it belongs to a cluster of this name "+
+			"that this state folder does not know", s.name(number)).
 			Hintf("pass that cluster's --state-dir, or one of its keys with --ssh-key; if it no longer exists, rename the server in Robot")
 	case forced:
 		return nil

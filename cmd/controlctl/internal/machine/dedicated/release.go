@@ -62,7 +62,8 @@ func (s *Site) cancelVSwitch(ctx context.Context, _ func(string)) error {
 	case v.ID == 0:
 		return machine.ErrAbsent
 	case len(v.Servers) > 0:
-		return fault.Failf("server %d is attached to it, and does not belong to this cluster", v.Servers[0].Number).Hintf("take it off in Robot")
+		return fault.Failf("server %d is attached to it, and does not belong to this cluster", v.Servers[0].Number).
+			Hintf("take it off in Robot")
 	}
 	return s.Fleet.Robot.LeaveVSwitch(ctx, s.Cluster.Name, v, nil)
 }

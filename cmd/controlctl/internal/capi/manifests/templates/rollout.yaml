@@ -85,7 +85,7 @@ kind: {{.Provider}}RemediationTemplate
 name: {{q .Name}}
 {{end}}
 
-{{/* A dedicated server takes minutes to reboot, and two that fail at once share a cause that a re-image will not mend. */}}
+{{/* A dedicated server takes minutes to reboot, and two that fail at once share a cause that a re-image will not fix. */}}
 {{define "health" -}}
 {{$startup := 900}}{{$unready := 300}}{{$atMost := q "100%" -}}
 {{if .Group.BareMetal}}{{$startup = 3600}}{{$unready = 900}}{{$atMost = "1"}}{{end -}}
