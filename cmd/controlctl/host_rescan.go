@@ -4,13 +4,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/rollout"
+	"github.com/storagectl/storagectl/cmd/controlctl/internal/machine"
 	"github.com/storagectl/storagectl/cmd/internal/ui"
+	"github.com/storagectl/storagectl/internal/fault"
 )
 
 func hostRescanCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rescan ID",
-		Short: "Update a host's hints and approval after a disk swap",
+		Short: "Update a host's rootDeviceHints and approved layout after a disk swap",
 		Long: `Rescan takes a new report of a server as it runs now, and patches that host's rootDeviceHints and its approval.
 It starts no rollout, and refuses while the host's mirrors still lack a disk.`,
 		Example: "  controlctl host rescan 1234567",
@@ -23,21 +25,25 @@ It starts no rollout, and refuses while the host's mirrors still lack a disk.`,
 		if err != nil {
 			return err
 		}
-		c, err := a.capiCluster(cmd)
+		c, err := a.cluster()
 		if err != nil {
 			return err
+		}
+		if c.ClusterAPI == nil {
+			return fault.Inputf("%q is for a cluster under Cluster API, and %s has kubernetes.managedBy: %s",
+				cmd.CommandPath(), c.Name, c.Kubernetes.ManagedBy)
 		}
 		live, _, err := a.openCAPI(ctx, c, flags)
 		if err != nil {
 			return err
 		}
-		r, err := observed(a, func(o rollout.Observer) (*rollout.Rescan, error) { return live.Rescan(ctx, server, o) })
+		r, err := withProgress(a, func(p machine.Progress) (*rollout.Rescan, error) { return live.Rescan(ctx, server, p) })
 		if err != nil {
 			return err
 		}
 		a.warn(r.Warnings)
 		if len(r.Changes) == 0 {
-			out.Printf("Nothing to do: the hints and the approval of server %d match its disks.\n", server)
+			out.Printf("Nothing to do: the rootDeviceHints and approved layout of server %d match its disks.\n", server)
 			return nil
 		}
 		out.Disks("  ", r.Plan.Disks)

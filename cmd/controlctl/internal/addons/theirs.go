@@ -34,7 +34,7 @@ func (t Theirs) String() string {
 	case config.ZFSLocalPV:
 		key = "storage.zfsVolumes: false"
 	}
-	return fmt.Sprintf("add-on %s is left out, since the cluster has %s; %q in the cluster file turns ours off",
+	return fmt.Sprintf("add-on %s is left out, since the cluster has %s; %q in the cluster file turns the add-on off",
 		t.Name, t.Found, key)
 }
 
@@ -107,9 +107,7 @@ func survey(ctx context.Context, cluster *rest.Config) (equipment, error) {
 	if err = cmp.Or(clientErr, err); err != nil {
 		return e, err
 	}
-	names := strings.Join([]string{
-		config.Flannel, config.HCloudCCM, config.HCloudCSI, config.ZFSLocalPV, config.RookCeph, config.CephCSI,
-	}, ",")
+	names := strings.Join(config.BuiltInAddons(), ",")
 	builtIn, all := metav1.ListOptions{LabelSelector: "owner=helm,name in (" + names + ")"}, metav1.ListOptions{}
 	releases, releasesErr := client.CoreV1().Secrets("").List(ctx, builtIn)
 	deployments, deploymentsErr := client.AppsV1().Deployments("").List(ctx, all)

@@ -20,28 +20,24 @@ import (
 // The planner says what an install destroys on the disks that it is shown. This file says when a view
 // that was not taken in this run may stand in for the disks as they are.
 
-const (
-	// ManifestsFile is where a state folder keeps the manifests that bootstrap wrote last.
-	ManifestsFile = "manifests.yaml"
-	approvalsKey  = "approvals.json"
-)
+const approvalsKey = "approvals.json"
 
 // Approved is the approval that each server was last given, and so may have been carved by.
 type Approved map[int64]*report.Approval
 
 // LastApproved returns the approvals that bootstrap last wrote for a cluster.
 func LastApproved(dir *state.Dir, cluster string) (Approved, error) {
-	data, found, err := dir.Read(ManifestsFile)
+	data, found, err := dir.Read(state.ManifestsFile)
 	if !found {
 		return Approved{}, err
 	}
 	approved := Approved{}
-	objects, err := kube.Parse(dir.Path(ManifestsFile), data)
+	objects, err := kube.Parse(dir.Path(state.ManifestsFile), data)
 	if err == nil {
 		err = approved.Add(cluster, objects...)
 	}
 	if err != nil {
-		return nil, fault.Wrap(err).Hintf("remove %s, and take new reports", dir.Path(ManifestsFile))
+		return nil, fault.Wrap(err).Hintf("remove %s, and take new reports", dir.Path(state.ManifestsFile))
 	}
 	return approved, nil
 }
@@ -110,8 +106,8 @@ func (h *Host) checkTakenFor() {
 	case source.Earlier && (resized || moved):
 	case resized && source.Policy.OSSize != planner.DefaultPolicy().OSSize:
 	case resized:
-		h.Warnings = append(h.Warnings, "its report shows uncarved disks; if it has been carved since, take a new one, "+
-			"or an install may overwrite data")
+		h.Warnings = append(h.Warnings, "its report shows unpartitioned disks; if they have been partitioned since, "+
+			"take a new report, or an install may overwrite data")
 		return
 	default:
 		return
@@ -124,7 +120,7 @@ func (h *Host) checkTakenFor() {
 	if !source.Earlier {
 		hint = fmt.Sprintf(`take it again with "storagectl report --reimage --os-size %s"`, h.policy.OSSize)
 	}
-	stop(fault.Refusef("its report shows uncarved disks and was taken for another OS (%s on %s), "+
+	stop(fault.Refusef("its report shows unpartitioned disks and was taken for another OS (%s on %s), "+
 		"so this one would overwrite any data that was put there since",
 		disks.FormatSize(int64(source.Policy.OSSize)), strings.Join(source.Plan.OSDisks, " and ")).Hintf("%s", hint))
 }

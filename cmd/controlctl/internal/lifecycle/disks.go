@@ -159,9 +159,7 @@ func (w *DiskWork) checkNotExcluded(r report.Report, ids ...string) error {
 
 // agree shows a change, and reports whether to go on.
 func (w *DiskWork) agree(ctx context.Context, change planner.Change) (bool, error) {
-	for _, warning := range change.Warnings {
-		w.Console.Warnf("%s", warning)
-	}
+	w.Console.Warn(change.Warnings)
 	change.Steps = append(change.Steps, "bring the server's approval and Rook's list of devices up to date")
 	w.Show(change)
 	if w.DryRun || w.Yes {
@@ -189,7 +187,7 @@ const againHint = "run the same command again; it resumes where this run stopped
 
 func (w *DiskWork) approve(ctx context.Context) error {
 	if err := w.Host.Approve(ctx); err != nil {
-		return fault.Wrap(fmt.Errorf("the disks have changed, and their approval has not: %w", err)).Hintf("then " + againHint)
+		return fault.Wrap(fmt.Errorf("the disks were changed, but their approval could not be updated: %w", err)).Hintf("then " + againHint)
 	}
 	w.Console.Notef("The approval of server %d is up to date.", w.Server)
 	return nil

@@ -35,7 +35,6 @@ type record struct {
 // identity is what tells a cluster from another of its name.
 type identity struct {
 	record
-	id     string
 	key    state.Key
 	newKey bool
 }
@@ -91,7 +90,7 @@ func (c *Cloud) loadIdentity(ctx context.Context, backupID string) (identity, er
 		r, err = c.guestRecord(ctx, backupID)
 	}
 	if err != nil || r.Guest {
-		return identity{record: r, id: r.ID}, err
+		return identity{record: r}, err
 	}
 	key, found, err := c.State.Key()
 	if err == nil && !found {
@@ -100,7 +99,8 @@ func (c *Cloud) loadIdentity(ctx context.Context, backupID string) (identity, er
 	if err != nil {
 		return identity{}, err
 	}
-	return identity{record: r, id: cmp.Or(r.ID, idOf(key)), key: key, newKey: !found}, nil
+	r.ID = cmp.Or(r.ID, idOf(key))
+	return identity{record: r, key: key, newKey: !found}, nil
 }
 
 func (i identity) save(dir *state.Dir, name, project string) error {
@@ -109,7 +109,7 @@ func (i identity) save(dir *state.Dir, name, project string) error {
 			return err
 		}
 	}
-	return state.Save(dir, state.IdentityFile, record{ID: i.id, Name: name, Project: project, Guest: i.Guest})
+	return state.Save(dir, state.IdentityFile, record{ID: i.ID, Name: name, Project: project, Guest: i.Guest})
 }
 
 func (i identity) publicKey() string {
@@ -124,14 +124,14 @@ func (i identity) publicKey() string {
 func (c *Cloud) checkProject(r *prepared) error {
 	servers := len(r.before.Existing)
 	if !r.Found && r.identity.Project != r.Project && (r.identity.Project != "" || servers > 0) {
-		return fault.Refusef("state folder %s: its cluster %s is not here; the credentials, "+
+		return fault.Refusef("state folder %s: its cluster %s was not found; the credentials, "+
 			"provider or resource group may be those of another project",
 			c.State.Path(), c.Cluster.Name).
-			Hintf("put them back, or give the cluster in this project another name or a --state-dir of its own").
+			Hintf("use the original ones, or give the cluster in this project another name or a --state-dir of its own").
 			Hintf("if the folder's cluster no longer exists, move the folder away")
 	}
 	if servers > 0 && len(r.Nodes) == 0 {
-		r.Risks = append(r.Risks, fmt.Sprintf("the state folder knows %s of this cluster, and none is left; "+
+		r.Risks = append(r.Risks, fmt.Sprintf("the state folder lists %s of this cluster, but none was found; "+
 			"the credentials may be those of another project", text.Count(servers, "server")))
 		r.before = placement.Facts{}
 	}

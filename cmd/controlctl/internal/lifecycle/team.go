@@ -31,7 +31,7 @@ func (c *Cloud) guestRecord(ctx context.Context, backupID string) (record, error
 		return record{}, err
 	}
 	if err := c.tryLogin(ctx, ids[0], nodes); err != nil {
-		return record{}, fault.Refusef("the name is taken by a cluster called %s, with id %s, that does not let us in: %w",
+		return record{}, fault.Refusef("the name is taken by a cluster called %s, with id %s, and the SSH login to it fails: %w",
 			c.Cluster.Name, ids[0], err).
 			Hintf("if it is yours, pass a key from its ssh.authorizedKeys with --ssh-key; else give this one another name")
 	}
@@ -80,7 +80,7 @@ func (c *Cloud) leaseIfRunning(ctx context.Context, r prepared, options CreateOp
 	if !c.managed() || options.leased || len(r.Nodes) == 0 {
 		return ctx, func() {}, nil
 	}
-	live, err := c.open(ctx, r.identity.id, r.Nodes)
+	live, err := c.open(ctx, r.identity.ID, r.Nodes)
 	if err != nil {
 		return ctx, func() {}, nil //nolint:nilerr // the run finds out why, and says so
 	}

@@ -50,7 +50,6 @@ type Handover struct {
 	settings edits.Record
 	// pending are the edits that the manifests do not carry out.
 	pending []string
-	checked bool
 	// mayOnlyRegister is set where the rehearsal has left all but the new servers to an upgrade.
 	mayOnlyRegister bool
 }
@@ -115,8 +114,8 @@ func (m *Handover) Run(ctx context.Context) (Result, error) {
 
 	review := diskplan.Build(m.Cluster, reports.Sources)
 	m.Show(review)
-	m.warn(review.Warnings())
-	m.warn(manifests.Warnings(m.Cluster, review))
+	m.Console.Warn(review.Warnings())
+	m.Console.Warn(manifests.Warnings(m.Cluster, review))
 	done := Result{Review: review, Pending: m.pending}
 	if err := errors.Join(reports.Err, review.Err()); err != nil {
 		return done, fault.Wrap(err).Hintf("no manifest was written; the next run scans only the servers that still need it")
@@ -150,15 +149,9 @@ func (m *Handover) registered() map[int64]*diskplan.Registration {
 	return hosts
 }
 
-func (m *Handover) warn(warnings []string) {
-	for _, warning := range warnings {
-		m.Console.Warnf("%s", warning)
-	}
-}
-
 func (m *Handover) render(review *diskplan.Review) ([]byte, error) {
 	agent, warnings := m.Fleet.Agents.Pin(m.Cluster)
-	m.warn(warnings)
+	m.Console.Warn(warnings)
 	return manifests.Approved(m.Cluster, review, m.layout, agent)
 }
 
@@ -219,14 +212,11 @@ func (m *Handover) check(ctx context.Context) error {
 	return m.rehearse(ctx)
 }
 
-// place lays the cluster out, once the edits to its file are known to be possible.
+// place lays the cluster out. It must follow checkEdits.
 func (m *Handover) place(facts placement.Facts) (err error) {
-	if err := m.checkEdits(); err != nil {
-		return err
-	}
 	m.layout, err = placement.Build(m.Cluster, facts)
 	if err == nil {
-		m.warn(m.layout.Warnings)
+		m.Console.Warn(m.layout.Warnings)
 	}
 	return err
 }

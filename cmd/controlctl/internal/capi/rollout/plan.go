@@ -56,11 +56,11 @@ type PlanOptions struct {
 
 // Plan works out the rollout that brings the cluster to its file, or every reason why none is safe.
 // It changes nothing in the cluster.
-func (c *Cluster) Plan(ctx context.Context, options PlanOptions, observer Observer) (*Plan, error) {
+func (c *Cluster) Plan(ctx context.Context, options PlanOptions, progress machine.Progress) (*Plan, error) {
 	if err := c.checkLive(ctx, options.Config); err != nil {
 		return nil, err
 	}
-	sources, scans, err := c.gather(ctx, options.Reports, observer)
+	sources, scans, err := c.gather(ctx, options.Reports, progress)
 	if err != nil {
 		return nil, err
 	}
@@ -103,13 +103,13 @@ func (c *Cluster) Plan(ctx context.Context, options PlanOptions, observer Observ
 // gather takes a new report of each installed host that the folder has none for. A host that gives
 // none keeps its last, which is good enough unless it is to be re-imaged.
 func (c *Cluster) gather(
-	ctx context.Context, folder string, observer Observer,
+	ctx context.Context, folder string, progress machine.Progress,
 ) (map[int64]diskplan.Source, map[int64]scan, error) {
 	hosts := slices.DeleteFunc(c.installed(), func(h *objects.Host) bool {
 		_, found, err := diskplan.Folders{Given: folder}.Find(h.ServerID)
 		return found || err != nil // Gather says what is wrong with it
 	})
-	scans, err := c.scanAll(ctx, hosts, observer)
+	scans, err := c.scanAll(ctx, hosts, progress)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -154,19 +154,15 @@ func (c *Cluster) installs(p *Plan) []int64 {
 func (c *Cluster) retired(comparison *objects.Comparison, p *Plan) []*objects.Host {
 	return slices.DeleteFunc(slices.Clone(c.live.Hosts), func(h *objects.Host) bool {
 		theirs := func(change *objects.Change) bool { return change.Foreign && change.Live.Selects(h) }
+		_, groupListed := c.file.Group(h.Labels[objects.OwnGroupLabel])
 		return !c.dropped(h) || h.Machine != nil && p.names(h.Machine) ||
-			slices.ContainsFunc(comparison.Changes, theirs) && !c.hasGroup(h.Labels[objects.OwnGroupLabel])
+			slices.ContainsFunc(comparison.Changes, theirs) && !groupListed
 	})
 }
 
 // dropped reports whether h has the cluster's label, and the file no longer lists it.
 func (c *Cluster) dropped(h *objects.Host) bool {
 	return h.Labels[objects.OwnClusterLabel] == c.file.Name && diskplan.GroupOf(c.file, h.ServerID).Name == ""
-}
-
-func (c *Cluster) hasGroup(name string) bool {
-	_, found := c.file.Group(name)
-	return found
 }
 
 func (p *Plan) machines() []Replacement {
