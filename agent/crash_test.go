@@ -47,7 +47,7 @@ func crashCases() map[string]crashCase {
 			r.install(t, layout, 3)
 			return executing(sized(3, 8))
 		},
-		"mend": func(t *testing.T, r *rig, _ image.Layout) func(context.Context, *Node) error {
+		"repair": func(t *testing.T, r *rig, _ image.Layout) func(context.Context, *Node) error {
 			carved(t, r)
 			junk := []byte("junk")
 			a, b, c := r.disks[0].target(), r.disks[1].target(), r.disks[2].target()

@@ -84,7 +84,7 @@ func (a *app) render(ctx context.Context, c *config.Cluster, layout *placement.L
 	}
 	if c.ClusterAPI == nil && (len(c.Servers()) == 0 || flags.format == "capi") {
 		return nil, fault.Inputf("cluster %s has no manifests: controlctl creates its servers itself", c.Name).
-			Hintf(`"controlctl bootstrap --dry-run" lists them; on Hetzner, a clusterAPI section hands the cluster to Cluster API`)
+			Hintf(`"controlctl bootstrap --dry-run" lists them; a new Hetzner cluster can use Cluster API through a clusterAPI section`)
 	}
 	sources, unknown := a.savedSources(ctx, c, flags)
 	if sources == nil {

@@ -62,8 +62,8 @@ func TestDamageIsNamedAndNeverBlank(t *testing.T) {
 		}
 		if c.want == disks.GPT {
 			must(t, disk.Add(disks.GPT))
-			if mended, _ := table.Read(disk.Medium, diskSize, 512); mended.Damage != "" || len(mended.Partitions) != 3 {
-				t.Errorf("%s: mended to %+v, %q", name, mended.Partitions, mended.Damage)
+			if repaired, _ := table.Read(disk.Medium, diskSize, 512); repaired.Damage != "" || len(repaired.Partitions) != 3 {
+				t.Errorf("%s: repaired to %+v, %q", name, repaired.Partitions, repaired.Damage)
 			}
 		}
 	}

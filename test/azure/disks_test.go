@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path"
 	"regexp"
 	"strconv"
@@ -23,6 +22,7 @@ import (
 	"github.com/storagectl/storagectl/test/binary"
 	"github.com/storagectl/storagectl/test/image"
 	"github.com/storagectl/storagectl/test/standin/azure"
+	"github.com/storagectl/storagectl/test/tier"
 )
 
 // release serves an agent that works on the disk images in $IMAGES, and returns the address for agent.url.
@@ -89,9 +89,7 @@ func TestDataDisksNeedAnAddressForTheAgent(t *testing.T) {
 
 func TestDataDisksBecomeOnePoolAtFirstBoot(t *testing.T) {
 	t.Parallel()
-	if _, err := exec.LookPath("curl"); err != nil {
-		t.Skip("the first boot downloads the agent with curl, which is not installed")
-	}
+	tier.Program(t, tier.Tools, "curl") // the first boot downloads the agent with it
 	u := newUser(t, azure.Config{}, small+`  - {name: one, count: 1, serverType: Standard_D4s_v5, dataDisks: [&d {size: 64}]}
   - {name: mirror, count: 1, serverType: Standard_D4s_v5, dataDisks: [*d, *d]}
   - {name: stripe, count: 1, serverType: Standard_D4s_v5, dataDisks: [*d, *d, *d], storage: {poolLayout: stripe}}

@@ -243,7 +243,7 @@ func TestANewDiskIsCarvedOnlyAsApproved(t *testing.T) {
 	f.wantActions(f.plan("plan execute "+sizes), "NV1 keep5 NV1 keep6 NV2 keep5 NV2 keep6 HD1 keep6 HD2 create6")
 }
 
-func TestOneDamagedCopyIsMended(t *testing.T) {
+func TestOneDamagedCopyIsRepaired(t *testing.T) {
 	f := newFolder(t, image.UEFI)
 	f.carve()
 	want, area := f.fingerprints(), disks.RecordArea(image.Size512GB)
@@ -252,7 +252,7 @@ func TestOneDamagedCopyIsMended(t *testing.T) {
 		f.run("verify").Want(t, 3, "needs-mending")
 		f.run("plan execute "+sizes).Want(t, 0, "repairs it")
 		if !slices.Equal(f.fingerprints(), want) {
-			t.Fatalf("damage at %d was not mended exactly", offset)
+			t.Fatalf("damage at %d was not repaired exactly", offset)
 		}
 	}
 }

@@ -249,6 +249,10 @@ func TestNeedsClusterAPI(t *testing.T) {
 	controlctl.Run(t, "upgrade", "-f", "-").Want(t, 2, "is for a cluster with kubernetes.managedBy: controlctl")
 	controlctl.Run(t, "host", "rescan", "1", "-f", "-").Want(t, 2, "is for a cluster under Cluster API")
 	controlctl.Run(t, "upgrade", "--interval=0").Want(t, 2, "above 0")
+
+	controlctl.Stdin += "\nclusterAPI: {version: v1beta2}"
+	controlctl.Env = append(controlctl.Env, "XDG_STATE_HOME="+t.TempDir())
+	controlctl.Run(t, "node", "reboot", "acme-master-0", "--yes", "-f", "-").Want(t, 3, "its machines are managed by Cluster API")
 }
 
 func TestCloudManifestsRaiseNothing(t *testing.T) {

@@ -48,8 +48,8 @@ func TestTextCannotChangeTheScreen(t *testing.T) {
 
 func TestJoinedErrorsGetALineEach(t *testing.T) {
 	c, _, stderr := console("")
-	c.Error(fault.Wrap(fmt.Errorf("check: %w", errors.Join(errors.New("one"), errors.New("two")))).Hintf("mend them"))
-	if want := "tool: error: check: one\ntool: error: two\ntool: hint: mend them\n"; stderr.String() != want {
+	c.Error(fault.Wrap(fmt.Errorf("check: %w", errors.Join(errors.New("one"), errors.New("two")))).Hintf("fix them"))
+	if want := "tool: error: check: one\ntool: error: two\ntool: hint: fix them\n"; stderr.String() != want {
 		t.Errorf("got %q, want %q", stderr, want)
 	}
 }

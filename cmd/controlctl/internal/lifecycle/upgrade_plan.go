@@ -145,20 +145,17 @@ func (u *upgrade) planRemovals(ctx context.Context) (err error) {
 }
 
 func (u *upgrade) planNode(ctx context.Context, n *kubeadm.Seen) (err error) {
-	stale, agent := u.staleKeys(n), editsOf(u.prepared.Pending, n.Name)["agent"] != ""
+	keys, agent := u.staleKeys(n), editsOf(u.prepared.Pending, n.Name)["agent"] != ""
+	stale, reason := len(keys) > 0, strings.Join(keys, " and ")+" has changed"
 	if n.Server != 0 && !n.Surplus {
-		var reimage bool
-		if reimage, agent, err = u.Site.Stale(ctx, u.node(n.Name)); err != nil {
+		if stale, agent, err = u.Site.Stale(ctx, u.node(n.Name)); err != nil {
 			return fmt.Errorf("node %s: %w", n.Name, err)
 		}
-		stale = nil
-		if reimage {
-			stale = []string{"its OS image or size"}
-		}
+		reason = "its OS image or size has changed, or its last re-image did not finish"
 	}
-	goes := n.Surplus || len(stale) > 0
+	goes := n.Surplus || stale
 	if !n.Surplus && goes {
-		if err := u.planReplace(ctx, u.plan, n, strings.Join(stale, " and ")+" has changed"); err != nil {
+		if err := u.planReplace(ctx, u.plan, n, reason); err != nil {
 			return err
 		}
 	}
