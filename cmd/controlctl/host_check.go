@@ -2,6 +2,7 @@ package main
 
 import (
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/doctor"
 	"github.com/storagectl/storagectl/cmd/controlctl/internal/capi/objects"
@@ -62,11 +63,19 @@ func editHost(a *app, cmd *cobra.Command,
 		if err != nil {
 			return err
 		}
-		host, err := objects.FindHost(cmd.Context(), client, namespace, args[0])
-		if err != nil {
-			return err
-		}
-		edit, err := decide(client, host)
+		var edit doctor.Edit
+		// CAPH writes to a host often. After a conflict the host is read and judged again.
+		err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+			host, err := objects.FindHost(cmd.Context(), client, namespace, args[0])
+			if err != nil {
+				return err
+			}
+			edit, err = decide(client, host)
+			if err != nil || !edit.Needed() || change.dryRun {
+				return err
+			}
+			return edit.Apply(cmd.Context(), client)
+		})
 		if err != nil {
 			return err
 		}
@@ -79,9 +88,6 @@ func editHost(a *app, cmd *cobra.Command,
 		case change.dryRun:
 			a.console.Printf("Would %s.\n", edit.Summary)
 		default:
-			if err := edit.Apply(cmd.Context(), client); err != nil {
-				return err
-			}
 			a.console.Printf("Done: %s.\n", edit.Summary)
 		}
 		return nil

@@ -70,21 +70,21 @@ func TestLive(t *testing.T) {
 				}
 				t.Run(c.name, func(t *testing.T) {
 					t.Parallel()
-					raiseAndMend(t, lab, controlctl, c, version)
+					raiseAndFix(t, lab, controlctl, c, version)
 				})
 			}
 		})
 	}
 	for name, test := range map[string]func(*testing.T, *kubelab.Lab, binary.Command){
 		"kubectl's dump": testKubectlDump, "permissions": testPermissions, "kubeconfig": testKubeconfig, "list calls": testListCalls,
-		"unblock": testUnblock, "rename": testRename, "probe": testProbe,
+		"unblock": testUnblock, "a conflict": testUnblockWhileCAPHWrites, "rename": testRename, "probe": testProbe,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, lab, controlctl) })
 	}
 	t.Run("no kubeadm provider", func(t *testing.T) { testNoKubeadmProvider(t, lab, controlctl) })
 }
 
-func raiseAndMend(t *testing.T, lab *kubelab.Lab, controlctl binary.Command, c testCase, version string) {
+func raiseAndFix(t *testing.T, lab *kubelab.Lab, controlctl binary.Command, c testCase, version string) {
 	w := c.world(version)
 	w.create(t, lab)
 	r := examine(t, controlctl, "-n", w.Namespace)

@@ -66,6 +66,7 @@ func (c *cluster) revisions() map[string]string {
 	} {
 		for _, o := range c.list(resource) {
 			delete(o.Metadata.Annotations, "cluster.x-k8s.io/conversion-data")
+			delete(o.Metadata.Annotations, "machinedeployment.clusters.x-k8s.io/revision")
 			all[resource+"/"+o.Metadata.Name] = fmt.Sprint(o.Metadata, o.Data)
 		}
 	}
