@@ -52,7 +52,8 @@ func (s scalars) share(n *yaml.Node) *yaml.Node {
 // parseLargeList reads a large list from "kubectl get -o yaml" in pieces, in parallel, because the YAML library
 // needs 20 times a document's size in memory. It returns nil for any other file, which is then parsed whole.
 func parseLargeList(data []byte) *yaml.Node {
-	if len(data) <= largeFile {
+	has := func(text string) bool { return bytes.Contains(data, []byte(text)) }
+	if len(data) <= largeFile || !has("items:\n- ") || has("\n---") || has("\n...") {
 		return nil
 	}
 	var pieces [][]byte
@@ -96,9 +97,6 @@ var errNotAList = errors.New("not a list as kubectl prints it")
 func (r *resolver) listPiece(piece []byte, first, last bool) (*yaml.Node, error) {
 	if !first {
 		piece = slices.Concat([]byte("items:\n"), piece)
-	}
-	if bytes.Contains(piece, []byte("\n---")) || bytes.Contains(piece, []byte("\n...")) {
-		return nil, errNotAList
 	}
 	docs, err := r.documents(piece)
 	if err != nil || len(docs) != 1 || len(r.done) > 0 { // the limits on aliases apply to the whole file
