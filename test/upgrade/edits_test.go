@@ -3,6 +3,7 @@ package upgrade_test
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -290,8 +291,9 @@ func testHandEdits(s suite, t *testing.T) {
 	c.kubectl("", "patch", "machinedeployment", "shop-web", "--type=merge",
 		"--patch", `{"spec": {"rollout": {"strategy": {"type": "OnDelete", "rollingUpdate": null}}}}`)
 	c.edit("key: web", "key: other")
-	c.kubectl(strings.NewReplacer("type: RollingUpdate\n      rollingUpdate:\n        maxSurge: 1\n        maxUnavailable: 0\n",
-		"type: OnDelete\n").Replace(c.run("render", 0).Stdout), "apply", "--server-side", "--force-conflicts", "-f", "-")
+	rolling := regexp.MustCompile(`RollingUpdate\s+rollingUpdate:\s+maxSurge: 1\s+maxUnavailable: 0`)
+	c.kubectl(rolling.ReplaceAllString(c.run("render", 0).Stdout, "OnDelete"),
+		"apply", "--server-side", "--force-conflicts", "-f", "-")
 	c.kubectl("", "wait", "machine", c.caph.Machines()[1].Name, "--for=condition=UpToDate=False", "--timeout=2m")
 	c.refusesToAdd("from OnDelete to RollingUpdate")
 	c.run("upgrade --yes", 0)

@@ -124,6 +124,7 @@ func ignored(field string) bool {
 	return slices.Contains([]string{
 		"metadata.managedFields", "metadata.resourceVersion", "metadata.generation", "metadata.finalizers",
 		"metadata.ownerReferences", "metadata.annotations." + corev1.LastAppliedConfigAnnotation, "spec.status",
+		"metadata.annotations.cluster.x-k8s.io/conversion-data", // a copy of the whole object, shown in v1beta1
 	}, field)
 }
 

@@ -95,6 +95,11 @@ func (m *Handover) send(ctx context.Context, all []kube.Object, dryRun bool) err
 		force := m.ForceConflicts || o.Kind() == kube.Host || o.Kind() == kube.Secret
 		err := m.client.Apply(ctx, kube.ApplyOptions{DryRun: dryRun, Force: force}, o)
 		if fault.CodeOf(err) == fault.Refused {
+			// In v1beta1 a reference that kubectl has applied conflicts even where it is the same.
+			differing, diffErr := m.client.Differing(ctx, o.Namespace, []kube.Object{o})
+			if diffErr == nil && len(differing) == 0 {
+				continue
+			}
 			return fault.Wrap(err).Hintf("--force-conflicts sets those fields as the cluster file says")
 		}
 		if err != nil {
