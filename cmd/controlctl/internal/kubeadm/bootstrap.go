@@ -106,7 +106,7 @@ func (b *Bootstrap) start(ctx context.Context, result *Result) error {
 		if err := b.initialise(ctx); err != nil {
 			return err
 		}
-		return b.settleRestoredNodes(ctx)
+		return b.adoptRestoredNodes(ctx)
 	}
 	if b.cp, err = b.awaitAPI(ctx); err != nil {
 		return err
@@ -121,7 +121,7 @@ func (b *Bootstrap) start(ctx context.Context, result *Result) error {
 	// A master joins with these whatever its files say, and upgrade takes those files for what it has.
 	b.shared.APIServerArgs = b.cp.live.APIServer.ExtraArgs
 	close(b.decided)
-	return b.settleRestoredNodes(ctx)
+	return b.adoptRestoredNodes(ctx)
 }
 
 // shared returns what kubeadm is told on every node.

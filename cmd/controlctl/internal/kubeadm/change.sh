@@ -168,6 +168,10 @@ restore) # NODE ADDRESS SUM, with the snapshot on standard input
   echo "$4" >$state/restoring
   sync $state/restoring /var/lib/etcd
   ;;
+mark-restored)
+  run_kubeadm init phase upload-config kubelet --config /etc/kubeadm/init.yaml
+  run_kubeadm init phase mark-control-plane --config /etc/kubeadm/init.yaml
+  ;;
 restored)
   rm -f $state/restoring
   ;;

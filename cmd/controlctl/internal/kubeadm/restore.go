@@ -117,13 +117,33 @@ func (b *Bootstrap) settleRestoredNodes(ctx context.Context) error {
 		}
 		for _, n := range b.nodes {
 			f, _, _ := n.lastSeen()
-			// A kubelet registers only when it starts, and this one joined after the backup.
-			if f.member() && !slices.ContainsFunc(list.Items, func(o corev1.Node) bool { return o.Name == n.Name }) {
+			// A kubelet registers only when it starts. This one joined after the backup, or its Node was deleted.
+			registered := slices.ContainsFunc(list.Items, func(o corev1.Node) bool { return o.Name == n.Name })
+			if !registered && (f.member() || n.founded) {
 				errs = append(errs, n.do(ctx, "restarting the kubelet", nil, "restart-kubelet"))
 			}
 		}
 		return errors.Join(errs...)
 	})
+}
+
+// adoptRestoredNodes ends what kubeadm init leaves out in a restore, also for a bootstrap that follows a killed one.
+func (b *Bootstrap) adoptRestoredNodes(ctx context.Context) error {
+	if err := b.settleRestoredNodes(ctx); err != nil {
+		return err
+	}
+	for _, n := range b.where((*node).isRestoring) {
+		if err := n.do(ctx, "marking the node as a master", nil, "mark-restored"); err != nil {
+			return fmt.Errorf("node %s: %w", n.Name, err)
+		}
+	}
+	return nil
+}
+
+// isRestoring reports whether n got the snapshot, in this run or in one that did not end.
+func (n *node) isRestoring() bool {
+	f, _, _ := n.lastSeen()
+	return n.founded && n.run.Restore != nil || f != nil && f.restoring != ""
 }
 
 // recreateNode keeps the pod range, which the pod network may have taken already. A provider ID cannot be
@@ -146,7 +166,7 @@ func (cp *ControlPlane) deleteNode(ctx context.Context, name string) error {
 
 // endRestore takes away the mark by which a second run knows to go on.
 func (b *Bootstrap) endRestore(ctx context.Context) error {
-	for _, n := range b.where(func(n *node) bool { return n.founded && b.Restore != nil || n.facts != nil && n.facts.restoring != "" }) {
+	for _, n := range b.where((*node).isRestoring) {
 		if _, err := step(ctx, n.host, nil, "restored"); err != nil {
 			return fmt.Errorf("node %s: %w", n.Name, err)
 		}

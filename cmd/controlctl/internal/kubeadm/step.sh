@@ -89,7 +89,10 @@ init)
   # kubeadm's phases can be repeated and delete nothing. Only its checks object to what it has left itself.
   again=()
   [ ! -e $state/started ] || [ -z "$(ls /etc/kubernetes/manifests)" ] || again=(--skip-phases=preflight)
-  [ ! -e $state/restoring ] || again+=(--ignore-preflight-errors=DirAvailable--var-lib-etcd)
+  # The backup's Node names a server that is gone, so the cloud controller may delete it at any moment.
+  # The phases that need the Node are left to the step mark-restored.
+  [ ! -e $state/restoring ] ||
+    again+=(--ignore-preflight-errors=DirAvailable--var-lib-etcd "--skip-phases=upload-config/kubelet,mark-control-plane")
   start init
   run_kubeadm init --config /etc/kubeadm/init.yaml --skip-token-print "${again[@]}"
   finish
