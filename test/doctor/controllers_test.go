@@ -16,9 +16,14 @@ import (
 
 // running is the cluster of testdata/running.yaml, under Cluster API's controllers.
 type running struct {
-	Class bool
+	// Class is the API version of the ClusterClass's templates, or empty for a cluster that is written by hand.
+	Class string
+	// Small has one master, no load balancer, and a selector that doctor cannot correct.
+	Small bool
 	// Worker is the number of the one worker's server.
 	Worker int64
+	// onlyV1beta1 hides v1beta2 from doctor and its fixes.
+	onlyV1beta1 bool
 
 	t              *testing.T
 	lab            *kubelab.Lab
@@ -27,28 +32,36 @@ type running struct {
 	namespace      string
 }
 
-// TestFixesUnderControllers runs each fix as it is printed, and wants its finding to go.
+func (c *running) Masters() int {
+	if c.Small {
+		return 1
+	}
+	return 3
+}
+
 func TestFixesUnderControllers(t *testing.T) {
+	runFixes(t, (*running).fixEverything, map[string]*running{
+		"by hand":             {Worker: 100},
+		"from a ClusterClass": {Worker: 200, Class: "v1beta2"},
+	})
+}
+
+// runFixes plays a story on each cluster. A story runs each fix as it is printed, and wants its finding to go.
+func runFixes(t *testing.T, story func(*running), clusters map[string]*running) {
 	lab := kubelab.Start(t)
-	controlctl := binary.Command{Path: binary.Build(t, "controlctl"), Env: lab.Env(t)}
+	controlctl := binary.Build(t, "controlctl")
 	lab.StartClusterAPI(t)
 	caph.Admit(t, lab)
 	// The clusters mostly wait for the controllers, so they run at once however few cores there are.
 	var all sync.WaitGroup
-	for name, c := range map[string]*running{"by hand": {Worker: 100}, "from a ClusterClass": {Class: true, Worker: 200}} {
+	for name, c := range clusters {
 		all.Go(func() {
 			t.Run(name, func(t *testing.T) {
-				c.t, c.lab, c.controlctl, c.namespace = t, lab, controlctl, lab.Namespace(t)
-				c.start()
-				c.fixManifests()
-				c.fixRollout()
-				if !c.Class { // no topology has a say in hosts
-					c.fixDisks()
-					c.fixHints()
-				}
-				c.fixLoop()
+				c.t, c.lab, c.namespace = t, lab, lab.Namespace(t)
+				c.start(controlctl)
+				story(c)
 				c.wantHealthy()
-				if c.Class {
+				if c.Class != "" {
 					c.wantOthersUntouched()
 				}
 			})
@@ -57,14 +70,34 @@ func TestFixesUnderControllers(t *testing.T) {
 	all.Wait()
 }
 
-func (c *running) start() {
-	c.caph = caph.Start(c.t, c.lab, caph.Options{Namespace: c.namespace, Preinstalled: true})
-	c.sh = shell(c.t, c.lab, c.controlctl.Path, nil)
+func (c *running) start(controlctl string) {
+	c.sh = shell(c.t, c.lab, controlctl, nil)
+	if c.onlyV1beta1 {
+		c.sh.Env = append(c.sh.Env, "KUBECONFIG="+c.lab.V1beta1Kubeconfig(c.t))
+		c.sh.Run(c.t, "-c", "kubectl get machines.v1beta2.cluster.x-k8s.io").Want(c.t, 1)
+	}
+	c.controlctl = binary.Command{Path: controlctl, Env: c.sh.Env}
 	var manifests strings.Builder
 	if err := must(template.ParseFiles("testdata/running.yaml")).Execute(&manifests, c); err != nil {
 		c.t.Fatal(err)
 	}
 	c.lab.Kubectl(c.t, manifests.String(), "create", "-n", c.namespace, "-f", "-").Want(c.t, 0)
+	if c.Small { // CAPH's webhook checks the endpoint only in a new object
+		c.kubectl("patch", "hetznercluster/shop", "--type=merge", "-p", `{"spec": {"controlPlaneEndpoint": {"host": ""}}}`)
+	}
+	c.caph = caph.Start(c.t, c.lab, caph.Options{Namespace: c.namespace, Preinstalled: true})
+}
+
+func (c *running) fixEverything() {
+	c.applyFix("unstable-hostname Cluster", "named after their Machines")
+	c.fixManifests()
+	c.addWorker()
+	c.fixRollout()
+	if c.Class == "" { // no topology has a say in hosts
+		c.fixDisks()
+		c.fixHints()
+	}
+	c.fixLoop()
 }
 
 func (c *running) kubectl(args ...string) string {
@@ -129,10 +162,10 @@ func (c *running) applyFix(want, phrase string, variables ...string) {
 }
 
 // fixManifests runs the fixes of one report, so that none may undo another.
-func (c *running) fixManifests() {
+func (c *running) fixManifests(variables ...string) {
 	wants := []string{
 		"wipe-armed", "startup-timeout MachineHealthCheck/shop-masters", "startup-timeout MachineHealthCheck/shop-data",
-		"unstable-hostname", "invalid-selector", "skip-check-disk", "no-endpoint",
+		"invalid-selector", "skip-check-disk", "no-endpoint",
 	}
 	var found []*finding
 	c.until(fmt.Sprint(wants), func(find func(string) *finding) bool {
@@ -143,35 +176,18 @@ func (c *running) fixManifests() {
 		return !slices.Contains(found, nil)
 	})
 	for _, f := range found {
-		c.run(f)
+		c.run(f, variables...)
 	}
 	c.gone(wants...)
+}
 
+func (c *running) addWorker() {
 	c.hardware(caph.Hardware{Disks: []string{"0x5001", "0x5002"}})
 	c.applyFix("too-few-hosts MachineDeployment", "lacks 1 host", fmt.Sprint("SERVER_ID=", c.Worker))
-	if c.Class {
-		c.tryV1Beta1()
-	}
 	c.applyFix("host-stuck", "no root device hints", "NEW_WWN=0x5001")
 	c.applyFix("surge-deadlock MachineDeployment", "maxSurge 1")
 	c.caph.Settle()
 	c.caph.Gone()
-}
-
-// tryV1Beta1 has the webhooks judge the fix that a cluster of that version would get for its topology.
-func (c *running) tryV1Beta1() {
-	const capi = ".v1beta1.cluster.x-k8s.io"
-	dump := c.kubectl("get", "-o", "json", "clusters"+capi+",machinedeployments"+capi+",machinehealthchecks"+capi+
-		",hetznerbaremetalhosts,hetznerbaremetalmachinetemplates")
-	find := examine(c.t, offline(c.t, strings.ReplaceAll(dump, `"1h0m0s"`, `"10m"`)), "--from", "-").finder(c.namespace)
-	for _, code := range []string{"surge-deadlock MachineDeployment", "startup-timeout"} {
-		patch, _, _ := strings.Cut(find(code).Fix, " && ")
-		patch = strings.Replace(patch, "clusters.cluster.x-k8s.io", "clusters"+capi, 1) + " --dry-run=server"
-		result := c.sh.Run(c.t, "-c", patch).Want(c.t, 0, "patched")
-		if strings.Contains(result.Stderr, "unknown field") {
-			c.t.Errorf("%s: %s", patch, result.Stderr)
-		}
-	}
 }
 
 // fixRollout starts a rollout too early, so that a fourth master waits for a host.
@@ -256,7 +272,7 @@ func (c *running) fixLoop() {
 // wantHealthy also shows that the topology controller has undone nothing.
 func (c *running) wantHealthy() {
 	c.caph.Settle()
-	if c.Class {
+	if c.Class != "" {
 		c.kubectl("patch", "cluster/shop", "--type=merge", "-p",
 			`{"spec": {"topology": {"controlPlane": {"metadata": {"labels": {"seen": "yes"}}}}}}`)
 		c.kubectl("wait", "kubeadmcontrolplane/shop-masters", "--for=jsonpath={.metadata.labels.seen}=yes")

@@ -77,8 +77,8 @@ func (l *Lab) installWebhooks(tb testing.TB, name, url, file string) {
 	}
 }
 
-// Validate has handler admit each new or changed object of an API group.
-func (l *Lab) Validate(tb testing.TB, group string, handler http.Handler) {
+// serve runs handler with the lab's certificate until tb ends, and returns its URL.
+func (l *Lab) serve(tb testing.TB, handler http.Handler) string {
 	tb.Helper()
 	pair, err := tls.X509KeyPair(l.certPEM, l.keyPEM)
 	must(tb, err)
@@ -86,11 +86,17 @@ func (l *Lab) Validate(tb testing.TB, group string, handler http.Handler) {
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
 	server.StartTLS()
 	tb.Cleanup(server.Close)
+	return server.URL
+}
+
+// Validate has handler admit each new or changed object of an API group.
+func (l *Lab) Validate(tb testing.TB, group string, handler http.Handler) {
+	tb.Helper()
 	l.Do(tb, http.MethodPost, admissionPath+"validatingwebhookconfigurations", fmt.Appendf(nil, `{
 		"metadata": {"name": %q},
 		"webhooks": [{"name": "validation.%[1]s", "clientConfig": %s, "sideEffects": "None", "admissionReviewVersions": ["v1"],
 			"rules": [{"apiGroups": [%[1]q], "apiVersions": ["*"], "resources": ["*"], "operations": ["CREATE", "UPDATE"]}]}]}`,
-		group, marshal(tb, l.webhookAt(server.URL))))
+		group, marshal(tb, l.webhookAt(l.serve(tb, handler)))))
 }
 
 func marshal[T any](tb testing.TB, value T) []byte {

@@ -72,7 +72,7 @@ func Start(tb testing.TB) *Lab {
 	roots.AppendCertsFromPEM(certPEM)
 	l.client = &http.Client{Timeout: 2 * time.Minute, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
 	certFile, guestToken := l.write(tb, "server.crt", certPEM), rand.Text()
-	l.Kubeconfig, l.GuestKubeconfig = l.kubeconfig(tb, "admin", l.token, certFile), l.kubeconfig(tb, "guest", guestToken, certFile)
+	l.Kubeconfig, l.GuestKubeconfig = l.kubeconfig(tb, l.URL, l.token), l.kubeconfig(tb, l.URL, guestToken)
 	tokens := fmt.Appendf(nil, "%s,admin,1,system:masters\n%s,guest,2\n", l.token, guestToken)
 	accountKey := l.write(tb, "accounts.key", signingKey(tb))
 
@@ -194,14 +194,14 @@ func Eventually(tb testing.TB, what string, done func() bool) {
 	}
 }
 
-func (l *Lab) kubeconfig(tb testing.TB, user, token, certFile string) string {
-	return l.write(tb, user+".kubeconfig", fmt.Appendf(nil, `apiVersion: v1
+func (l *Lab) kubeconfig(tb testing.TB, server, token string) string {
+	return l.write(tb, rand.Text()+".kubeconfig", fmt.Appendf(nil, `apiVersion: v1
 kind: Config
 current-context: lab
 contexts: [{name: lab, context: {cluster: lab, user: lab}}]
 clusters: [{name: lab, cluster: {server: %q, certificate-authority: %q}}]
 users: [{name: lab, user: {token: %q}}]
-`, l.URL, certFile, token))
+`, server, filepath.Join(l.dir, "server.crt"), token))
 }
 
 func signingKey(tb testing.TB) []byte {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/storagectl/storagectl/disks"
 	"github.com/storagectl/storagectl/planner"
+	"github.com/storagectl/storagectl/test/binary"
 	"github.com/storagectl/storagectl/test/lab"
 )
 
@@ -24,7 +25,7 @@ auth service required = none
 auth client required = none
 osd pool default size = 1
 osd crush chooseleaf type = 0
-crush location = root=default host=lab
+crush location = root=default host=${host:-bm-data-x7k2p}
 osd objectstore = bluestore
 osd op num shards = 1
 osd class update on start = false
@@ -85,7 +86,20 @@ func TestVMCephAndAGrownPoolOutliveAReimage(t *testing.T) {
 	}
 	g.checkTables(plan)
 	g.checkPool()
-	if got := g.Must(cephFunctions + "ceph-mon -i a; start_osd; timeout 200 rados -p p get o - | cksum"); got != object {
+
+	// The node comes back under its constant name. Without doctor's fix, Ceph would then know two hosts.
+	start := "host=bm-shop-1003" + cephFunctions + "ceph-mon -i a; " + renameBucket(t) + "; start_osd; "
+	if got := g.Must(start + "timeout 200 rados -p p get o - | cksum"); got != object {
 		t.Errorf("the object has the checksum %s, and had %s", got, object)
 	}
+	if hosts := g.Must("ceph osd crush ls default"); strings.TrimSpace(hosts) != "bm-shop-1003" {
+		t.Errorf("Ceph's hosts are %q", hosts)
+	}
+}
+
+// renameBucket returns doctor's fix for a node whose name is about to change.
+func renameBucket(t *testing.T) string {
+	controlctl := binary.Command{Path: binary.Build(t, "controlctl")}
+	found := controlctl.Run(t, "doctor", "--from", "testdata/renamed-node.yaml", "-o", "json").Want(t, 0, "rename-bucket")
+	return decode[struct{ Findings []struct{ Fix string } }](t, found.Stdout).Findings[0].Fix
 }

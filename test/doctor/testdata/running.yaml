@@ -1,5 +1,6 @@
 {{- /* A cluster for the real controllers, written by hand or made from a ClusterClass, with every trap that its manifests can hold. */}}
-{{- define "hetzner"}}{controlPlaneLoadBalancer: {region: fsn1}, controlPlaneRegions: [fsn1],
+{{- define "hetzner"}}{controlPlaneLoadBalancer: {region: fsn1, enabled: {{not .Small}}}, controlPlaneRegions: [fsn1],
+      {{- if .Small}} controlPlaneEndpoint: {host: api.invalid, port: 6443},{{end}}
       hetznerSecretRef: {name: hetzner, key: {hcloudToken: hcloud}}, sshKeys: {}}{{end}}
 {{- define "kubeadm"}}{preKubeadmCommands: [ip addr add 203.0.113.9/32 dev eth0]}{{end}}
 {{- define "checks"}}{nodeStartupTimeoutSeconds: 600, unhealthyNodeConditions: [{type: Ready, status: Unknown, timeoutSeconds: 777}]}{{end}}
@@ -25,14 +26,14 @@ metadata: {name: data}
 spec:
   template:
     spec:
-      hostSelector: {matchExpressions: [{key: cores, operator: gt, values: ["16"]}, {key: pool, operator: DoesNotExist, values: []}]}
+      hostSelector: {matchExpressions: [{key: cores, operator: gt, values: [{{if .Small}}many{{else}}"16"{{end}}]}, {key: pool, operator: DoesNotExist, values: []}]}
       installImage: {image: {path: /os.tar.gz}, partitions: [{mount: /, fileSystem: ext4, size: 50G}]}
 ---
 apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
 kind: KubeadmConfigTemplate
 metadata: {name: data}
 spec: {template: {spec: {preKubeadmCommands: ["true"]}}}
-{{- range $i := 3}}
+{{- range $i := .Masters}}
 ---
 apiVersion: {{$caph}}/v1beta1
 kind: HetznerBareMetalHost
@@ -51,7 +52,7 @@ kind: HetznerClusterTemplate
 metadata: {name: shop}
 spec:
   template:
-    spec: {{template "hetzner"}}
+    spec: {{template "hetzner" .}}
 ---
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2
 kind: KubeadmControlPlaneTemplate
@@ -71,14 +72,14 @@ spec:
     templateRef: {apiVersion: {{$caph}}/v1beta1, kind: HetznerClusterTemplate, name: shop}
   controlPlane:
     naming: {template: "{{"{{.cluster.name}}"}}-masters"}
-    templateRef: {apiVersion: controlplane.cluster.x-k8s.io/v1beta2, kind: KubeadmControlPlaneTemplate, name: masters}
+    templateRef: {apiVersion: controlplane.cluster.x-k8s.io/{{.Class}}, kind: KubeadmControlPlaneTemplate, name: masters}
     machineInfrastructure: {templateRef: {apiVersion: {{$caph}}/v1beta1, kind: HetznerBareMetalMachineTemplate, name: masters}}
     healthCheck: {checks: {{template "checks"}}}
   workers:
     machineDeployments:
     - class: metal
       naming: {template: "{{"{{.cluster.name}}"}}-data"}
-      bootstrap: {templateRef: {apiVersion: bootstrap.cluster.x-k8s.io/v1beta2, kind: KubeadmConfigTemplate, name: data}}
+      bootstrap: {templateRef: {apiVersion: bootstrap.cluster.x-k8s.io/{{.Class}}, kind: KubeadmConfigTemplate, name: data}}
       infrastructure: {templateRef: {apiVersion: {{$caph}}/v1beta1, kind: HetznerBareMetalMachineTemplate, name: data}}
       rollout: {strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}}
       healthCheck: {checks: {{template "checks"}}}
@@ -97,7 +98,7 @@ spec:
 apiVersion: {{$caph}}/v1beta1
 kind: HetznerCluster
 metadata: {name: shop}
-spec: {{template "hetzner"}}
+spec: {{template "hetzner" .}}
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
@@ -110,7 +111,7 @@ apiVersion: controlplane.cluster.x-k8s.io/v1beta2
 kind: KubeadmControlPlane
 metadata: {name: shop-masters}
 spec:
-  replicas: 3
+  replicas: {{.Masters}}
   version: v1.34.3
   kubeadmConfigSpec: {{template "kubeadm"}}
   machineTemplate: {spec: {infrastructureRef: {apiGroup: {{$caph}}, kind: HetznerBareMetalMachineTemplate, name: masters}}}

@@ -21,6 +21,8 @@ func (p *Provider) reconcileCluster(ctx context.Context) error {
 	switch endpoint := spec.ControlPlaneEndpoint; {
 	case endpoint == nil: // CAPH makes no balancer then, and waits for ever
 		return nil
+	case endpoint.Host == "" && !spec.ControlPlaneLoadBalancer.Enabled:
+		return nil
 	case endpoint.Host == "":
 		return p.api.patch(ctx, cluster, `{"spec": {"controlPlaneEndpoint": {"host": %q}}}`, Address())
 	case p.cluster == nil:

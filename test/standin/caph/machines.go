@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 )
@@ -17,6 +18,8 @@ import (
 const (
 	finalizer = "machine." + group
 	remediate = "cluster.x-k8s.io/remediate-machine"
+
+	constantHostname = "capi.syself.com/constant-bare-metal-hostname"
 )
 
 func (p *Provider) reconcileMachines(ctx context.Context) error {
@@ -112,7 +115,14 @@ func (p *Provider) claim(ctx context.Context, o *object, m *Machine) error {
 	}
 	host := all[i]
 	m.Server, m.Host, m.Hints = host.Spec.ServerID, host.Name, host.hints()
-	m.Node, m.providerID = fmt.Sprintf("bm-%s-%d", clusterName(p.cluster), m.Server), fmt.Sprint("hrobot://", m.Server)
+	m.Node, m.providerID = "bm-"+o.Name, fmt.Sprint("hrobot://", m.Server)
+	cluster, err := p.api.in(clusters).Get(ctx, clusterName(p.cluster), metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if cluster.GetAnnotations()[constantHostname] == "true" || o.Annotations[constantHostname] == "true" {
+		m.Node = fmt.Sprintf("bm-%s-%d", cluster.GetName(), m.Server)
+	}
 	for _, partition := range o.Spec.InstallImage.Partitions {
 		m.Sizes = append(m.Sizes, partition.Size)
 	}

@@ -24,6 +24,7 @@ const (
 	group = "infrastructure.cluster.x-k8s.io"
 
 	secrets         resource = "secrets.v1."
+	clusters        resource = "clusters.v1beta2.cluster.x-k8s.io"
 	machines        resource = "machines.v1beta2.cluster.x-k8s.io"
 	deployments     resource = "machinedeployments.v1beta2.cluster.x-k8s.io"
 	controlPlanes   resource = "kubeadmcontrolplanes.v1beta2.controlplane.cluster.x-k8s.io"
