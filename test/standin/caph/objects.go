@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -59,7 +60,6 @@ type object struct {
 	Status struct {
 		Ready                           bool
 		FailureDomains                  map[string]json.RawMessage
-		ObservedGeneration              int64
 		ReadyReplicas, UpToDateReplicas int
 		Conditions                      []metav1.Condition
 	}
@@ -200,7 +200,7 @@ func (s *store) settled(list func(resource) []*object) bool {
 	groups, all, replicas := append(list(controlPlanes), list(deployments)...), list(machines), 0
 	for _, g := range groups {
 		want, status := g.Spec.Replicas, g.Status
-		if g.DeletionTimestamp != nil || status.ObservedGeneration < g.Generation ||
+		if g.DeletionTimestamp != nil || !g.observed() ||
 			status.ReadyReplicas != want || status.UpToDateReplicas != want {
 			return false
 		}
@@ -211,6 +211,12 @@ func (s *store) settled(list func(resource) []*object) bool {
 		return m.DeletionTimestamp != nil || len(m.faults("Ready", "UpToDate")) > 0 ||
 			i >= 0 && groups[i].Spec.Version != "" && groups[i].Spec.Version != m.Spec.Version
 	})
+}
+
+// observed goes by a condition, because status.observedGeneration can stay behind for good.
+func (o *object) observed() bool {
+	condition := meta.FindStatusCondition(o.Status.Conditions, "MachinesUpToDate")
+	return condition != nil && condition.ObservedGeneration == o.Generation
 }
 
 func groupOf(machine *object) string {
@@ -232,7 +238,13 @@ func (o *object) faults(conditions ...string) []string {
 func (s *store) describe() string {
 	var b strings.Builder
 	for _, o := range slices.Concat(s.list(controlPlanes), s.list(deployments), s.list(machines)) {
-		fmt.Fprintf(&b, "%s %s: deleting %t, %q\n", o.Kind, o.Name, o.DeletionTimestamp != nil, o.faults("Ready", "UpToDate", "Available"))
+		fmt.Fprintf(&b, "%s %s: deleting %t, %q", o.Kind, o.Name, o.DeletionTimestamp != nil,
+			o.faults("Ready", "UpToDate", "Available"))
+		if o.resource != machines {
+			fmt.Fprintf(&b, ", of %d replicas %d ready and %d up to date, spec seen %t", o.Spec.Replicas,
+				o.Status.ReadyReplicas, o.Status.UpToDateReplicas, o.observed())
+		}
+		b.WriteByte('\n')
 	}
 	return b.String()
 }

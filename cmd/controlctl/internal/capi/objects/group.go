@@ -126,6 +126,7 @@ type groupDocument struct {
 		RemediationStrategy retryCap `json:"remediationStrategy"`
 	} `json:"spec"`
 	Status struct {
+		conditionFields
 		ObservedGeneration int64 `json:"observedGeneration"`
 		UpdatedReplicas    int   `json:"updatedReplicas"`
 		UpToDateReplicas   int   `json:"upToDateReplicas"`
@@ -149,7 +150,9 @@ func readGroup(o kube.Object) (*Group, error) {
 		Retries: last.RetryCount, LastRemediation: cmp.Or(last.Time, last.Timestamp),
 		MaxRetries: cmp.Or(spec.Remediation.MaxRetry, spec.RemediationStrategy.MaxRetry),
 	}
-	if doc.Status.ObservedGeneration >= o.Generation {
+	// After a failed reconcile, Cluster API v1.13 leaves the status's own generation behind until something else in the
+	// status changes, which may be never.
+	if max(doc.Status.ObservedGeneration, doc.Status.all().Find("MachinesUpToDate").ObservedGeneration) >= o.Generation {
 		g.Updated = max(doc.Status.UpdatedReplicas, doc.Status.UpToDateReplicas)
 	}
 	if spec.Replicas != nil {

@@ -45,6 +45,8 @@ type Condition struct {
 	Reason  string    `json:"reason"`
 	Message string    `json:"message"`
 	Since   time.Time `json:"lastTransitionTime"`
+
+	ObservedGeneration int64 `json:"observedGeneration"`
 }
 
 // Conditions are an object's conditions, of the old and the new style.
