@@ -114,6 +114,9 @@ func healthCases() []testCase {
 	marked := func(names ...string) func(*world) {
 		return func(w *world) { w.Workers.Machines[1].installing(); w.MarkedUnhealthy = names }
 	}
+	drained := func(after time.Duration) func(*world) {
+		return func(w *world) { marked("shop-data-a", "shop-data-b", "shop-data-c")(w); w.Drained = w.Now.Add(after) }
+	}
 	return []testCase{
 		{"timeout unset", func(w *world) { w.Masters.StartupSeconds = "" }, timeout + "shop-masters", []string{"10 minutes"}},
 		{"timeout just short", func(w *world) { w.Workers.StartupSeconds = "1740" }, timeout + "shop-data", []string{"29 minutes"}},
@@ -127,6 +130,9 @@ func healthCases() []testCase {
 		{"retries of last month", retried(2, func(w *world) { w.Remediated = w.Now.Add(-30 * 24 * time.Hour) }), "", nil},
 		{"retries that ended well", func(w *world) { w.Retries = 5 }, "", nil},
 		{"three workers given up", marked("shop-data-a", "shop-data-b", "shop-data-c"), loop + "MachineDeployment/shop-data", nil},
+		{"three workers given up and then drained", drained(time.Second), loop + "MachineDeployment/shop-data", nil},
+		{"three workers marked at the end of a rollout", drained(-time.Minute), "", nil},
+		{"three workers marked within the second of their drain", drained(0), "", nil},
 		{"two workers and a master given up", marked("shop-data-a", "shop-data-b", "shop-masters-c"), "", nil},
 		{"workers fail before they join", func(w *world) {
 			for _, m := range w.Workers.Machines {

@@ -29,8 +29,10 @@ type world struct {
 	Hosts              []*host
 	Retries, MaxRetry  int
 	Now, Remediated    time.Time
-	MarkedUnhealthy    []string
 	CPUFlags           string
+	// MarkedUnhealthy are machines that were marked now, and had their nodes drained at Drained, if that is set.
+	MarkedUnhealthy []string
+	Drained         time.Time
 	// Detailed adds the HetznerBareMetalMachines, and as many conditions as the controllers write.
 	Detailed bool
 }

@@ -3,8 +3,10 @@
 package upgrade_test
 
 import (
+	"strings"
 	"testing"
 
+	"github.com/storagectl/storagectl/test/kubelab"
 	"github.com/storagectl/storagectl/test/standin/caph"
 )
 
@@ -15,6 +17,7 @@ func TestSoakEdits(t *testing.T) {
 		"stale plan":            testStalePlan,
 		"dedicated groups":      testServerGroupEdits,
 		"fewer and new masters": testFewerAndNewMasters,
+		"no loop":               testDeletionsAreNoLoop,
 	})
 }
 
@@ -72,6 +75,28 @@ func testStalePlan(s suite, t *testing.T) {
 	c.caph.Settle()
 	c.removed()
 	c.upgrade("replace")
+}
+
+// testDeletionsAreNoLoop has Machines outlive their Nodes, for which the health check marks them as unhealthy.
+func testDeletionsAreNoLoop(s suite, t *testing.T) {
+	c := s.startWith(t, 0, oneMaster+"workers: [{name: web, count: 4, serverType: cx43}]")
+	defer c.holdInstalls()()
+	workers := c.caph.Machines()[1:]
+	for _, m := range workers {
+		c.kubectl("", "patch", "machine", m.Name, "--type=json",
+			"--patch", `[{"op": "add", "path": "/metadata/finalizers/-", "value": "example.com/slow"}]`)
+		c.kubectl("", "delete", "machine", m.Name, "--wait=false")
+	}
+	kubelab.Eventually(t, "three machines to be marked", func() bool {
+		marked := c.kubectl("", "get", "events", "--field-selector=reason=MachineMarkedUnhealthy", "-o", "name")
+		return strings.Count(marked, "\n") >= 3
+	})
+	for _, m := range workers {
+		c.kubectl("", "wait", "machine", m.Name, "--for=condition=HealthCheckSucceeded=False", "--timeout=2m")
+		c.patch(c.path("machines", m.Name), `{"metadata": {"finalizers": null}}`)
+	}
+	c.awaitInstall()
+	c.run("upgrade --dry-run", 0)
 }
 
 func testServerGroupEdits(s suite, t *testing.T) {

@@ -45,7 +45,7 @@ func (e *examination) startupTimeouts() {
 func (e *examination) remediation(events []kube.Object) {
 	marked := e.markedUnhealthy(events)
 	for _, g := range e.Groups {
-		evidence := loopEvidence(g, len(marked[g]))
+		evidence := loopEvidence(g, marked[g])
 		if evidence == "" || g.Paused || g.MaxRetries != nil && g.Retries >= *g.MaxRetries && g.Retries > 0 {
 			continue
 		}
@@ -113,30 +113,41 @@ func loopEvidence(g *objects.Group, marked int) string {
 	return ""
 }
 
-// markedUnhealthy finds, by group, the machines that a health check gave up on and that are gone or
+// markedUnhealthy counts, by group, the machines that a health check gave up on and that are gone or
 // never joined. A deployment counts no retries, so events are all that is left of them.
-func (e *examination) markedUnhealthy(events []kube.Object) map[*objects.Group]map[string]bool {
+func (e *examination) markedUnhealthy(events []kube.Object) map[*objects.Group]int {
 	joined := map[string]bool{}
 	for _, m := range e.Machines {
 		joined[m.Namespace+"/"+m.Name] = m.Joined()
 	}
-	marked := map[*objects.Group]map[string]bool{}
-	for _, event := range events {
-		name := input.String(event.Node, "involvedObject", "name")
-		if input.String(event.Node, "reason") != "MachineMarkedUnhealthy" || joined[event.Namespace+"/"+name] {
+	drains, marked := firstEvents(events, "SuccessfulDrainNode"), map[*objects.Group]int{}
+	for machine, at := range firstEvents(events, "MachineMarkedUnhealthy") {
+		// A health check also marks a machine that is being deleted anyway, once its Node has gone.
+		drainedAt, drained := drains[machine]
+		if joined[machine] || drained && !at.Before(drainedAt) {
 			continue
 		}
 		var owner *objects.Group
 		for _, g := range e.Groups {
-			if g.Namespace == event.Namespace && strings.HasPrefix(name, g.Name+"-") &&
-				(owner == nil || len(g.Name) > len(owner.Name)) {
+			if strings.HasPrefix(machine, g.Namespace+"/"+g.Name+"-") && (owner == nil || len(g.Name) > len(owner.Name)) {
 				owner = g
 			}
 		}
-		if marked[owner] == nil {
-			marked[owner] = map[string]bool{}
-		}
-		marked[owner][name] = true
+		marked[owner]++
 	}
 	return marked
+}
+
+// firstEvents returns, by "namespace/name", when each machine first had an event with that reason.
+func firstEvents(events []kube.Object, reason string) map[string]time.Time {
+	first := map[string]time.Time{}
+	for _, event := range events {
+		machine := event.Namespace + "/" + input.String(event.Node, "involvedObject", "name")
+		at, _ := time.Parse(time.RFC3339, input.String(event.Node, "firstTimestamp")) // without one, it is the oldest
+		earlier, seen := first[machine]
+		if input.String(event.Node, "reason") == reason && (!seen || at.Before(earlier)) {
+			first[machine] = at
+		}
+	}
+	return first
 }
