@@ -1,6 +1,7 @@
 package kubelab
 
 import (
+	"errors"
 	"net"
 	"os"
 	"os/exec"
@@ -48,12 +49,18 @@ func (p process) mustRun(tb testing.TB) {
 	}
 }
 
+// freePorts leaves each port in TIME_WAIT. For a minute the kernel then gives it only to a server that asks for it,
+// and not to another lab that starts at the same time.
 func freePorts(tb testing.TB, n int) []string {
 	var ports []string
 	for range n {
 		listener, err := new(net.ListenConfig).Listen(tb.Context(), "tcp", "127.0.0.1:0")
 		must(tb, err)
-		defer listener.Close()
+		client, err := new(net.Dialer).DialContext(tb.Context(), "tcp", listener.Addr().String())
+		must(tb, err)
+		server, err := listener.Accept()
+		must(tb, err)
+		must(tb, errors.Join(server.Close(), client.Close(), listener.Close()))
 		ports = append(ports, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
 	}
 	return ports
