@@ -125,6 +125,15 @@ func healthCases() []testCase {
 		{"a machine knows of the retries", retried(0, func(w *world) {
 			w.Masters.Machines[2].Annotations["controlplane.cluster.x-k8s.io/remediation-for"] = `{"machine":"gone","retryCount":4}`
 		}), loop + "KubeadmControlPlane/shop-masters", []string{"5 in a row"}},
+		{"a rollout takes a master that once took five tries", func(w *world) {
+			m := w.Masters.Machines[2]
+			m.Phase, m.Annotations["controlplane.cluster.x-k8s.io/remediation-for"] = "Deleting", `{"retryCount":4}`
+		}, "", nil},
+		{"a remediation takes it", func(w *world) {
+			m := w.Masters.Machines[2]
+			m.Phase, m.Annotations["controlplane.cluster.x-k8s.io/remediation-for"] = "Deleting", `{"retryCount":4}`
+			m.Remediated = true
+		}, loop + "KubeadmControlPlane/shop-masters", []string{"5 in a row"}},
 		{"one retry", retried(1, func(*world) {}), "", nil},
 		{"retries at their cap", retried(2, func(w *world) { w.MaxRetry = 2 }), "", nil},
 		{"retries of last month", retried(2, func(w *world) { w.Remediated = w.Now.Add(-30 * 24 * time.Hour) }), "", nil},

@@ -51,6 +51,7 @@ type group struct {
 type machine struct {
 	Name, Phase, Node string
 	Unhealthy         bool
+	Remediated        bool
 	Annotations       map[string]string
 }
 

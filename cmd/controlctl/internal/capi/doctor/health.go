@@ -89,6 +89,9 @@ func loopEvidence(g *objects.Group, marked int) string {
 			continue
 		}
 		settled = false
+		if m.Joined() && m.Deleting() && m.Conditions.Find("OwnerRemediated").Type == "" {
+			continue // a rollout takes it, however many tries it once took
+		}
 		var replaces struct {
 			RetryCount int `json:"retryCount"`
 		}
