@@ -17,6 +17,7 @@ func TestSoakEdits(t *testing.T) {
 		"stale plan":            testStalePlan,
 		"dedicated groups":      testServerGroupEdits,
 		"fewer and new masters": testFewerAndNewMasters,
+		"failing controller":    testFailingControlPlaneController,
 		"no loop":               testDeletionsAreNoLoop,
 	})
 }
@@ -75,6 +76,21 @@ func testStalePlan(s suite, t *testing.T) {
 	c.caph.Settle()
 	c.removed()
 	c.upgrade("replace")
+}
+
+func testFailingControlPlaneController(s suite, t *testing.T) {
+	const resource, masters = "kubeadmcontrolplanes", "shop-control-plane"
+	c := s.startWith(t, 0, oneMaster)
+	path := c.path(resource, masters)
+	c.patch(path, `{"spec": {"machineTemplate": {"metadata": {"labels": {"example.com/seen": "yes"}}}}}`)
+	c.caph.Settle()
+	c.wantCurrentAfterAFailedReconcile(resource, masters, 1)
+
+	// With a damaged kubeconfig, each reconcile fails before it compares the machines with the spec.
+	c.patch(c.path("secrets", "shop-kubeconfig"), `{"stringData": {"value": "damaged"}}`)
+	c.patch(path, `{"spec": {"kubeadmConfigSpec": {"postKubeadmCommands": ["true"]}}}`)
+	c.kubectl("", "wait", resource, masters, "--for=condition=MachinesUpToDate", "--timeout=1m")
+	c.wantEqual("the current masters", c.current(masters), 0)
 }
 
 // testDeletionsAreNoLoop has Machines outlive their Nodes, for which the health check marks them as unhealthy.

@@ -167,7 +167,8 @@ func testCloudWorkerEdits(s suite, t *testing.T) {
 	c.add()
 	c.edit("count: 3", "count: 4")
 	c.upgrade("", "No machine is replaced")
-	c.wantOnlySeenSpecsCurrent("shop-web", 4)
+	c.wantCurrentAfterAFailedReconcile("machinedeployments", "shop-web", 4)
+	c.wantNoneCurrentWhilePaused("shop-web")
 
 	// Cluster API would take a machine that somebody has marked, so the plan names that one, and unmarks the other.
 	for _, m := range c.caph.Machines()[1:3] {

@@ -1,6 +1,10 @@
 package upgrade_test
 
-import "encoding/json"
+import (
+	"encoding/json"
+
+	"github.com/storagectl/storagectl/test/kubelab"
+)
 
 // current returns how many machines of a group status counts as up to date.
 func (c *cluster) current(group string) int {
@@ -22,17 +26,25 @@ func (c *cluster) current(group string) int {
 	return 0
 }
 
-// wantOnlySeenSpecsCurrent has a settled MachineDeployment lag in two ways.
-func (c *cluster) wantOnlySeenSpecsCurrent(group string, replicas int) {
+// wantCurrentAfterAFailedReconcile leaves a settled group as a reconcile does that fails at its end.
+func (c *cluster) wantCurrentAfterAFailedReconcile(resource, group string, replicas int) {
+	c.t.Helper()
+	kubelab.Eventually(c.t, "observedGeneration to stay behind", func() bool {
+		c.patch(c.path(resource, group, "status"), `{"status": {"observedGeneration": 1}}`)
+		c.wantEqual("the current machines of "+group, c.current(group), replicas)
+		// The controller corrects it if it has anything else to write.
+		o := c.get(resource, group)
+		return o.Status.ObservedGeneration < o.Metadata.Generation
+	})
+}
+
+// wantNoneCurrentWhilePaused changes the spec of a MachineDeployment whose controller does not look.
+func (c *cluster) wantNoneCurrentWhilePaused(group string) {
 	c.t.Helper()
 	path := c.path("machinedeployments", group)
-	// A reconcile that failed at its end leaves this, and no later one corrects it.
-	c.patch(path+"/status", `{"status": {"observedGeneration": 1}}`)
-	c.wantEqual("current after a failed reconcile", c.current(group), replicas)
-
 	c.patch(path, `{"metadata": {"annotations": {"cluster.x-k8s.io/paused": ""}},
 		"spec": {"template": {"metadata": {"annotations": {"example.com/seen": "no"}}}}}`)
-	c.wantEqual("current while the controller has not seen the spec", c.current(group), 0)
+	c.wantEqual("the current machines of "+group, c.current(group), 0)
 	c.patch(path, `{"metadata": {"annotations": {"cluster.x-k8s.io/paused": null}},
 		"spec": {"template": {"metadata": {"annotations": null}}}}`)
 	c.caph.Settle()

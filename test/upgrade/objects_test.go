@@ -19,6 +19,7 @@ type object struct {
 	Spec struct {
 		RootDeviceHints struct{ Raid struct{ WWN []string } }
 	}
+	Status struct{ ObservedGeneration int }
 }
 
 func (c *cluster) path(resource string, name ...string) string {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -213,10 +212,11 @@ func (s *store) settled(list func(resource) []*object) bool {
 	})
 }
 
-// observed goes by a condition, because status.observedGeneration can stay behind for good.
+// observed goes by the conditions on health and rollout, because status.observedGeneration can stay behind for good.
 func (o *object) observed() bool {
-	condition := meta.FindStatusCondition(o.Status.Conditions, "MachinesUpToDate")
-	return condition != nil && condition.ObservedGeneration == o.Generation
+	return len(o.Status.Conditions) > 0 && !slices.ContainsFunc(o.Status.Conditions, func(c metav1.Condition) bool {
+		return (strings.HasSuffix(c.Type, "Healthy") || c.Type == "RollingOut") && c.ObservedGeneration < o.Generation
+	})
 }
 
 func groupOf(machine *object) string {

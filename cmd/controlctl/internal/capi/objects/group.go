@@ -150,9 +150,7 @@ func readGroup(o kube.Object) (*Group, error) {
 		Retries: last.RetryCount, LastRemediation: cmp.Or(last.Time, last.Timestamp),
 		MaxRetries: cmp.Or(spec.Remediation.MaxRetry, spec.RemediationStrategy.MaxRetry),
 	}
-	// After a failed reconcile, Cluster API v1.13 leaves the status's own generation behind until something else in the
-	// status changes, which may be never.
-	if max(doc.Status.ObservedGeneration, doc.Status.all().Find("MachinesUpToDate").ObservedGeneration) >= o.Generation {
+	if g.observed(doc.Status.ObservedGeneration, doc.Status.all()) {
 		g.Updated = max(doc.Status.UpdatedReplicas, doc.Status.UpToDateReplicas)
 	}
 	if spec.Replicas != nil {
@@ -168,6 +166,16 @@ func readGroup(o kube.Object) (*Group, error) {
 	g.Infrastructure = cmp.Or(template.Spec.Infrastructure, template.Infrastructure)
 	g.FailureDomain = template.Spec.FailureDomain
 	return g, g.setStrategy(cmp.Or(spec.Rollout.Strategy, spec.RolloutStrategy, spec.Strategy))
+}
+
+// observed reports whether the controller has compared the machines with the present spec. After a failed reconcile,
+// Cluster API v1.13 may leave status.observedGeneration behind for good, so a condition counts too.
+func (g *Group) observed(generation int64, conditions Conditions) bool {
+	witness := conditions.Find("MachinesUpToDate")
+	if g.IsControlPlane() { // which renews that one even if it fails before the comparison
+		witness = conditions.Find("ControlPlaneComponentsHealthy")
+	}
+	return generation >= g.Generation || witness.ObservedGeneration >= g.Generation && witness.Status != "Unknown"
 }
 
 func (g *Group) setStrategy(s strategy) error {
